@@ -1,0 +1,67 @@
+VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/rollout-guardian/Chart.yaml)
+IMG ?= ghcr.io/rollout-guardian/rollout-guardian:$(VERSION)
+ARCH ?= $(shell go env GOARCH)
+
+# docs/testing.md explains these.
+export K8S_VERSION E2E_KUBECONFIG E2E_LOAD_IMAGE
+RACE ?=
+RUN ?= .
+KEEP ?=
+TESTFLAGS ?=
+
+# tool builds a program that hack/tools pins, and gives its path.
+tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
+race = $(if $(RACE),-race)
+# Scenarios mostly wait, so many more of them than there are cores can run at once.
+go_test = go test -count=1 -parallel=16 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
+generated = api config charts
+
+.PHONY: help
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
+
+.PHONY: build
+build: ## Build bin/manager.
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/manager ./cmd/manager
+
+.PHONY: image
+image: ## Write the image IMG to dist/image.tar. Needs no container engine.
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/linux-$(ARCH)/manager ./cmd/manager
+	go -C hack/tools/image run . -binary '$(CURDIR)/dist/linux-$(ARCH)/manager' -arch $(ARCH) -tag '$(IMG)' -output '$(CURDIR)/dist/image.tar'
+
+.PHONY: demo
+demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 leaves it running.
+	@echo 'Building the demo. The first build takes a few minutes.'
+	@go build -o bin/demo ./test/demo
+	@exec bin/demo $(if $(KEEP),-keep)
+
+.PHONY: test
+test: ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
+	go run $(race) ./test/prepare
+	@echo 'Running the tests. The scenarios take about three minutes.'
+	$(go_test) $(race) ./...
+
+.PHONY: e2e
+e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
+	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
+	go run ./test/prepare -images
+	@echo 'Running the scenarios. They take several minutes.'
+	$(go_test) -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios
+
+.PHONY: generate
+generate: ## Regenerate the deep copies, the CRDs, the ClusterRole and the chart's copies of them.
+	$(call tool,controller-gen) object crd rbac:roleName=rollout-guardian paths=./api/... paths=./controllers/... \
+		output:crd:artifacts:config=config/crd/bases output:rbac:artifacts:config=config/rbac
+	cp config/crd/bases/*.yaml config/rbac/role.yaml charts/rollout-guardian/generated/
+
+.PHONY: lint
+lint: ## Run go vet and golangci-lint, and check that generated files and go.mod are current.
+	go vet ./...
+	go vet -tags=e2e ./test/...
+	$(call tool,golangci-lint) run ./...
+	$(call tool,golangci-lint) run --build-tags=e2e ./test/scenarios/...
+	linter=$(call tool,golangci-lint) && cd hack/tools/image && go vet . && "$$linter" run .
+	go mod tidy -diff
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(generated) "$$before" && $(MAKE) generate && \
+		for dir in $(generated); do diff -ru "$$before/$$dir" $$dir || \
+			{ echo 'Generated files were out of date and have been rewritten. Commit them.'; exit 1; }; done

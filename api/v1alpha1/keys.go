@@ -1,0 +1,17 @@
+package v1alpha1
+
+// Labels that opt a workload, or every workload of a Namespace, in.
+const (
+	// LabelEnabled is "true" to opt in. "false" on a workload overrides its Namespace.
+	LabelEnabled = "rollout-guardian.io/enabled"
+	// LabelMode is a Mode in any letter case. An unknown value means Observe.
+	LabelMode = "rollout-guardian.io/mode"
+	// LabelProfile names a profile of the installation.
+	LabelProfile = "rollout-guardian.io/profile"
+)
+
+// LabelGenerated is "true" on the guards that the controller creates for LabelEnabled.
+const LabelGenerated = "rollout-guardian.io/generated"
+
+// AnnotationApprove, on a guard, holds the ID of the finding that a person approves.
+const AnnotationApprove = "rollout-guardian.io/approve"

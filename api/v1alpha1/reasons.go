@@ -1,0 +1,77 @@
+package v1alpha1
+
+// FindingType is a kind of deadlock.
+type FindingType string
+
+// The finding types.
+const (
+	// FindingStaleRevision is a StatefulSet that waits for a broken pod of an earlier template.
+	FindingStaleRevision FindingType = "StaleRevision"
+	// FindingFailingRevision is a workload whose present template does not work. No remedy applies.
+	FindingFailingRevision FindingType = "FailingRevision"
+)
+
+// BlockReason names a veto. The name is the same in status, Events and metrics.
+type BlockReason string
+
+// Vetoes that an approval waives.
+const (
+	BlockAwaitingApproval  BlockReason = "AwaitingApproval"
+	BlockMayBeRecovering   BlockReason = "MayBeRecovering"
+	BlockOnDeleteStrategy  BlockReason = "OnDeleteStrategy"
+	BlockAttemptsExhausted BlockReason = "AttemptsExhausted"
+	// BlockDisruptionBudget is waived only for a pod that is not Ready.
+	BlockDisruptionBudget BlockReason = "DisruptionBudget"
+)
+
+// Vetoes that no approval waives.
+const (
+	BlockObserveMode       BlockReason = "ObserveMode"
+	BlockReportOnly        BlockReason = "ReportOnly"
+	BlockSuspended         BlockReason = "Suspended"
+	BlockNewRevisionBroken BlockReason = "NewRevisionBroken"
+	BlockSameRevision      BlockReason = "SameRevision"
+	BlockNodeUnreachable   BlockReason = "NodeUnreachable"
+	BlockStatusOutdated    BlockReason = "StatusOutdated"
+)
+
+// The condition types.
+const (
+	// ConditionReady is True while the guard works, even if its workload is stuck or missing.
+	ConditionReady = "Ready"
+	// ConditionStuck is True while there is a finding. Its reason is then the finding's type.
+	ConditionStuck = "Stuck"
+	// ConditionNeedsAttention is True while a person must act. Its reason is then the veto.
+	ConditionNeedsAttention = "NeedsAttention"
+	// ConditionStalled is present only while the guard cannot work. kstatus reads it as Failed.
+	ConditionStalled = "Stalled"
+)
+
+// Reasons of the Ready and Stalled conditions.
+const (
+	ReasonGuarding       = "Guarding"
+	ReasonSuspended      = "Suspended"
+	ReasonTargetNotFound = "TargetNotFound"
+	ReasonSharedTarget   = "SharedTarget"
+	ReasonDuplicateGuard = "DuplicateGuard"
+	ReasonUnknownProfile = "UnknownProfile"
+	ReasonInvalidSpec    = "InvalidSpec"
+)
+
+// Reasons for which Stuck or NeedsAttention is False.
+const (
+	ReasonHealthy            = "Healthy"
+	ReasonProgressing        = "Progressing"
+	ReasonWaitingForMinReady = "WaitingForMinReadySeconds"
+	ReasonNothingToDo        = "NothingToDo"
+)
+
+// Reasons of Events, beside the finding types and the vetoes.
+const (
+	// EventRemedyStarted is followed by an Event named "Remedy" and the Outcome.
+	EventRemedyStarted  = "RemedyStarted"
+	EventGuardCreated   = "GuardCreated"
+	EventGuardRemoved   = "GuardRemoved"
+	EventGuardNameTaken = "GuardNameTaken"
+	EventInvalidLabel   = "InvalidLabel"
+)

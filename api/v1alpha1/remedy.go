@@ -1,0 +1,127 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Intent says what a remedy sets out to do, and why. It is stored before anything is changed.
+type Intent struct {
+	// FindingID is the ID that the finding had when the remedy started.
+	FindingID string `json:"findingID"`
+
+	// Type is the finding's type.
+	Type FindingType `json:"type"`
+
+	// Action is what the guardian does.
+	Action Action `json:"action"`
+
+	// TargetUID tells the workload from a later one of the same name.
+	TargetUID types.UID `json:"targetUID"`
+
+	// Pod is the pod that the finding is about.
+	Pod string `json:"pod"`
+
+	// PodUID tells the pod from its replacement.
+	PodUID types.UID `json:"podUID"`
+
+	// Evidence is what the guardian saw.
+	Evidence Evidence `json:"evidence"`
+
+	// Waived lists the vetoes that an approval set aside.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Waived []BlockReason `json:"waived,omitempty"`
+
+	// Since is when the trouble began.
+	Since metav1.Time `json:"since"`
+
+	// StartedAt is when the remedy started.
+	StartedAt metav1.Time `json:"startedAt"`
+}
+
+// Evidence preserves what a pod showed before it was removed.
+type Evidence struct {
+	// Reason is the container's waiting reason, such as ImagePullBackOff, or else
+	// Unschedulable or NotReady.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// Container is the container at fault.
+	// +optional
+	Container string `json:"container,omitempty"`
+
+	// ExitCode is that container's last exit code.
+	// +optional
+	ExitCode *int32 `json:"exitCode,omitempty"`
+
+	// PodRevision is the revision that the pod was on.
+	// +optional
+	PodRevision string `json:"podRevision,omitempty"`
+
+	// CurrentRevision is the revision that the workload was moving from.
+	// +optional
+	CurrentRevision string `json:"currentRevision,omitempty"`
+
+	// TargetRevision is the revision that the workload was moving to.
+	// +optional
+	TargetRevision string `json:"targetRevision,omitempty"`
+}
+
+// Remedy is a remedy in flight. It holds all that another replica needs to carry on.
+type Remedy struct {
+	Intent `json:",inline"`
+
+	// Step is how far the remedy has come.
+	Step RemedyStep `json:"step"`
+
+	// Deadline is when the step is given up.
+	Deadline metav1.Time `json:"deadline"`
+
+	// RetryAt is when a request that failed is sent again.
+	// +optional
+	RetryAt *metav1.Time `json:"retryAt,omitempty"`
+
+	// LastError is the API server's answer to that request.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	LastError string `json:"lastError,omitempty"`
+}
+
+// RemedyStep is a stage of a remedy.
+type RemedyStep string
+
+// The steps of Evict and Delete.
+const (
+	StepRemovePod        RemedyStep = "RemovePod"
+	StepAwaitReplacement RemedyStep = "AwaitReplacement"
+)
+
+// RemedyRecord is a remedy that has ended.
+type RemedyRecord struct {
+	Intent `json:",inline"`
+
+	// FinishedAt is when the remedy ended.
+	FinishedAt metav1.Time `json:"finishedAt"`
+
+	// Outcome is how it ended.
+	Outcome Outcome `json:"outcome"`
+
+	// Message explains the outcome.
+	// +kubebuilder:validation:MaxLength=4096
+	Message string `json:"message"`
+}
+
+// Outcome is how a remedy ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// OutcomeSucceeded means that the remedy was verified.
+	OutcomeSucceeded Outcome = "Succeeded"
+	// OutcomeFailed counts towards maxAttempts.
+	OutcomeFailed Outcome = "Failed"
+	// OutcomeCancelled means that the remedy stopped being needed or allowed.
+	OutcomeCancelled Outcome = "Cancelled"
+)

@@ -1,0 +1,131 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Bounds of the status.
+const (
+	MaxFindings      = 20
+	MaxCrashLoops    = 50
+	MaxHistory       = 10
+	MaxMessageLength = 4096
+)
+
+// RolloutGuardStatus says what the guardian sees, does and has done. Its enumerations are
+// open: a later release may add values.
+type RolloutGuardStatus struct {
+	// ObservedGeneration is the generation that this status describes, or -1 before the
+	// controller has seen the guard.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Ready (the guard works), Stuck (there is a finding), NeedsAttention
+	// (a person must act) and, only while the guard cannot work, Stalled.
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Next says in a few words what happens next, or what a person should do.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Next string `json:"next,omitempty"`
+
+	// EffectivePolicy is the spec with every default filled in.
+	// +optional
+	EffectivePolicy *EffectivePolicy `json:"effectivePolicy,omitempty"`
+
+	// Findings are the reasons for which the workload is stuck now.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	// +optional
+	Findings []Finding `json:"findings,omitempty"`
+
+	// CrashLoops remembers when pods began to crash. A pod's own status forgets that each
+	// time it is Ready for a moment.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=50
+	// +optional
+	CrashLoops []CrashLoop `json:"crashLoops,omitempty"`
+
+	// Remedy is the remedy in flight.
+	// +optional
+	Remedy *Remedy `json:"remedy,omitempty"`
+
+	// Attempts counts remedies.
+	// +optional
+	Attempts Attempts `json:"attempts,omitzero"`
+
+	// History holds the last ten remedies, newest first.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=10
+	// +optional
+	History []RemedyRecord `json:"history,omitempty"`
+}
+
+// EffectivePolicy is a spec with every default filled in.
+type EffectivePolicy struct {
+	// Suspend is true when this guard, or a second guard of its target, is suspended.
+	// +optional
+	Suspend bool `json:"suspend"`
+
+	Settings `json:",inline"`
+}
+
+// Finding is one reason for which a workload is stuck.
+type Finding struct {
+	// ID is the value for the rollout-guardian.io/approve annotation. It changes with the
+	// pod, the target revision, the attempt and blockedBy.
+	ID string `json:"id"`
+
+	// Type is the kind of deadlock.
+	Type FindingType `json:"type"`
+
+	// Pod is the pod that the finding is about.
+	// +optional
+	Pod string `json:"pod,omitempty"`
+
+	// Since is when the trouble began.
+	Since metav1.Time `json:"since"`
+
+	// Message says what happened and what to do next.
+	// +kubebuilder:validation:MaxLength=4096
+	Message string `json:"message"`
+
+	// BlockedBy lists every reason for which the guardian holds back.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	BlockedBy []BlockReason `json:"blockedBy,omitempty"`
+}
+
+// CrashLoop records when a pod began to crash.
+type CrashLoop struct {
+	// Pod is the pod's name.
+	Pod string `json:"pod"`
+
+	// PodUID tells the pod from a later one of the same name.
+	PodUID types.UID `json:"podUID"`
+
+	// Since is when it began to fail.
+	Since metav1.Time `json:"since"`
+}
+
+// Attempts counts a guard's remedies.
+type Attempts struct {
+	// Revision is the target revision that Failed refers to.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// Failed counts the remedies that failed for Revision.
+	// +optional
+	Failed int32 `json:"failed,omitempty"`
+
+	// Total counts every remedy that this guard has started. It never resets, which is what
+	// makes an approval good for one use only.
+	// +optional
+	Total int64 `json:"total,omitempty"`
+}

@@ -1,0 +1,12 @@
+apiVersion: v2
+name: rollout-guardian
+description: Finds Kubernetes rollouts that have deadlocked, and repairs them.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.25.0-0"
+home: https://github.com/rollout-guardian/rollout-guardian
+keywords: [statefulset, deployment, rollout, remediation]
+annotations:
+  artifacthub.io/license: Apache-2.0
+  artifacthub.io/operator: "true"

@@ -1,0 +1,35 @@
+{{/* Short enough for the longest suffix that a template adds. */}}
+{{- define "rollout-guardian.fullname" -}}
+{{- $name := ternary .Release.Name (printf "%s-rollout-guardian" .Release.Name) (contains "rollout-guardian" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 47 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "rollout-guardian.selectorLabels" -}}
+app.kubernetes.io/name: rollout-guardian
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "rollout-guardian.labels" -}}
+{{ include "rollout-guardian.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
+{{- end -}}
+
+{{/* The metadata of a namespaced object that bears the release's name. */}}
+{{- define "rollout-guardian.metadata" -}}
+name: {{ include "rollout-guardian.fullname" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "rollout-guardian.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "rollout-guardian.image" -}}
+{{- with .Values.image -}}
+{{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "rollout-guardian.config" -}}
+{{- toYaml (dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict)) -}}
+{{- end -}}

@@ -1,0 +1,63 @@
+image:
+  repository: ghcr.io/rollout-guardian/rollout-guardian
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:...; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Policy for every guard, in the fields of a RolloutGuard's spec. For example:
+#   mode: Approve
+#   stuckAfter: 2m
+defaults: {}
+
+# Named policies that override `defaults`, chosen by spec.profile or by the label
+# rollout-guardian.io/profile. For example:
+#   database:
+#     mode: Approve
+#     staleRevision: {unreadyAfter: 1h}
+profiles: {}
+
+crds:
+  # Install the CRDs, and upgrade them with the release.
+  enabled: true
+  # Keep them on uninstall. Deleting a CRD deletes every guard and its history.
+  keep: true
+
+rbac:
+  # Let the built-in view role read guards, and edit and admin write them.
+  aggregate: true
+
+metrics:
+  enabled: true
+  port: 8443
+  # HTTPS, for callers bound to the ClusterRole <fullname>-metrics-reader. With false, plain HTTP for all.
+  secure: true
+  # A kubernetes.io/tls Secret to serve with. Without one, the certificate is self-signed.
+  tlsSecretName: ""
+
+# One replica leads; any others stand by.
+replicaCount: 1
+# error, info or debug.
+logLevel: info
+resources:
+  requests: {cpu: 10m, memory: 64Mi}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+extraArgs: []
+extraEnv: []
+fullnameOverride: ""

@@ -1,0 +1,132 @@
+// Command manager is the Rollout Guardian controller.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/controllers"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+type options struct {
+	configFile     string
+	metricsAddress string
+	metricsSecure  bool
+	metricsCertDir string
+	probeAddress   string
+	leaderElect    bool
+	leaseNamespace string
+	leaseName      string
+	printVersion   bool
+	logging        zap.Options
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.configFile, "config", "", "YAML file with defaults and profiles. Without one, the built-in defaults apply.")
+	flag.StringVar(&o.metricsAddress, "metrics-bind-address", "0", "Address of the metrics endpoint, such as :8443, or 0 for none.")
+	flag.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS, and only to callers who may get /metrics.")
+	flag.StringVar(&o.metricsCertDir, "metrics-cert-dir", "", "Folder with tls.crt and tls.key for metrics. Without them, a self-signed pair is used.")
+	flag.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz, or 0 for none.")
+	flag.BoolVar(&o.leaderElect, "leader-elect", true, "Act only while holding a Lease, so that several replicas can run.")
+	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "Namespace of that Lease. In a pod, the default is the pod's own.")
+	flag.StringVar(&o.leaseName, "leader-election-id", controllers.Name, "Name of that Lease.")
+	flag.BoolVar(&o.printVersion, "version", false, "Print the version and exit.")
+	o.logging.BindFlags(flag.CommandLine)
+	flag.Parse()
+
+	if o.printVersion {
+		fmt.Println(version)
+		return
+	}
+	logger := zap.New(zap.UseFlagOptions(&o.logging))
+	ctrl.SetLogger(logger)
+	klog.SetLogger(logger)
+	if err := run(ctrl.SetupSignalHandler(), o); err != nil {
+		fmt.Fprintln(os.Stderr, "rollout-guardian:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options) error {
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; write flags as --name=value", flag.Arg(0))
+	}
+	config, err := loadConfig(o.configFile)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(o)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), controllers.Setup(ctx, mgr, config, metrics.Registry)); err != nil {
+		return err
+	}
+	ctrl.Log.Info("Starting Rollout Guardian", "version", version)
+	return mgr.Start(ctx)
+}
+
+func loadConfig(path string) (policy.Config, error) {
+	if path == "" {
+		return policy.Config{}, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return policy.Config{}, fmt.Errorf("reading --config: %w", err)
+	}
+	config, err := policy.ParseConfig(data)
+	if err != nil {
+		return policy.Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
+func newManager(o options) (ctrl.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	restConfig, err := ctrl.GetConfig()
+	if err != nil {
+		return nil, fmt.Errorf("finding the cluster (outside a pod, pass --kubeconfig): %w", err)
+	}
+	restConfig.UserAgent = controllers.Name + "/" + version
+
+	serving := metricsserver.Options{BindAddress: o.metricsAddress, SecureServing: o.metricsSecure, CertDir: o.metricsCertDir}
+	if o.metricsSecure {
+		serving.FilterProvider = filters.WithAuthenticationAndAuthorization
+	}
+	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
+		Scheme:                        scheme,
+		Cache:                         controllers.CacheOptions(),
+		Metrics:                       serving,
+		HealthProbeBindAddress:        o.probeAddress,
+		LeaderElection:                o.leaderElect,
+		LeaderElectionNamespace:       o.leaseNamespace,
+		LeaderElectionID:              o.leaseName,
+		LeaderElectionReleaseOnCancel: true, // Safe, because the process exits as soon as the manager stops.
+	})
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	return mgr, nil
+}

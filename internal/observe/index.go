@@ -1,0 +1,81 @@
+package observe
+
+import (
+	"context"
+	"errors"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+const (
+	indexTarget     = "target"
+	indexController = "controller"
+	indexNode       = "node"
+)
+
+// AddIndexes prepares a cache for Cached.
+func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	return errors.Join(
+		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexTarget, keyed(func(guard *v1alpha1.RolloutGuard) string {
+			return guard.Spec.TargetRef.String()
+		})),
+		indexer.IndexField(ctx, &corev1.Pod{}, indexNode, keyed(func(pod *corev1.Pod) string { return pod.Spec.NodeName })),
+		indexer.IndexField(ctx, &corev1.Pod{}, indexController, keyed(controllerUID)),
+		indexer.IndexField(ctx, &appsv1.ReplicaSet{}, indexController, keyed(controllerUID)),
+	)
+}
+
+func keyed[T client.Object](key func(T) string) client.IndexerFunc {
+	return func(object client.Object) []string {
+		if typed, ok := object.(T); ok && key(typed) != "" {
+			return []string{key(typed)}
+		}
+		return nil
+	}
+}
+
+func controllerUID(object client.Object) string {
+	if controller := metav1.GetControllerOfNoCopy(object); controller != nil {
+		return string(controller.UID)
+	}
+	return ""
+}
+
+// WorkloadOf names the workload that an object is or belongs to. It goes by names, which is
+// enough to wake a guard and never enough to act.
+func (o Observer) WorkloadOf(ctx context.Context, object client.Object) (target v1alpha1.TargetReference, found bool) {
+	switch typed := object.(type) {
+	case *v1alpha1.RolloutGuard:
+		return typed.Spec.TargetRef, true
+	case *appsv1.StatefulSet:
+		return v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: typed.Name}, true
+	case *appsv1.Deployment:
+		return v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: typed.Name}, true
+	}
+
+	controller := metav1.GetControllerOfNoCopy(object)
+	if controller == nil {
+		return target, false
+	}
+	if _, isPod := object.(*corev1.Pod); isPod && controller.Kind == "ReplicaSet" {
+		set := &appsv1.ReplicaSet{}
+		key := types.NamespacedName{Namespace: object.GetNamespace(), Name: controller.Name}
+		if err := o.reader.Get(ctx, key, set, client.UnsafeDisableDeepCopy); err != nil {
+			return target, false // The ReplicaSet's own event will wake the guard.
+		}
+		return o.WorkloadOf(ctx, set)
+	}
+	kind := v1alpha1.WorkloadKind(controller.Kind)
+	return v1alpha1.TargetReference{Kind: kind, Name: controller.Name}, kind == v1alpha1.KindStatefulSet || kind == v1alpha1.KindDeployment
+}
+
+// PodsOn lists the pods of a node. It needs a Cached observer.
+func (o Observer) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	return podItems(ctx, o.reader, client.MatchingFields{indexNode: node}, client.UnsafeDisableDeepCopy)
+}

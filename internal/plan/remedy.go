@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+const (
+	// stepTimeout is how long a step may take, beyond any grace period that it waits out.
+	stepTimeout = 2 * time.Minute
+	// retryInterval spaces out requests that the API server turned down for the moment.
+	retryInterval = 5 * time.Second
+)
+
+// transition is the result of a step function: the remedy goes on, perhaps with an effect, or ends.
+type transition struct {
+	remedy *v1alpha1.Remedy
+	effect Effect
+	ended  *v1alpha1.RemedyRecord
+}
+
+// start writes down the intent.
+func (p planner) start(v Verdict) *v1alpha1.Remedy {
+	workload := p.Snapshot.Workload()
+	return &v1alpha1.Remedy{
+		Intent: v1alpha1.Intent{
+			FindingID: v.ID,
+			Type:      v.Type,
+			Action:    v.Action,
+			TargetUID: workload.GetUID(),
+			Pod:       v.Pod.Name,
+			PodUID:    v.Pod.UID,
+			Evidence: v1alpha1.Evidence{
+				Reason:          v.Health.Reason,
+				Container:       v.Health.Container,
+				ExitCode:        v.Health.ExitCode,
+				PodRevision:     v.Pod.Revision,
+				CurrentRevision: workload.CurrentRevision(),
+				TargetRevision:  workload.TargetRevision(),
+			},
+			Waived:    v.BlockedBy(),
+			Since:     metav1.NewTime(v.Health.Since),
+			StartedAt: p.now(),
+		},
+		Step:     v1alpha1.StepRemovePod,
+		Deadline: p.after(stepTimeout),
+	}
+}
+
+// advance runs the step function of the remedy, which it may modify.
+func (p planner) advance(remedy *v1alpha1.Remedy, verdicts []Verdict) transition {
+	if workload := p.Snapshot.Workload(); workload == nil || workload.GetUID() != remedy.TargetUID {
+		return p.end(remedy, v1alpha1.OutcomeCancelled, "The workload was deleted.")
+	}
+	switch remedy.Step {
+	case v1alpha1.StepRemovePod:
+		return p.removePod(remedy, verdicts)
+	case v1alpha1.StepAwaitReplacement:
+		return p.awaitReplacement(remedy)
+	default:
+		return p.end(remedy, v1alpha1.OutcomeCancelled, "A later release began this remedy, and this one cannot carry it on. Check the workload.")
+	}
+}
+
+// enter moves a remedy to a step.
+func (p planner) enter(remedy *v1alpha1.Remedy, step v1alpha1.RemedyStep, timeout time.Duration) {
+	remedy.Step, remedy.Deadline = step, p.after(timeout)
+	remedy.RetryAt, remedy.LastError = nil, ""
+}
+
+// apply asks for an effect, unless the last request failed only a moment ago.
+func (p planner) apply(remedy *v1alpha1.Remedy, effect Effect) transition {
+	if remedy.RetryAt != nil && !p.clock.Reached(remedy.RetryAt.Time) {
+		return transition{remedy: remedy}
+	}
+	return transition{remedy: remedy, effect: effect}
+}
+
+func (p planner) end(remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome, message string) transition {
+	return transition{ended: &v1alpha1.RemedyRecord{Intent: remedy.Intent, FinishedAt: p.now(), Outcome: outcome, Message: message}}
+}
+
+// Setback returns the remedy after its effect failed. A denial would only be repeated, so it
+// brings the step's deadline forward; anything else is retried until that deadline.
+func Setback(remedy *v1alpha1.Remedy, answer string, denied bool, now time.Time) *v1alpha1.Remedy {
+	next := remedy.DeepCopy()
+	next.LastError = answer
+	next.RetryAt = new(metav1.NewTime(now.Add(retryInterval)).Rfc3339Copy())
+	if denied {
+		next.Deadline = metav1.NewTime(now).Rfc3339Copy()
+	}
+	return next
+}

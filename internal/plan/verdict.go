@@ -1,0 +1,104 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+)
+
+// Verdict is a finding and what may be done about it.
+type Verdict struct {
+	diagnose.Finding
+
+	ID     string
+	Action v1alpha1.Action
+	// Proposal names the remedy as an order, such as "evict zk-2".
+	Proposal string
+	Vetoes   []Veto
+	// Approved is true when a person has waived all the vetoes.
+	Approved bool
+	// WaitingFor names something that passes by itself and must pass first. Unlike a veto it
+	// is no refusal, needs nobody's attention and does not change the ID.
+	WaitingFor string
+}
+
+// Allowed reports whether no veto stands.
+func (v Verdict) Allowed() bool { return len(v.Vetoes) == 0 || v.Approved }
+
+// Due reports whether the remedy may be applied now.
+func (v Verdict) Due() bool { return v.Allowed() && v.WaitingFor == "" }
+
+// Approvable reports whether an approval would let the remedy go ahead.
+func (v Verdict) Approvable() bool {
+	return len(v.Vetoes) > 0 && !slices.ContainsFunc(v.Vetoes, func(veto Veto) bool { return !veto.Waivable })
+}
+
+// BlockedBy names the vetoes.
+func (v Verdict) BlockedBy() []v1alpha1.BlockReason {
+	if len(v.Vetoes) == 0 {
+		return nil
+	}
+	reasons := make([]v1alpha1.BlockReason, len(v.Vetoes))
+	for i, veto := range v.Vetoes {
+		reasons[i] = veto.Reason
+	}
+	return reasons
+}
+
+func (p planner) verdicts() []Verdict {
+	findings := p.Findings[:min(len(p.Findings), v1alpha1.MaxFindings)]
+	verdicts := make([]Verdict, len(findings))
+	for i, finding := range findings {
+		verdicts[i] = p.judge(finding)
+	}
+	return verdicts
+}
+
+func (p planner) judge(finding diagnose.Finding) Verdict {
+	var verdict Verdict
+	switch finding.Type {
+	case v1alpha1.FindingStaleRevision:
+		verdict = p.judgeStaleRevision(finding)
+	case v1alpha1.FindingFailingRevision:
+		verdict = p.judgeFailingRevision(finding)
+	}
+	verdict.ID = p.findingID(verdict)
+	verdict.Approved = verdict.Approvable() && strings.TrimSpace(p.Guard.Annotations[v1alpha1.AnnotationApprove]) == verdict.ID
+	if verdict.Approved && verdict.Action == v1alpha1.ActionEvict && slices.Contains(verdict.BlockedBy(), v1alpha1.BlockDisruptionBudget) {
+		verdict.Action = v1alpha1.ActionDelete // An eviction cannot be told to skip the budget.
+	}
+	if verdict.WaitingFor == "" && p.Guard.Status.Remedy == nil {
+		verdict.WaitingFor = p.waitBeforeStarting()
+	}
+	return verdict
+}
+
+// findingID covers all that an approver saw, so that an approval waives only that. It includes
+// the number of remedies so far, so that an annotation which GitOps puts back does nothing.
+func (p planner) findingID(v Verdict) string {
+	digest := sha256.Sum256(fmt.Appendln(nil,
+		p.Guard.UID, v.Type, v.Action, v.Pod.UID, p.Snapshot.Workload().TargetRevision(), p.attempts.Total, v.BlockedBy()))
+	return hex.EncodeToString(digest[:6])
+}
+
+// waitBeforeStarting keeps to one remedy at a time for a workload, and spaces out failures.
+func (p planner) waitBeforeStarting() string {
+	for _, peer := range p.Peers {
+		if peer.Status.Remedy != nil {
+			return "the remedy of RolloutGuard " + peer.Name
+		}
+	}
+	const pausePerFailure = 10 * time.Second
+	if history := p.Guard.Status.History; len(history) > 0 && history[0].Outcome == v1alpha1.OutcomeFailed {
+		if !p.clock.Reached(history[0].FinishedAt.Add(time.Duration(p.attempts.Failed) * pausePerFailure)) {
+			return "the next attempt"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// Veto is a named reason not to act.
+type Veto struct {
+	Reason v1alpha1.BlockReason
+	// Advice says why, and what to do, in whole sentences. Next says it in a few words.
+	Advice string
+	Next   string
+	// Waivable vetoes give way to an approval.
+	Waivable bool
+	// Passing vetoes lift without anybody's help.
+	Passing bool
+}
+
+// standing keeps the vetoes that apply.
+func standing(candidates ...*Veto) []Veto {
+	var vetoes []Veto
+	for _, candidate := range candidates {
+		if candidate != nil {
+			vetoes = append(vetoes, *candidate)
+		}
+	}
+	return vetoes
+}
+
+// withPolicyVetoes adds the vetoes that every remedy shares. actionField is the spec field
+// that chose the verdict's action.
+func (p planner) withPolicyVetoes(v Verdict, actionField string) Verdict {
+	v.Vetoes = slices.Concat(v.Vetoes, standing(
+		p.statusOutdated(), p.attemptsExhausted(), reportOnly(v, actionField), p.suspended(), p.mode(v)))
+	return v
+}
+
+func (p planner) statusOutdated() *Veto {
+	if p.Snapshot.Workload().StatusIsCurrent() {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockStatusOutdated,
+		Advice: "Kubernetes has not yet processed the workload's latest change, so its target revision is not known. " +
+			"If this lasts, check the workload's Events, the namespace's quotas and kube-controller-manager.",
+		Next:    "Wait for Kubernetes",
+		Passing: true,
+	}
+}
+
+func (p planner) attemptsExhausted() *Veto {
+	if p.attempts.Failed < p.Policy.MaxAttempts {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockAttemptsExhausted,
+		Advice: fmt.Sprintf("The limit of %d failed remedies for this revision is reached. "+
+			"Read status.history and remove the cause; a new template or a higher maxAttempts allows more.", p.Policy.MaxAttempts),
+		Next:     "Read the history",
+		Waivable: true,
+	}
+}
+
+func reportOnly(v Verdict, actionField string) *Veto {
+	if v.Action != v1alpha1.ActionReport {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockReportOnly,
+		Advice: fmt.Sprintf("%s is Report. Choose another action to have the guardian %s, or do that by hand.", actionField, v.Proposal),
+		Next:   "Repair by hand",
+	}
+}
+
+func (p planner) suspended() *Veto {
+	if !p.Policy.Suspend {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockSuspended,
+		Advice: "The guard is suspended. Set spec.suspend to false to let it act.",
+		Next:   "Resume the guard",
+	}
+}
+
+func (p planner) mode(v Verdict) *Veto {
+	switch p.Policy.Mode {
+	case v1alpha1.ModeEnforce:
+		return nil
+	case v1alpha1.ModeApprove:
+		return &Veto{
+			Reason:   v1alpha1.BlockAwaitingApproval,
+			Advice:   fmt.Sprintf("The mode is Approve, so a person must agree before the guardian may %s.", v.Proposal),
+			Next:     "Approve",
+			Waivable: true,
+		}
+	default:
+		return &Veto{
+			Reason: v1alpha1.BlockObserveMode,
+			Advice: fmt.Sprintf("The mode is Observe. Set it to Enforce or Approve to have the guardian %s.", v.Proposal),
+			Next:   "Would " + v.Proposal,
+		}
+	}
+}
+
+func nodeUnreachable(pod rollout.Pod) *Veto {
+	if !pod.NodeUnreachable {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockNodeUnreachable,
+		Advice: fmt.Sprintf("Node %s is not Ready, so %s may still be running and a deletion could not finish. "+
+			"Bring the node back, or delete the Node once you are sure that the machine is off.", pod.Spec.NodeName, pod.Name),
+		Next: "Repair the node",
+	}
+}
+
+func (p planner) disruptionBudget(pod rollout.Pod, actionField string) *Veto {
+	budgets := p.Snapshot.RefusingBudgets(pod)
+	if len(budgets) == 0 {
+		return nil
+	}
+	advice := fmt.Sprintf("PodDisruptionBudget %s refuses the eviction of %s. "+
+		"Set its unhealthyPodEvictionPolicy to AlwaysAllow, or set %s to Delete.", budgets[0], pod.Name, actionField)
+	if len(budgets) > 1 {
+		advice = fmt.Sprintf("PodDisruptionBudgets %s all select %s, and Kubernetes evicts no such pod. "+
+			"Keep one of them, or set %s to Delete.", strings.Join(budgets, ", "), pod.Name, actionField)
+	}
+	return &Veto{Reason: v1alpha1.BlockDisruptionBudget, Advice: advice, Next: "Relax the PDB", Waivable: !pod.Ready()}
+}

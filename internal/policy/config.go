@@ -1,0 +1,92 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	kjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// Config is the installation's configuration file. The zero value gives the built-in defaults.
+type Config struct {
+	Defaults v1alpha1.Settings            `json:"defaults"`
+	Profiles map[string]v1alpha1.Settings `json:"profiles"`
+}
+
+// ParseConfig reads a configuration file. It refuses what it does not know: a misspelt
+// "mode: Observe" must not leave the guardian enforcing.
+func ParseConfig(data []byte) (Config, error) {
+	asJSON, err := yaml.YAMLToJSONStrict(data)
+	if err != nil {
+		return Config{}, fmt.Errorf("not valid YAML: %w", err)
+	}
+	var config Config
+	unknown, err := kjson.UnmarshalStrict(asJSON, &config)
+	if err != nil {
+		return Config{}, fmt.Errorf("a value has the wrong type: %w", err)
+	}
+	if len(unknown) > 0 {
+		return Config{}, fmt.Errorf("%w; correct or remove it", unknown[0])
+	}
+	if _, err := Default().with(config.Defaults); err != nil {
+		return Config{}, fmt.Errorf("defaults: %w", err)
+	}
+	for _, name := range config.profileNames() {
+		if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
+			return Config{}, fmt.Errorf("profile name %q cannot be a label value; use up to 63 letters, digits, '-', '_' and '.'", name)
+		}
+		if _, err := Default().with(config.Profiles[name]); err != nil {
+			return Config{}, fmt.Errorf("profile %s: %w", name, err)
+		}
+	}
+	return config, nil
+}
+
+// merge layers the built-in policy, the defaults, the profile and the spec. A guard with a
+// problem gets a policy that only observes.
+func (c Config) merge(spec v1alpha1.RolloutGuardSpec) (Policy, *Problem) {
+	passive := Default()
+	passive.Mode = v1alpha1.ModeObserve
+	passive.Suspend = spec.Suspend
+
+	profile, known := c.Profiles[spec.Profile]
+	if spec.Profile != "" && !known {
+		return passive, c.unknownProfile(spec.Profile)
+	}
+	merged := Default()
+	for _, layer := range []v1alpha1.Settings{c.Defaults, profile, spec.Settings} {
+		var err error
+		if merged, err = merged.with(layer); err != nil {
+			return passive, &Problem{
+				Reason:  v1alpha1.ReasonInvalidSpec,
+				Message: fmt.Sprintf("This guard does nothing because %v.", err),
+				Next:    "Correct the spec",
+			}
+		}
+	}
+	merged.Suspend = spec.Suspend
+	return merged.forKind(spec.TargetRef.Kind), nil
+}
+
+func (c Config) unknownProfile(name string) *Problem {
+	choices := "The installation has no profiles: remove the name"
+	if names := c.profileNames(); len(names) > 0 {
+		choices = "Choose one of " + strings.Join(names, ", ")
+	}
+	return &Problem{
+		Reason: v1alpha1.ReasonUnknownProfile,
+		Message: fmt.Sprintf("This guard does nothing because profile %q does not exist. %s, or add it to the chart's profiles value.",
+			name, choices),
+		Next: "Correct the profile",
+	}
+}
+
+func (c Config) profileNames() []string {
+	return slices.Sorted(maps.Keys(c.Profiles))
+}

@@ -1,0 +1,78 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// OptIn is what the labels of a workload and its Namespace ask for.
+type OptIn struct {
+	Enabled bool
+	// Mode is empty when the profile or the defaults decide.
+	Mode    v1alpha1.Mode
+	Profile string
+	// Warning describes a label value that was not understood.
+	Warning string
+}
+
+// ReadLabels interprets the opt-in labels. A workload's label overrides its Namespace's, and
+// a value that is not understood takes the cautious meaning.
+func ReadLabels(workload, namespace map[string]string) OptIn {
+	enabled, ownChoice := workload[v1alpha1.LabelEnabled]
+	if !ownChoice {
+		enabled = cmp.Or(namespace[v1alpha1.LabelEnabled], "false")
+	}
+	if strings.EqualFold(enabled, "false") {
+		return OptIn{}
+	}
+	if !strings.EqualFold(enabled, "true") {
+		return OptIn{Warning: fmt.Sprintf(`Label %s is %q, so this workload is not guarded. Set it to "true" or "false".`,
+			v1alpha1.LabelEnabled, enabled)}
+	}
+
+	optIn := OptIn{Enabled: true, Profile: cmp.Or(workload[v1alpha1.LabelProfile], namespace[v1alpha1.LabelProfile])}
+	mode, given := workload[v1alpha1.LabelMode]
+	if !given {
+		mode, given = namespace[v1alpha1.LabelMode]
+	}
+	switch {
+	case given:
+		optIn.Mode, optIn.Warning = parseMode(mode)
+	case !ownChoice:
+		optIn.Mode = v1alpha1.ModeObserve
+	}
+	return optIn
+}
+
+func parseMode(value string) (mode v1alpha1.Mode, warning string) {
+	for _, known := range modesByCaution() {
+		if strings.EqualFold(value, string(known)) {
+			return known, ""
+		}
+	}
+	return v1alpha1.ModeObserve, fmt.Sprintf("Label %s is %q, so this workload is only observed. Set it to Enforce, Approve or Observe.",
+		v1alpha1.LabelMode, value)
+}
+
+// GeneratedName is the name of the guard that the labels create for a workload.
+func GeneratedName(target v1alpha1.TargetReference) string {
+	name := strings.ToLower(string(target.Kind)) + "-" + target.Name
+	if len(name) <= validation.DNS1123SubdomainMaxLength {
+		return name
+	}
+	digest := sha256.Sum256([]byte(name))
+	suffix := fmt.Sprintf("-%x", digest[:5])
+	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
+}
+
+// IsGenerated reports whether the labels created a guard. The name counts too, so that a copy
+// of a generated guard's manifest is the user's own.
+func IsGenerated(guard *v1alpha1.RolloutGuard) bool {
+	return guard.Labels[v1alpha1.LabelGenerated] == "true" && guard.Name == GeneratedName(guard.Spec.TargetRef)
+}

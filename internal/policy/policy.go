@@ -1,0 +1,138 @@
+// Package policy works out what a guard may do: its spec merged with the installation's
+// defaults and profiles, weighed against other guards of the same workload, and what the
+// opt-in labels ask for. It is pure.
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// Policy is a guard's spec with every default filled in.
+type Policy struct {
+	Mode          v1alpha1.Mode
+	Suspend       bool
+	StuckAfter    time.Duration
+	MaxAttempts   int32
+	StaleRevision StaleRevision
+}
+
+// StaleRevision is the policy for StaleRevision findings.
+type StaleRevision struct {
+	Action       v1alpha1.Action
+	UnreadyAfter time.Duration
+}
+
+// Default returns the built-in policy. No release may make it bolder.
+func Default() Policy {
+	return Policy{
+		Mode:          v1alpha1.ModeEnforce,
+		StuckAfter:    time.Minute,
+		MaxAttempts:   3,
+		StaleRevision: StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
+	}
+}
+
+// Effective returns the policy as a guard's status shows it.
+func (p Policy) Effective() *v1alpha1.EffectivePolicy {
+	return &v1alpha1.EffectivePolicy{
+		Suspend: p.Suspend,
+		Settings: v1alpha1.Settings{
+			Mode:        p.Mode,
+			StuckAfter:  FormatDuration(p.StuckAfter),
+			MaxAttempts: &p.MaxAttempts,
+			StaleRevision: v1alpha1.StaleRevisionSettings{
+				Action:       p.StaleRevision.Action,
+				UnreadyAfter: FormatDuration(p.StaleRevision.UnreadyAfter),
+			},
+		},
+	}
+}
+
+// with overrides the fields that settings sets. It repeats the CRD's validation because the
+// configuration file never passes through the API server.
+func (p Policy) with(settings v1alpha1.Settings) (Policy, error) {
+	err := errors.Join(
+		setOneOf(&p.Mode, "mode", settings.Mode, modesByCaution()...),
+		setDuration(&p.StuckAfter, "stuckAfter", settings.StuckAfter),
+		setMaxAttempts(&p.MaxAttempts, settings.MaxAttempts),
+		setOneOf(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action,
+			v1alpha1.ActionReport, v1alpha1.ActionEvict, v1alpha1.ActionDelete),
+		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
+	)
+	return p, err
+}
+
+// forKind replaces actions that do not fit the kind. The CRD refuses them on a guard, but
+// defaults and profiles serve both kinds.
+func (p Policy) forKind(kind v1alpha1.WorkloadKind) Policy {
+	if kind == v1alpha1.KindDeployment {
+		p.StaleRevision.Action = v1alpha1.ActionReport
+	}
+	return p
+}
+
+func modesByCaution() []v1alpha1.Mode {
+	return []v1alpha1.Mode{v1alpha1.ModeEnforce, v1alpha1.ModeApprove, v1alpha1.ModeObserve}
+}
+
+func moreCautious(a, b v1alpha1.Mode) v1alpha1.Mode {
+	modes := modesByCaution()
+	return modes[max(slices.Index(modes, a), slices.Index(modes, b))]
+}
+
+func setOneOf[T ~string](field *T, name string, value T, allowed ...T) error {
+	if value == "" {
+		return nil
+	}
+	if !slices.Contains(allowed, value) {
+		return fmt.Errorf("%s is %q; use one of %q", name, value, allowed)
+	}
+	*field = value
+	return nil
+}
+
+// durationSyntax is the CRD's rule. Its bounds keep every sum of durations from overflowing.
+var durationSyntax = regexp.MustCompile(`^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$`)
+
+func setDuration(field *time.Duration, name string, value v1alpha1.Duration) error {
+	if value == "" {
+		return nil
+	}
+	const longest = 99999 * time.Hour
+	parsed, err := time.ParseDuration(string(value))
+	if err != nil || !durationSyntax.MatchString(string(value)) || parsed > longest {
+		return fmt.Errorf("%s is %q; use a duration from 0s to 99999h, such as 90s, 10m or 1h30m", name, value)
+	}
+	*field = parsed.Truncate(time.Millisecond)
+	return nil
+}
+
+func setMaxAttempts(field, value *int32) error {
+	if value == nil {
+		return nil
+	}
+	if *value < 0 || *value > 100 {
+		return fmt.Errorf("maxAttempts is %d; use a number from 0 to 100", *value)
+	}
+	*field = *value
+	return nil
+}
+
+// FormatDuration writes a duration as people do: 10m, not 10m0s.
+func FormatDuration(d time.Duration) v1alpha1.Duration {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return v1alpha1.Duration(text)
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// Problem keeps a guard from working.
+type Problem struct {
+	Reason  string
+	Message string
+	// Next is the way out in a few words.
+	Next string
+}
+
+// Resolution is where a guard stands.
+type Resolution struct {
+	Policy Policy
+	// Problem is set when the guard must not diagnose or start anything.
+	Problem *Problem
+	// SharedWith names the younger guards of the same workload, whose caution Policy includes.
+	SharedWith []string
+}
+
+// Resolve works out a guard's policy. peers are the other guards of the same workload.
+//
+// Exactly one guard acts for a workload: one that a user wrote before a generated one, then the
+// oldest. It takes the most cautious mode among those that users wrote, so that nobody's
+// Observe or suspend is silently overruled.
+func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutGuard) Resolution {
+	var resolution Resolution
+	resolution.Policy, resolution.Problem = c.merge(guard.Spec)
+	if !guard.DeletionTimestamp.IsZero() {
+		resolution.Policy.Suspend = true
+	}
+	for _, peer := range slices.SortedFunc(slices.Values(peers), byPrecedence) {
+		if !peer.DeletionTimestamp.IsZero() {
+			continue
+		}
+		if byPrecedence(peer, guard) < 0 {
+			resolution.Problem = duplicateOf(peer)
+			return resolution
+		}
+		if IsGenerated(peer) {
+			continue
+		}
+		theirs, _ := c.merge(peer.Spec) // A peer with a problem counts as Observe.
+		resolution.Policy.Mode = moreCautious(resolution.Policy.Mode, theirs.Mode)
+		resolution.Policy.Suspend = resolution.Policy.Suspend || theirs.Suspend
+		resolution.SharedWith = append(resolution.SharedWith, peer.Name)
+	}
+	return resolution
+}
+
+func byPrecedence(a, b *v1alpha1.RolloutGuard) int {
+	switch {
+	case IsGenerated(a) == IsGenerated(b):
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	case IsGenerated(a):
+		return 1
+	default:
+		return -1
+	}
+}
+
+func duplicateOf(acting *v1alpha1.RolloutGuard) *Problem {
+	return &Problem{
+		Reason: v1alpha1.ReasonDuplicateGuard,
+		Message: fmt.Sprintf("RolloutGuard %s already guards %s and is the one that acts, in the more cautious mode of the two. Delete one of them.",
+			acting.Name, acting.Spec.TargetRef),
+		Next: "Delete one guard",
+	}
+}

@@ -1,0 +1,100 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+)
+
+// state is a condition without its bookkeeping.
+type state struct {
+	status  metav1.ConditionStatus
+	reason  string
+	message string
+}
+
+// conditions keeps Ready True while the workload is stuck: a GitOps tool that waited for the
+// guard would otherwise hold back the very commit that fixes the workload.
+func (r Review) conditions() []metav1.Condition {
+	conditions := slices.Clone(r.Guard.Status.Conditions)
+	set := func(kind string, s state) {
+		meta.SetStatusCondition(&conditions, metav1.Condition{
+			Type:               kind,
+			Status:             s.status,
+			Reason:             s.reason,
+			Message:            Shorten(s.message, v1alpha1.MaxMessageLength),
+			ObservedGeneration: r.Guard.Generation,
+			LastTransitionTime: metav1.NewTime(r.Now),
+		})
+	}
+	if problem := r.Resolution.Problem; problem != nil {
+		set(v1alpha1.ConditionReady, state{metav1.ConditionFalse, problem.Reason, problem.Message})
+		set(v1alpha1.ConditionStuck, state{metav1.ConditionUnknown, problem.Reason, problem.Message})
+		set(v1alpha1.ConditionNeedsAttention, state{metav1.ConditionTrue, problem.Reason, problem.Message})
+		set(v1alpha1.ConditionStalled, state{metav1.ConditionTrue, problem.Reason, problem.Message})
+		return conditions
+	}
+	set(v1alpha1.ConditionReady, r.ready())
+	set(v1alpha1.ConditionStuck, r.stuck())
+	set(v1alpha1.ConditionNeedsAttention, r.needsAttention())
+	meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionStalled)
+	return conditions
+}
+
+func (r Review) ready() state {
+	target := r.Guard.Spec.TargetRef
+	switch {
+	case len(r.Resolution.SharedWith) > 0:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonSharedTarget, fmt.Sprintf(
+			"%s is also guarded by %s. This guard is the oldest and acts, in the most cautious of their modes. Keep only one of them.",
+			target, strings.Join(r.Resolution.SharedWith, ", "))}
+	case r.Snapshot.Workload() == nil:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
+	case r.Resolution.Policy.Suspend:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
+			"%s is watched, but no remedy starts. Set spec.suspend to false to resume.", target)}
+	default:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonGuarding, fmt.Sprintf("%s is guarded.", target)}
+	}
+}
+
+func (r Review) targetNotFound() string {
+	return fmt.Sprintf("%s does not exist in namespace %s. The guard starts work when it does; if the name is wrong, recreate the guard.",
+		r.Guard.Spec.TargetRef, r.Guard.Namespace)
+}
+
+func (r Review) stuck() state {
+	if verdicts := r.Decision.Verdicts; len(verdicts) > 0 {
+		return state{metav1.ConditionTrue, string(verdicts[0].Type), r.findingMessage(verdicts[0])}
+	}
+	switch r.Diagnosis.Progress {
+	case diagnose.Healthy:
+		return state{metav1.ConditionFalse, v1alpha1.ReasonHealthy, "Every pod is available on the present template."}
+	case diagnose.WaitingForMinReady:
+		return state{metav1.ConditionFalse, v1alpha1.ReasonWaitingForMinReady,
+			"A pod is Ready, but not yet for minReadySeconds. Kubernetes goes on by itself; there is nothing to do."}
+	case diagnose.Progressing:
+		return state{metav1.ConditionFalse, v1alpha1.ReasonProgressing,
+			"Not every pod is available on the present template, but no failing pod has held up the workload for long."}
+	default:
+		return state{metav1.ConditionFalse, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
+	}
+}
+
+func (r Review) needsAttention() state {
+	for _, verdict := range r.Decision.Verdicts {
+		if verdict.Allowed() {
+			continue
+		}
+		if veto := foremost(verdict.Vetoes); !veto.Passing {
+			return state{metav1.ConditionTrue, string(veto.Reason), r.findingMessage(verdict)}
+		}
+	}
+	return state{metav1.ConditionFalse, v1alpha1.ReasonNothingToDo, "Nobody needs to act."}
+}

@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+)
+
+// maxNoteLength is the API server's limit for an Event's note.
+const maxNoteLength = 1024
+
+// Event is news about a guard.
+type Event struct {
+	Warning bool
+	Reason  string
+	Action  string
+	Note    string
+	// Related is part of what tells Events apart: client-go merges those that differ only in their note.
+	Related runtime.Object
+}
+
+// Record sends the Event about each of the objects.
+func (e Event) Record(recorder events.EventRecorder, objects ...runtime.Object) {
+	kind := corev1.EventTypeNormal
+	if e.Warning {
+		kind = corev1.EventTypeWarning
+	}
+	for _, object := range objects {
+		recorder.Eventf(object, e.Related, kind, e.Reason, e.Action, "%s", Shorten(e.Note, maxNoteLength))
+	}
+}
+
+// Events returns what is new since the guard's stored status, so a restart repeats nothing.
+func (r Review) Events() []Event {
+	var news []Event
+	if problem := r.Resolution.Problem; problem != nil {
+		if before := meta.FindStatusCondition(r.Guard.Status.Conditions, v1alpha1.ConditionReady); before == nil || before.Reason != problem.Reason {
+			news = append(news, Event{Warning: true, Reason: problem.Reason, Action: "Validate", Note: problem.Message})
+		}
+	}
+	for _, verdict := range r.Decision.Verdicts {
+		news = append(news, r.findingEvents(verdict)...)
+	}
+	if remedy := r.Decision.Remedy; remedy != nil && r.Guard.Status.Remedy == nil {
+		news = append(news, r.remedyEvent(remedy.Intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, remedy.Intent)))
+	}
+	if ended := r.Decision.Ended; ended != nil {
+		event := r.remedyEvent(ended.Intent, "Remedy"+string(ended.Outcome), ended.Message)
+		event.Warning = ended.Outcome != v1alpha1.OutcomeSucceeded && ended.Outcome != v1alpha1.OutcomeCancelled
+		news = append(news, event)
+	}
+	return news
+}
+
+func (r Review) findingEvents(v plan.Verdict) []Event {
+	var news []Event
+	var knownVetoes []v1alpha1.BlockReason
+	before := r.Guard.Status.Findings
+	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == v.Pod.Name }); i >= 0 {
+		knownVetoes = before[i].BlockedBy
+	} else {
+		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: v.Summary, Related: v.Pod.Pod})
+	}
+	for _, veto := range v.Vetoes {
+		if !slices.Contains(knownVetoes, veto.Reason) {
+			note := fmt.Sprintf("Pod %s is left alone. %s", v.Pod.Name, veto.Advice)
+			news = append(news, Event{Warning: !veto.Passing, Reason: string(veto.Reason), Action: "HoldBack", Note: note, Related: v.Pod.Pod})
+		}
+	}
+	return news
+}
+
+func (r Review) remedyEvent(intent v1alpha1.Intent, reason, note string) Event {
+	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: r.Guard.Namespace, Name: intent.Pod, UID: intent.PodUID}
+	return Event{Reason: reason, Action: string(intent.Action), Note: note, Related: pod}
+}
+
+func startNote(guard string, intent v1alpha1.Intent) string {
+	note := fmt.Sprintf("RolloutGuard %s applies %s to the %s finding on pod %s (%s).",
+		guard, intent.Action, intent.Type, intent.Pod, intent.Evidence.Reason)
+	if len(intent.Waived) > 0 {
+		note += fmt.Sprintf(" An approval waived %v.", intent.Waived)
+	}
+	return note
+}

@@ -1,0 +1,91 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+)
+
+func (r Review) findingMessage(v plan.Verdict) string {
+	sentences := []string{v.Summary}
+	switch {
+	case v.Due():
+		sentences = append(sentences, fmt.Sprintf("The guardian will %s.", v.Proposal))
+	case v.Allowed():
+		sentences = append(sentences, fmt.Sprintf("The guardian waits for %s before it may %s.", v.WaitingFor, v.Proposal))
+	default:
+		for _, veto := range v.Vetoes {
+			sentences = append(sentences, veto.Advice)
+		}
+		if v.Approvable() {
+			sentences = append(sentences, fmt.Sprintf("To approve, run: kubectl annotate --overwrite -n %s rolloutguard %s %s=%s",
+				r.Guard.Namespace, r.Guard.Name, v1alpha1.AnnotationApprove, v.ID))
+		}
+	}
+	return Shorten(strings.Join(sentences, " "), v1alpha1.MaxMessageLength)
+}
+
+// next fills the NEXT column.
+func (r Review) next() string {
+	switch {
+	case r.Decision.Remedy != nil:
+		return remedyNext(r.Decision.Remedy)
+	case r.Resolution.Problem != nil:
+		return r.Resolution.Problem.Next
+	case r.Snapshot.Workload() == nil:
+		return "Wait for the target"
+	case len(r.Decision.Verdicts) == 0:
+		return "Nothing"
+	}
+	verdict := r.Decision.Verdicts[0]
+	if verdict.Allowed() {
+		if verdict.WaitingFor != "" {
+			return "Wait for " + verdict.WaitingFor
+		}
+		return capitalize(verdict.Proposal)
+	}
+	veto := foremost(verdict.Vetoes)
+	if veto.Reason == v1alpha1.BlockAwaitingApproval {
+		return veto.Next + " " + verdict.ID
+	}
+	return veto.Next
+}
+
+func remedyNext(remedy *v1alpha1.Remedy) string {
+	if remedy.Step == v1alpha1.StepRemovePod {
+		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
+	}
+	return "Wait for the new " + remedy.Pod
+}
+
+// foremost picks the veto to deal with first: one that will not pass by itself, if there is one.
+func foremost(vetoes []plan.Veto) plan.Veto {
+	return vetoes[max(0, slices.IndexFunc(vetoes, func(veto plan.Veto) bool { return !veto.Passing }))]
+}
+
+func capitalize(text string) string {
+	if text == "" {
+		return ""
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+// Shorten makes text from the cluster fit to repeat: at most limit bytes of valid UTF-8, without
+// control characters.
+func Shorten(text string, limit int) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text)
+	if len(text) <= limit {
+		return text
+	}
+	const ellipsis = "..."
+	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+}

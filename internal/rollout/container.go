@@ -1,0 +1,118 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	reasonCrashLoop = "CrashLoopBackOff"
+	reasonImagePull = "ImagePullBackOff"
+
+	// stableRun is how long a container must run for the kubelet to forget its earlier crashes.
+	stableRun = 10 * time.Minute
+)
+
+// container joins a container's spec and status.
+type container struct {
+	corev1.ContainerStatus
+
+	spec corev1.Container
+	// oneShot marks an init container that is meant to exit, as opposed to a sidecar.
+	oneShot bool
+}
+
+// containers lists the pod's containers in starting order.
+func (p Pod) containers() []container {
+	all := make([]container, 0, len(p.Spec.InitContainers)+len(p.Spec.Containers))
+	add := func(spec corev1.Container, statuses []corev1.ContainerStatus, oneShot bool) {
+		joined := container{spec: spec, oneShot: oneShot}
+		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
+			joined.ContainerStatus = statuses[i]
+		}
+		all = append(all, joined)
+	}
+	for _, spec := range p.Spec.InitContainers {
+		sidecar := spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		add(spec, p.Status.InitContainerStatuses, !sidecar)
+	}
+	for _, spec := range p.Spec.Containers {
+		add(spec, p.Status.ContainerStatuses, false)
+	}
+	return all
+}
+
+// lastExit returns how the container last ended, or nil.
+func (c container) lastExit() *corev1.ContainerStateTerminated {
+	if c.State.Terminated != nil {
+		return c.State.Terminated
+	}
+	return c.LastTerminationState.Terminated
+}
+
+func (c container) completed() bool {
+	return c.oneShot && c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+}
+
+// crashLooping reports whether the container has crashed twice in quick succession and not yet
+// shown that it is over it. One crash is not a loop: a database that recovers after an OOM kill
+// has one. For a running container, until is when it will have outlived the loop.
+func (c container) crashLooping(now time.Time) (looping bool, until time.Time) {
+	switch state := c.State; {
+	case state.Waiting != nil:
+		return state.Waiting.Reason == reasonCrashLoop || state.Waiting.Reason == "RunContainerError", time.Time{}
+	case state.Terminated != nil:
+		return !c.completed() && c.RestartCount >= 1 && runTime(state.Terminated) < stableRun, time.Time{}
+	case state.Running != nil && c.RestartCount >= 2 && c.lastExit() != nil && runTime(c.lastExit()) < stableRun:
+		const slack = 10 * time.Second
+		until = state.Running.StartedAt.Add(2*runTime(c.lastExit()) + slack)
+		return now.Before(until), until
+	default:
+		return false, time.Time{}
+	}
+}
+
+// startError returns why the kubelet cannot start the container, or "".
+func (c container) startError() string {
+	if c.State.Waiting == nil {
+		return ""
+	}
+	switch reason := c.State.Waiting.Reason; reason {
+	case "ContainerCreating", "PodInitializing":
+		return ""
+	case "ErrImagePull":
+		// The kubelet alternates between the two. One name keeps a quiet guard from being rewritten.
+		return reasonImagePull
+	default:
+		return reason
+	}
+}
+
+// lastChange returns when the container last started or ended.
+func (c container) lastChange() time.Time {
+	if c.State.Running != nil {
+		return c.State.Running.StartedAt.Time
+	}
+	if exit := c.lastExit(); exit != nil {
+		return exit.FinishedAt.Time
+	}
+	return time.Time{}
+}
+
+func runTime(exit *corev1.ContainerStateTerminated) time.Duration {
+	if exit.StartedAt.Unix() <= 0 { // A container that failed to start is dated 1970.
+		return 0
+	}
+	return exit.FinishedAt.Sub(exit.StartedAt.Time)
+}
+
+// probeBudget returns how long a probe can keep failing before the kubelet kills the container.
+func probeBudget(probe *corev1.Probe) time.Duration {
+	if probe == nil {
+		return 0
+	}
+	perTry := int64(max(probe.PeriodSeconds, probe.TimeoutSeconds))
+	return boundedSeconds(int64(probe.InitialDelaySeconds) + int64(probe.FailureThreshold)*perTry)
+}

@@ -1,0 +1,80 @@
+package rollout
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+)
+
+// Deployment is a Deployment and its ReplicaSets. A revision is a ReplicaSet's name.
+type Deployment struct {
+	*appsv1.Deployment
+
+	// New is the ReplicaSet of the present template, if it exists yet.
+	New *appsv1.ReplicaSet
+	// Old are the others, oldest first.
+	Old []*appsv1.ReplicaSet
+}
+
+// NewDeployment sorts a Deployment's own ReplicaSets as its controller does: the new one is the
+// oldest whose template equals the Deployment's.
+func NewDeployment(deployment *appsv1.Deployment, owned []*appsv1.ReplicaSet) *Deployment {
+	sorted := &Deployment{Deployment: deployment}
+	for _, set := range slices.SortedFunc(slices.Values(owned), oldestFirst) {
+		if sorted.New == nil && sameTemplate(set.Spec.Template, deployment.Spec.Template) {
+			sorted.New = set
+		} else {
+			sorted.Old = append(sorted.Old, set)
+		}
+	}
+	return sorted
+}
+
+// TargetRevision implements Workload.
+func (d *Deployment) TargetRevision() string {
+	if d.New == nil {
+		return ""
+	}
+	return d.New.Name
+}
+
+// CurrentRevision implements Workload: the oldest ReplicaSet that still wants pods.
+func (d *Deployment) CurrentRevision() string {
+	for _, set := range d.Old {
+		if WantedPods(set) > 0 {
+			return set.Name
+		}
+	}
+	return d.TargetRevision()
+}
+
+// StatusIsCurrent implements Workload.
+func (d *Deployment) StatusIsCurrent() bool { return d.Status.ObservedGeneration == d.Generation }
+
+// Replicas implements Workload.
+func (d *Deployment) Replicas() int { return int(ptr.Deref(d.Spec.Replicas, 1)) }
+
+// MinReady implements Workload.
+func (d *Deployment) MinReady() time.Duration { return seconds(d.Spec.MinReadySeconds) }
+
+// WantedPods returns a ReplicaSet's replica count.
+func WantedPods(set *appsv1.ReplicaSet) int32 {
+	return ptr.Deref(set.Spec.Replicas, 1)
+}
+
+func oldestFirst(a, b *appsv1.ReplicaSet) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+func sameTemplate(a, b corev1.PodTemplateSpec) bool {
+	a.Labels, b.Labels = maps.Clone(a.Labels), maps.Clone(b.Labels)
+	delete(a.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	delete(b.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	return equality.Semantic.DeepEqual(a, b)
+}

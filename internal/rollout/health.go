@@ -1,0 +1,140 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// State sorts pods by what removing one could cost.
+type State int
+
+// The states of a pod.
+const (
+	// Working is Ready, and not between two crashes.
+	Working State = iota
+	// Unready runs but is not Ready. It may be doing work that a restart would lose.
+	Unready
+	// Starting has no running container and no error: a slow pull, or a volume that is missing.
+	Starting
+	// Unschedulable has no node.
+	Unschedulable
+	// CannotStart has a container that the kubelet fails to create.
+	CannotStart
+	// CrashLooping has a container that keeps exiting.
+	CrashLooping
+)
+
+// Health is a pod's state with its evidence.
+type Health struct {
+	State State
+	// Since is when the state began.
+	Since time.Time
+	// Until is when the state ends unless something happens first, or zero.
+	Until time.Time
+	// BetweenCrashes is true while the container of a crash loop runs again.
+	BetweenCrashes bool
+
+	Reason    string
+	Container string
+	Image     string
+	ExitCode  *int32
+}
+
+// Broken reports whether the pod shows a definite error, as opposed to being slow.
+func (h Health) Broken() bool {
+	return h.State == Unschedulable || h.State == CannotStart || h.State == CrashLooping
+}
+
+// Describe completes "The pod ...". It stays the same for as long as the state does.
+func (h Health) Describe() string {
+	switch h.State {
+	case Unready:
+		return "runs but is not Ready"
+	case Starting:
+		return "has not started its containers"
+	case Unschedulable:
+		return "cannot be scheduled"
+	case CannotStart:
+		if h.Reason == reasonImagePull {
+			return fmt.Sprintf("cannot pull image %.256q", h.Image)
+		}
+		return fmt.Sprintf("cannot start container %s (%.64s)", h.Container, h.Reason)
+	case CrashLooping:
+		if h.ExitCode == nil {
+			return "keeps crashing in container " + h.Container
+		}
+		return fmt.Sprintf("keeps crashing in container %s (exit code %d)", h.Container, *h.ExitCode)
+	default:
+		return "is Ready"
+	}
+}
+
+// Health classifies the pod.
+func (p Pod) Health(now time.Time) Health {
+	containers := p.containers()
+	if health, looping := p.crashLoop(containers, now); looping {
+		return health
+	}
+	if p.Ready() {
+		return Health{State: Working, Since: p.ReadinessSince()}
+	}
+	if scheduled := p.condition(corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+		return Health{State: Unschedulable, Since: p.ReadinessSince(), Reason: scheduled.Reason}
+	}
+
+	// Time spent in a long init container is not time spent failing to start the next one.
+	idleSince, running := p.ReadinessSince(), false
+	for _, c := range containers {
+		idleSince = Latest(idleSince, c.lastChange())
+		aboutToRestart := c.State.Terminated != nil && !c.completed()
+		running = running || c.State.Running != nil || aboutToRestart
+	}
+	for _, c := range containers {
+		if reason := c.startError(); reason != "" {
+			return Health{State: CannotStart, Since: idleSince, Reason: reason, Container: c.spec.Name, Image: c.spec.Image}
+		}
+	}
+	if running {
+		return Health{State: Unready, Since: p.ReadinessSince(), Reason: "NotReady"}
+	}
+	return Health{State: Starting, Since: idleSince, Reason: "ContainerCreating"}
+}
+
+// crashLoop prefers a container that is down to one that is having another try.
+func (p Pod) crashLoop(containers []container, now time.Time) (health Health, found bool) {
+	for _, c := range containers {
+		looping, until := c.crashLooping(now)
+		if !looping || found && !health.BetweenCrashes {
+			continue
+		}
+		found = true
+		health = Health{
+			State:          CrashLooping,
+			Since:          Earliest(p.CrashingSince, p.ReadinessSince()),
+			Until:          until,
+			BetweenCrashes: c.State.Running != nil,
+			Reason:         reasonCrashLoop,
+			Container:      c.spec.Name,
+		}
+		if exit := c.lastExit(); exit != nil {
+			health.ExitCode = new(exit.ExitCode)
+		}
+	}
+	return health, found
+}
+
+// StartupEnds returns when the last of the pod's startup probes runs out of budget, or zero.
+// A container that has already used up one whole budget without being Ready gets no second.
+func (p Pod) StartupEnds() time.Time {
+	var ends time.Time
+	for _, c := range p.containers() {
+		budget, exit := probeBudget(c.spec.StartupProbe), c.lastExit()
+		usedUp := exit != nil && runTime(exit) >= budget && !p.ReadinessSince().After(exit.StartedAt.Time)
+		if budget > 0 && !usedUp {
+			ends = Latest(ends, Latest(c.lastChange(), p.CreationTimestamp.Time).Add(budget))
+		}
+	}
+	return ends
+}

@@ -1,0 +1,77 @@
+package rollout
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Pod is a pod of the workload.
+type Pod struct {
+	*corev1.Pod
+
+	// Revision is the ControllerRevision or ReplicaSet that the pod was made from.
+	Revision string
+	// NodeUnreachable is true when the pod's node is gone or not Ready. The pod's status may
+	// then be out of date, and its processes may outlive a deletion.
+	NodeUnreachable bool
+	// CrashingSince is when the guard first saw the pod crash-loop, or zero.
+	CrashingSince time.Time
+}
+
+// Terminating reports whether the pod has been deleted.
+func (p Pod) Terminating() bool { return p.DeletionTimestamp != nil }
+
+// Finished reports whether the pod's containers have ended for good.
+func (p Pod) Finished() bool {
+	return p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded
+}
+
+// Active reports whether the pod is neither terminating nor finished.
+func (p Pod) Active() bool { return !p.Terminating() && !p.Finished() }
+
+// Ready reports whether the pod is Ready at this moment.
+func (p Pod) Ready() bool {
+	return p.condition(corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// ReadinessSince returns when the pod last became Ready or not Ready. It is never before the
+// pod's creation, whatever the node's clock says.
+func (p Pod) ReadinessSince() time.Time {
+	return Latest(p.CreationTimestamp.Time,
+		p.condition(corev1.PodScheduled).LastTransitionTime.Time,
+		p.condition(corev1.PodReady).LastTransitionTime.Time)
+}
+
+// Available reports whether the pod's controller counts it as working.
+func (p Pod) Available(minReady time.Duration, clock *Clock) bool {
+	return p.Active() && p.Ready() && (minReady == 0 || clock.Reached(p.ReadinessSince().Add(minReady)))
+}
+
+// WasEverReady reports whether the pod is or has been Ready. The kubelet sets the start time
+// and the first "not Ready" together, so a later transition means that it was.
+func (p Pod) WasEverReady() bool {
+	const rounding = time.Second
+	return p.Ready() || p.Status.StartTime != nil && p.ReadinessSince().After(p.Status.StartTime.Add(rounding))
+}
+
+// GracePeriod returns how long the pod may take to shut down.
+func (p Pod) GracePeriod() time.Duration {
+	return boundedSeconds(ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
+}
+
+func (p Pod) condition(kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range p.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// boundedSeconds converts a number from a user's manifest without overflowing.
+func boundedSeconds(n int64) time.Duration {
+	const tenYears = 10 * 365 * 24 * 60 * 60
+	return time.Duration(min(n, tenYears)) * time.Second
+}

@@ -1,0 +1,97 @@
+// Package rollout is the read-only picture of one workload, and what follows from it by
+// Kubernetes' own rules. It wraps objects that may be shared with a cache: never modify them.
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Snapshot is one workload at one moment. At most one of StatefulSet and Deployment is set;
+// neither is when the workload does not exist.
+type Snapshot struct {
+	StatefulSet *StatefulSet
+	Deployment  *Deployment
+	// Pods holds, by name, only pods whose controller chain reaches the workload's UID.
+	Pods []Pod
+	// Budgets are the PodDisruptionBudgets of the namespace.
+	Budgets []policyv1.PodDisruptionBudget
+}
+
+// Workload is what both kinds have in common.
+type Workload interface {
+	metav1.Object
+
+	// TargetRevision is the revision of the present template, or "" if there is none yet.
+	TargetRevision() string
+	// CurrentRevision is the revision that the rollout moves away from.
+	CurrentRevision() string
+	// StatusIsCurrent reports whether the workload's controller has seen its latest spec.
+	StatusIsCurrent() bool
+	Replicas() int
+	MinReady() time.Duration
+}
+
+// Workload returns the workload, or nil if it does not exist.
+func (s Snapshot) Workload() Workload {
+	switch {
+	case s.StatefulSet != nil:
+		return s.StatefulSet
+	case s.Deployment != nil:
+		return s.Deployment
+	default:
+		return nil
+	}
+}
+
+// Object returns the workload as the API knows it, or nil if it does not exist.
+func (s Snapshot) Object() runtime.Object {
+	switch {
+	case s.StatefulSet != nil:
+		return s.StatefulSet.StatefulSet
+	case s.Deployment != nil:
+		return s.Deployment.Deployment
+	default:
+		return nil
+	}
+}
+
+// PodNamed finds a pod by name.
+func (s Snapshot) PodNamed(name string) (Pod, bool) {
+	return s.FindPod(func(pod Pod) bool { return pod.Name == name })
+}
+
+// PodWithUID finds a pod by UID.
+func (s Snapshot) PodWithUID(uid types.UID) (Pod, bool) {
+	return s.FindPod(func(pod Pod) bool { return pod.UID == uid })
+}
+
+// FindPod returns the first pod that matches.
+func (s Snapshot) FindPod(matches func(Pod) bool) (Pod, bool) {
+	if i := slices.IndexFunc(s.Pods, matches); i >= 0 {
+		return s.Pods[i], true
+	}
+	return Pod{}, false
+}
+
+// PodsWhere returns the pods that match.
+func (s Snapshot) PodsWhere(matches func(Pod) bool) []Pod {
+	var pods []Pod
+	for _, pod := range s.Pods {
+		if matches(pod) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// TargetPods returns the active pods of the target revision.
+func (s Snapshot) TargetPods() []Pod {
+	target := s.Workload().TargetRevision()
+	return s.PodsWhere(func(pod Pod) bool { return pod.Revision == target && pod.Active() })
+}

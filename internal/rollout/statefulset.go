@@ -1,0 +1,108 @@
+package rollout
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+)
+
+// StatefulSet predicts what the StatefulSet controller does.
+type StatefulSet struct {
+	*appsv1.StatefulSet
+}
+
+// TargetRevision implements Workload.
+func (s *StatefulSet) TargetRevision() string { return s.Status.UpdateRevision }
+
+// CurrentRevision implements Workload. After a revert it equals the target revision, while the
+// broken pod is on a third one.
+func (s *StatefulSet) CurrentRevision() string { return s.Status.CurrentRevision }
+
+// StatusIsCurrent implements Workload.
+func (s *StatefulSet) StatusIsCurrent() bool { return s.Status.ObservedGeneration == s.Generation }
+
+// Replicas implements Workload.
+func (s *StatefulSet) Replicas() int { return int(ptr.Deref(s.Spec.Replicas, 1)) }
+
+// MinReady implements Workload.
+func (s *StatefulSet) MinReady() time.Duration { return seconds(s.Spec.MinReadySeconds) }
+
+// Parallel reports whether the controller manages pods without waiting for lower ordinals.
+func (s *StatefulSet) Parallel() bool {
+	return s.Spec.PodManagementPolicy == appsv1.ParallelPodManagement
+}
+
+// OnDelete reports whether the controller leaves replacing pods to somebody else.
+func (s *StatefulSet) OnDelete() bool {
+	return s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
+}
+
+// Predictable reports whether the update strategy is one whose behaviour this package knows.
+func (s *StatefulSet) Predictable() bool {
+	return s.OnDelete() || s.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType
+}
+
+// Position returns a pod's ordinal less ordinals.start, and whether the spec wants that pod.
+func (s *StatefulSet) Position(podName string) (position int, wanted bool) {
+	suffix, ours := strings.CutPrefix(podName, s.Name+"-")
+	ordinal, err := strconv.Atoi(suffix)
+	if !ours || err != nil || strconv.Itoa(ordinal) != suffix {
+		return 0, false
+	}
+	position = ordinal - s.firstOrdinal()
+	return position, position >= 0 && position < s.Replicas()
+}
+
+// PodName returns the name of the pod at a position.
+func (s *StatefulSet) PodName(position int) string {
+	return s.Name + "-" + strconv.Itoa(s.firstOrdinal()+position)
+}
+
+func (s *StatefulSet) firstOrdinal() int {
+	if s.Spec.Ordinals == nil {
+		return 0
+	}
+	return int(s.Spec.Ordinals.Start)
+}
+
+// Partition returns the position below which the controller updates no pod.
+func (s *StatefulSet) Partition() int {
+	if s.Spec.UpdateStrategy.RollingUpdate == nil {
+		return 0
+	}
+	return int(ptr.Deref(s.Spec.UpdateStrategy.RollingUpdate.Partition, 0))
+}
+
+// ReplacementRevision predicts the revision on which the pod at a position would come back.
+//
+// With type RollingUpdate and no rollingUpdate block, status.currentReplicas takes the
+// partition's place. Whether that count still includes the deleted pod is a race; this assumes
+// that it does, which errs towards leaving the pod alone.
+func (s *StatefulSet) ReplacementRevision(position int) string {
+	boundary := s.Partition()
+	if !s.OnDelete() && s.Spec.UpdateStrategy.RollingUpdate == nil {
+		boundary = int(s.Status.CurrentReplicas)
+	}
+	if position < boundary {
+		return s.CurrentRevision()
+	}
+	return s.TargetRevision()
+}
+
+// Members returns the pods that the spec wants, by position. Surplus pods are left out.
+func (s *StatefulSet) Members(pods []Pod) map[int]Pod {
+	members := make(map[int]Pod, len(pods))
+	for _, pod := range pods {
+		if position, wanted := s.Position(pod.Name); wanted {
+			members[position] = pod
+		}
+	}
+	return members
+}
+
+func seconds(n int32) time.Duration {
+	return time.Duration(n) * time.Second
+}

@@ -1,0 +1,60 @@
+package rollout
+
+import "time"
+
+// Latest returns the latest of some times.
+func Latest(times ...time.Time) time.Time {
+	var latest time.Time
+	for _, t := range times {
+		if t.After(latest) {
+			latest = t
+		}
+	}
+	return latest
+}
+
+// Earliest returns the earliest of those times that are set, or zero.
+func Earliest(times ...time.Time) time.Time {
+	var earliest time.Time
+	for _, t := range times {
+		if !t.IsZero() && (earliest.IsZero() || t.Before(earliest)) {
+			earliest = t
+		}
+	}
+	return earliest
+}
+
+// Clock answers questions about one instant, and remembers the first future time at which an
+// answer would change. That is when to look again, so nothing has to poll.
+type Clock struct {
+	now, next time.Time
+}
+
+// NewClock returns a clock that stands at now.
+func NewClock(now time.Time) *Clock { return &Clock{now: now} }
+
+// Now returns the instant.
+func (c *Clock) Now() time.Time { return c.now }
+
+// Next returns when to look again, or zero if only a change in the cluster matters.
+func (c *Clock) Next() time.Time { return c.next }
+
+// Reached reports whether t has come.
+func (c *Clock) Reached(t time.Time) bool {
+	c.WakeAt(t)
+	return !c.now.Before(t)
+}
+
+// WakeAt asks to look again at t, if that is in the future.
+func (c *Clock) WakeAt(t time.Time) {
+	if t.After(c.now) {
+		c.next = Earliest(c.next, t)
+	}
+}
+
+// Health classifies a pod, and asks to look again when that state runs out.
+func (c *Clock) Health(pod Pod) Health {
+	health := pod.Health(c.now)
+	c.WakeAt(health.Until)
+	return health
+}

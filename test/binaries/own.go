@@ -1,0 +1,70 @@
+package binaries
+
+import (
+	"context"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+)
+
+// FixtureImage names the image of a program in test/fixtures. Under .invalid, a wrong tag fails
+// at once and no request leaves the machine.
+func FixtureImage(name string) string { return "fixtures.invalid/" + name + ":1" }
+
+func fixtureNames() []string { return []string{"pause", "member"} }
+
+// Manager builds the controller, with the race detector if the calling program has it.
+func (s *Store) Manager(ctx context.Context) (string, error) {
+	path := filepath.Join(s.Root, "bin", "test", "manager")
+	command := s.goCommand(ctx, ".", "build", "-o", path, "./cmd/manager")
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		path += "-race"
+		command = s.goCommand(ctx, ".", "build", "-race", "-o", path, "./cmd/manager")
+	}
+	command.Env = nil // With the caller's settings, it shares compiled packages with the tests.
+	return path, exclusively(path, func() error { return s.run("Building the controller", command) })
+}
+
+// Fixtures builds the programs that test pods run, and returns their paths by image.
+func (s *Store) Fixtures(ctx context.Context) (map[string]string, error) {
+	dir := filepath.Join(s.Root, "bin", "test", "fixtures")
+	return s.buildFixtures(ctx, dir)
+}
+
+func (s *Store) buildFixtures(ctx context.Context, dir string, env ...string) (map[string]string, error) {
+	programs := map[string]string{}
+	args := []string{"build", "-trimpath", "-ldflags=-s -w", "-o", dir + "/"}
+	for _, name := range fixtureNames() {
+		programs[FixtureImage(name)] = filepath.Join(dir, name)
+		args = append(args, "./test/fixtures/"+name)
+	}
+	command := s.goCommand(ctx, ".", args...)
+	command.Env = append(command.Env, env...)
+	return programs, exclusively(dir, func() error { return s.run("Building the fixtures", command) })
+}
+
+// BuildFixtureImages writes the archives that Images lists.
+func (s *Store) BuildFixtureImages(ctx context.Context) error {
+	programs, err := s.buildFixtures(ctx, s.imageDir(), "GOOS=linux")
+	if err != nil {
+		return err
+	}
+	for image, program := range programs {
+		command := s.goCommand(ctx, "hack/tools/image", "run", ".", "-binary", program, "-tag", image, "-output", program+".tar")
+		if err := s.run("Building "+image, command); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Images lists the archives that a real kubelet needs: the one from `make image`, and the fixtures.
+func (s *Store) Images() []string {
+	archives := []string{filepath.Join(s.Root, "dist", "image.tar")}
+	for _, name := range fixtureNames() {
+		archives = append(archives, filepath.Join(s.imageDir(), name+".tar"))
+	}
+	return archives
+}
+
+func (s *Store) imageDir() string { return filepath.Join(s.Root, "bin", "test", "images") }

@@ -1,0 +1,71 @@
+package binaries
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	// pinnedKubernetes is the version in hack/tools/kubernetes, which Go alone can build.
+	pinnedKubernetes = "1.37.2"
+	// prebuiltKubernetes is the newest version on conda-forge.
+	prebuiltKubernetes = "1.34.3"
+	prebuiltEtcd       = "3.4.16"
+)
+
+// The versions in hack/tools/helm3 and hack/tools/helm4, which conda-forge has too.
+const (
+	Helm3 = "3.19.0"
+	Helm4 = "4.2.0"
+)
+
+// Kubernetes returns a folder with etcd, kubectl, the kubelet and the control plane.
+func (s *Store) Kubernetes(ctx context.Context) (string, error) {
+	version := s.KubernetesVersion
+	return s.cached("kubernetes-"+version, func(dir string) error {
+		switch {
+		case version == pinnedKubernetes:
+			return s.buildKubernetes(ctx, filepath.Join(dir, "bin"))
+		case s.micromamba != "":
+			return s.install(ctx, dir, "kubernetes-server="+version, "kubernetes-client="+version, "etcd="+prebuiltEtcd)
+		default:
+			return fmt.Errorf("K8S_VERSION=%s comes from conda-forge; put micromamba on PATH, or use %s, which is built from source",
+				version, pinnedKubernetes)
+		}
+	})
+}
+
+func (s *Store) buildKubernetes(ctx context.Context, bin string) error {
+	const module, stamp = "hack/tools/kubernetes", " -X k8s.io/component-base/version."
+	minor := strings.Split(pinnedKubernetes, ".")[1]
+	flags := "-ldflags=-s -w" + stamp + "gitVersion=v" + pinnedKubernetes + stamp + "gitMajor=1" + stamp + "gitMinor=" + minor
+	doing := "Building Kubernetes " + pinnedKubernetes + " from source (once; about 10 minutes on 2 cores)"
+	if err := s.run(doing, s.goCommand(ctx, module, "build", flags, "-o", bin+"/", "k8s.io/kubernetes/cmd/kube-apiserver",
+		"k8s.io/kubernetes/cmd/kube-controller-manager", "k8s.io/kubernetes/cmd/kube-scheduler",
+		"k8s.io/kubernetes/cmd/kubelet", "k8s.io/kubernetes/cmd/kubectl")); err != nil {
+		return err
+	}
+	return s.run("Building etcd", s.goCommand(ctx, module, "build", "-ldflags=-s -w", "-o", bin+"/etcd", "go.etcd.io/etcd/server/v3"))
+}
+
+// Helm returns the path of Helm3 or Helm4.
+func (s *Store) Helm(ctx context.Context, version string) (string, error) {
+	bin, err := s.cached("helm-"+version, func(dir string) error {
+		if s.micromamba != "" {
+			return s.install(ctx, dir, "kubernetes-helm="+version)
+		}
+		major, _, _ := strings.Cut(version, ".")
+		module := "helm.sh/helm/v" + major
+		return s.run("Building Helm "+version+" from source (once; about 4 minutes on 2 cores)", s.goCommand(ctx, "hack/tools/helm"+major,
+			"build", "-ldflags=-s -w -X "+module+"/internal/version.version=v"+version, "-o", dir+"/bin/helm", module+"/cmd/helm"))
+	})
+	return filepath.Join(bin, "helm"), err
+}
+
+func (s *Store) install(ctx context.Context, dir string, packages ...string) error {
+	args := append([]string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}, packages...)
+	return s.run("Installing "+strings.Join(packages, " ")+" from conda-forge", exec.CommandContext(ctx, s.micromamba, args...))
+}

@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+)
+
+const guardianUser = "system:serviceaccount:" + Namespace + ":" + Release
+
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: Metadata
+    users: [` + guardianUser + `]
+    verbs: [create, update, patch, delete, deletecollection]
+  - level: Metadata
+    verbs: [update, patch]
+    resources: [{group: apps, resources: [statefulsets, deployments]}]
+`
+
+// Write is a request to change something, as the API server logged it.
+type Write struct {
+	ByGuardian bool
+	Verb       string
+	// Resource includes any subresource, as in "pods/eviction".
+	Resource            string
+	Name                string
+	Accepted            bool
+	Received, Completed time.Time
+}
+
+// auditLog follows the API server's audit file.
+type auditLog struct {
+	path string
+
+	mu          sync.Mutex
+	offset      int64
+	byNamespace map[string][]Write
+}
+
+func (c *Cluster) startAudit() (flags []string, err error) {
+	c.audit = &auditLog{path: c.path("audit.log"), byNamespace: map[string][]Write{}}
+	flags = []string{"--audit-policy-file=" + c.path("audit.yaml"), "--audit-log-path=" + c.audit.path, "--audit-log-maxsize=10000"}
+	return flags, os.WriteFile(c.path("audit.yaml"), []byte(auditPolicy), 0o600)
+}
+
+// Audited reports whether Writes works. It does not on an attached cluster.
+func (c *Cluster) Audited() bool { return c.audit != nil }
+
+// Writes returns the guardian's writes in a namespace, and everybody's changes to its workloads.
+// Tests judge the guardian by these, not by its own account.
+func (c *Cluster) Writes(namespace string) ([]Write, error) {
+	c.audit.mu.Lock()
+	defer c.audit.mu.Unlock()
+	err := c.audit.catchUp()
+	return append([]Write(nil), c.audit.byNamespace[namespace]...), err
+}
+
+func (a *auditLog) catchUp() error {
+	file, err := os.Open(a.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := file.Seek(a.offset, io.SeekStart); err != nil {
+		return err
+	}
+	for reader := bufio.NewReader(file); ; {
+		line, err := reader.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil // A partial line is read again next time.
+		}
+		var event auditv1.Event
+		if err := errors.Join(err, json.Unmarshal(line, &event)); err != nil {
+			return err
+		}
+		a.offset += int64(len(line))
+		if event.ObjectRef != nil && event.ResponseStatus != nil {
+			a.byNamespace[event.ObjectRef.Namespace] = append(a.byNamespace[event.ObjectRef.Namespace], writeOf(&event))
+		}
+	}
+}
+
+func writeOf(event *auditv1.Event) Write {
+	write := Write{
+		ByGuardian: event.User.Username == guardianUser,
+		Verb:       event.Verb,
+		Resource:   event.ObjectRef.Resource,
+		Name:       event.ObjectRef.Name,
+		Accepted:   event.ResponseStatus.Code < http.StatusMultipleChoices,
+		Received:   event.RequestReceivedTimestamp.Time,
+		Completed:  event.StageTimestamp.Time,
+	}
+	if event.ObjectRef.Subresource != "" {
+		write.Resource += "/" + event.ObjectRef.Subresource
+	}
+	return write
+}

@@ -1,0 +1,41 @@
+// Command prepare makes all that the tests run. Tests would do so themselves, but silently and
+// against their time limit.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/rollout-guardian/rollout-guardian/test/binaries"
+)
+
+func main() {
+	images := flag.Bool("images", false, "prepare for a real kubelet")
+	flag.Parse()
+	if err := prepare(context.Background(), *images); err != nil {
+		fmt.Fprintln(os.Stderr, "prepare:", err)
+		os.Exit(1)
+	}
+}
+
+func prepare(ctx context.Context, images bool) error {
+	store, err := binaries.Open(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(os.Stderr, "Preparing Kubernetes", store.KubernetesVersion, "and the programs that run on it.")
+	if _, err := store.Kubernetes(ctx); err != nil {
+		return err
+	}
+	_, helmErr := store.Helm(ctx, binaries.Helm4)
+	_, fixturesErr := store.Fixtures(ctx)
+	if images {
+		return errors.Join(helmErr, fixturesErr, store.BuildFixtureImages(ctx))
+	}
+	_, oldHelmErr := store.Helm(ctx, binaries.Helm3)
+	_, managerErr := store.Manager(ctx)
+	return errors.Join(helmErr, fixturesErr, oldHelmErr, managerErr)
+}

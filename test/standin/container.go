@@ -1,0 +1,128 @@
+package standin
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/test/process"
+)
+
+// As in the real kubelet, the first restart is immediate and the back-off then doubles.
+const (
+	firstBackOff   = 5 * time.Second
+	longestBackOff = 20 * time.Second
+)
+
+// container is one container across its restarts.
+type container struct {
+	spec    corev1.Container
+	isInit  bool
+	status  corev1.ContainerStatus
+	everRan bool
+
+	process  *process.Process
+	probes   *probes
+	stopping bool
+
+	notBefore time.Time
+	backOff   time.Duration
+}
+
+func newContainer(spec corev1.Container, isInit bool, waiting string) *container {
+	c := &container{spec: spec, isInit: isInit, status: corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, Started: new(false)}}
+	c.wait(waiting)
+	return c
+}
+
+func (c *container) running() bool { return c.process != nil }
+
+func (c *container) completed() bool {
+	return c.isInit && c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
+}
+
+func (c *container) wait(reason string) {
+	c.enter(corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}})
+}
+
+func (c *container) enter(state corev1.ContainerState) {
+	if c.status.State.Terminated != nil {
+		c.status.LastTerminationState = c.status.State
+	}
+	c.status.State = state
+}
+
+// observe brings the status up to date with the process and its probes.
+func (c *container) observe(grace time.Duration) {
+	switch {
+	case !c.running():
+	case c.process.Exited():
+		c.recordExit()
+	default:
+		c.status.Started = new(c.probes.started.Load())
+		c.status.Ready = !c.isInit && c.probes.ready.Load()
+		if c.probes.dead.Load() {
+			c.stop(grace)
+		}
+	}
+}
+
+func (c *container) recordExit() {
+	exit := &corev1.ContainerStateTerminated{
+		ExitCode:   int32(c.process.ExitCode()),
+		Reason:     "Error",
+		StartedAt:  c.status.State.Running.StartedAt,
+		FinishedAt: now(),
+	}
+	if exit.ExitCode == 0 {
+		exit.Reason = "Completed"
+	}
+	c.probes.cancel()
+	c.process, c.probes, c.stopping = nil, nil, false
+	c.enter(corev1.ContainerState{Terminated: exit})
+	c.status.Started, c.status.Ready = new(false), c.completed()
+	c.notBefore = time.Now().Add(c.backOff)
+	c.backOff = min(max(2*c.backOff, firstBackOff), longestBackOff)
+}
+
+// start runs the container if it is due, or says in its status why not.
+func (c *container) start(ctx context.Context, sandbox *sandbox) {
+	if c.running() {
+		return
+	}
+	if time.Now().Before(c.notBefore) {
+		if exit := c.status.State.Terminated; exit != nil && time.Since(exit.FinishedAt.Time) > time.Second {
+			c.wait("CrashLoopBackOff")
+		}
+		return
+	}
+	started, socket, reason := sandbox.launch(ctx, c.spec)
+	if started == nil {
+		if waiting := c.status.State.Waiting; reason == "ErrImagePull" && waiting != nil && waiting.Reason == reason {
+			reason = "ImagePullBackOff"
+		}
+		c.wait(reason)
+		c.notBefore = time.Now().Add(2 * time.Second)
+		return
+	}
+	if c.everRan {
+		c.status.RestartCount++
+	}
+	c.process, c.probes, c.everRan = started, startProbes(ctx, c.spec, socket), true
+	c.enter(corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now()}})
+}
+
+func (c *container) stop(grace time.Duration) {
+	if c.running() && !c.stopping {
+		c.stopping = true
+		go c.process.Stop(grace)
+	}
+}
+
+func (c *container) kill() {
+	if c.running() {
+		c.probes.cancel()
+		c.process.Kill()
+	}
+}

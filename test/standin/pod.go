@@ -1,0 +1,155 @@
+package standin
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+const syncInterval = 100 * time.Millisecond
+
+// podWorker owns the containers of one pod.
+type podWorker struct {
+	kubelet    *Kubelet
+	sandbox    *sandbox
+	startTime  metav1.Time
+	init, main []*container
+	// endReason is set once the pod has failed for good.
+	endReason string
+}
+
+// runPod returns when the pod is gone or the kubelet stops.
+func (k *Kubelet) runPod(ctx context.Context, pod *corev1.Pod) {
+	w := &podWorker{kubelet: k, startTime: now()}
+	for _, spec := range pod.Spec.InitContainers {
+		w.init = append(w.init, newContainer(spec, true, "PodInitializing"))
+	}
+	for _, spec := range pod.Spec.Containers {
+		waiting := "ContainerCreating"
+		if len(w.init) > 0 {
+			waiting = "PodInitializing"
+		}
+		w.main = append(w.main, newContainer(spec, false, waiting))
+	}
+	defer func() {
+		for _, c := range w.all() {
+			c.kill()
+		}
+	}()
+
+	ticker := time.NewTicker(syncInterval)
+	defer ticker.Stop()
+	for {
+		object, _, _ := k.pods.Get(pod)
+		latest, exists := object.(*corev1.Pod)
+		if !exists || latest.UID != pod.UID {
+			return
+		}
+		w.sync(ctx, latest)
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (w *podWorker) all() []*container { return slices.Concat(w.init, w.main) }
+
+// sync ignores API errors: the next one starts from a newer pod.
+func (w *podWorker) sync(ctx context.Context, pod *corev1.Pod) {
+	if deadline := pod.Spec.ActiveDeadlineSeconds; deadline != nil && time.Since(w.startTime.Time).Seconds() >= float64(*deadline) {
+		w.endReason = "DeadlineExceeded"
+	}
+	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, *pod.Spec.TerminationGracePeriodSeconds)) * time.Second
+	ending := pod.DeletionTimestamp != nil || w.endReason != ""
+	ended := ending
+	for _, c := range w.all() {
+		c.observe(grace)
+		if ending {
+			c.stop(grace)
+		}
+		ended = ended && !c.running()
+	}
+	if !ending {
+		w.startContainers(ctx, pod)
+	}
+
+	pods := w.kubelet.client.CoreV1().Pods(pod.Namespace)
+	if status := w.status(pod, ended); !equality.Semantic.DeepEqual(status, pod.Status) {
+		updated := pod.DeepCopy()
+		updated.Status = status
+		_, _ = pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+	} else if ended && pod.DeletionTimestamp != nil && grace > 0 {
+		_ = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	}
+}
+
+func (w *podWorker) startContainers(ctx context.Context, pod *corev1.Pod) {
+	if w.sandbox == nil {
+		w.sandbox = newSandbox(w.kubelet, pod)
+	}
+	if !w.sandbox.prepare(ctx) {
+		return
+	}
+	for _, c := range w.init {
+		if !c.completed() {
+			c.start(ctx, w.sandbox)
+			return
+		}
+	}
+	for _, c := range w.main {
+		c.start(ctx, w.sandbox)
+	}
+}
+
+func (w *podWorker) status(pod *corev1.Pod, ended bool) corev1.PodStatus {
+	status := *pod.Status.DeepCopy()
+	status.StartTime, status.InitContainerStatuses, status.ContainerStatuses = &w.startTime, nil, nil
+	initialized, started, ready, succeeded := true, true, true, w.endReason == ""
+	for _, c := range w.init {
+		status.InitContainerStatuses = append(status.InitContainerStatuses, *c.status.DeepCopy())
+		initialized = initialized && c.completed()
+	}
+	for _, c := range w.main {
+		status.ContainerStatuses = append(status.ContainerStatuses, *c.status.DeepCopy())
+		started, ready = started && c.everRan, ready && c.status.Ready
+		succeeded = succeeded && c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
+	}
+	switch {
+	case ended && succeeded:
+		status.Phase = corev1.PodSucceeded
+	case ended:
+		status.Phase, status.Reason = corev1.PodFailed, w.endReason
+	case started:
+		status.Phase = corev1.PodRunning
+	default:
+		status.Phase = corev1.PodPending
+	}
+	setCondition(&status, corev1.PodInitialized, initialized, "ContainersNotInitialized")
+	setCondition(&status, corev1.PodReady, ready, "ContainersNotReady")
+	setCondition(&status, corev1.ContainersReady, ready, "ContainersNotReady")
+	setCondition(&status, corev1.PodScheduled, true, "")
+	return status
+}
+
+func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, reasonIfNot string) {
+	condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now()}
+	if !holds {
+		condition.Status, condition.Reason = corev1.ConditionFalse, reasonIfNot
+	}
+	switch i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); {
+	case i < 0:
+		status.Conditions = append(status.Conditions, condition)
+	case status.Conditions[i].Status != condition.Status:
+		status.Conditions[i] = condition
+	}
+}
+
+// now is rounded as the API server stores it, so that an unchanged status compares equal.
+func now() metav1.Time { return metav1.Now().Rfc3339Copy() }
