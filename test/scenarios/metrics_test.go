@@ -1,0 +1,76 @@
+package scenarios
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+// scraper returns a function that reads the metrics as a service account, or as nobody for "".
+func scraper(s *stage.Stage, address, account string) func() (string, error) {
+	s.T.Helper()
+	header := http.Header{}
+	if account != "" {
+		token, err := s.Cluster.Token(s.T.Context(), s.Namespace, account)
+		s.Expect(err).NotTo(HaveOccurred())
+		header.Set("Authorization", "Bearer "+token)
+	}
+	selfSigned := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // The default certificate is made at start and kept in memory.
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: selfSigned}}
+	return func() (string, error) {
+		request, err := http.NewRequestWithContext(s.T.Context(), http.MethodGet, "https://"+address+"/metrics", http.NoBody)
+		if err != nil {
+			return "", err
+		}
+		request.Header = header
+		response, err := client.Do(request)
+		if err != nil {
+			return "", err
+		}
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		return response.Status + "\n" + string(body), err
+	}
+}
+
+func TestMetrics(t *testing.T) {
+	s := newStage(t)
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Namespace},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: cluster.Release + "-metrics-reader"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.Namespace, Name: "prometheus"}},
+	}
+	s.Create(&corev1.ServiceAccount{ObjectMeta: s.Meta("prometheus")}, binding)
+	s.DeleteAtEnd(binding)
+	zk := s.StatefulSet(1)
+	zk.BreakAndRevert("zk-0")
+	guard := zk.Guard(stage.InMode(v1alpha1.ModeObserve))
+	address := shared.metricsAddress(s)
+
+	s.Eventually(scraper(s, address, "")).Should(HavePrefix("401"))
+	s.Eventually(scraper(s, address, "default")).Should(HavePrefix("403"))
+	scrape := scraper(s, address, "prometheus")
+	s.Eventually(scrape).Should(And(
+		ContainSubstring(`rollout_guardian_findings{kind="StatefulSet",namespace=%q,type="StaleRevision",workload="zk"} 1`, s.Namespace),
+		ContainSubstring(`rollout_guardian_blocked{kind="StatefulSet",namespace=%q,reason="ObserveMode",workload="zk"} 1`, s.Namespace),
+	))
+
+	guard.Edit(stage.InMode(v1alpha1.ModeEnforce))
+	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+	s.Eventually(scrape).Should(And(
+		MatchRegexp(`rollout_guardian_remedies_total{action="Evict",outcome="Succeeded",type="StaleRevision"} [1-9]`),
+		MatchRegexp(`rollout_guardian_recovery_seconds_count [1-9]`),
+		Not(ContainSubstring(fmt.Sprintf("namespace=%q", s.Namespace))),
+	))
+}

@@ -1,0 +1,40 @@
+//go:build e2e
+
+package scenarios
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/process"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+func startTier(ctx context.Context) (started tier, err error) {
+	if kubeconfig := os.Getenv("E2E_KUBECONFIG"); kubeconfig != "" {
+		started.Cluster, err = cluster.Attach(ctx, kubeconfig, os.Getenv("E2E_LOAD_IMAGE"))
+	} else {
+		started.Cluster, err = cluster.StartRealNode(ctx)
+	}
+	if err != nil {
+		return started, err
+	}
+	started.metricsAddress = forwardMetrics
+	return started, started.InstallImage(ctx, chartValues)
+}
+
+func forwardMetrics(s *stage.Stage) (address string) {
+	forward, err := process.Start(filepath.Join(s.T.TempDir(), "forward.log"), []string{"HOME=" + s.Cluster.Dir}, s.Cluster.KubectlPath(),
+		"--kubeconfig="+s.Cluster.Kubeconfig, "--namespace="+cluster.Namespace,
+		"port-forward", "--address=127.0.0.1", "service/"+cluster.Release+"-metrics", ":metrics")
+	s.Expect(err).NotTo(HaveOccurred())
+	s.T.Cleanup(forward.Kill)
+	listening := regexp.MustCompile(`Forwarding from (127\.0\.0\.1:\d+)`)
+	s.Eventually(forward.Tail).Should(MatchRegexp(listening.String()))
+	return listening.FindStringSubmatch(forward.Tail())[1]
+}

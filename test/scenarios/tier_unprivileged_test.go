@@ -1,0 +1,22 @@
+//go:build !e2e
+
+package scenarios
+
+import (
+	"context"
+
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+func startTier(ctx context.Context) (started tier, err error) {
+	if started.Cluster, err = cluster.StartUnprivileged(ctx); err != nil {
+		return started, err
+	}
+	if err := started.InstallWithoutPods(ctx, chartValues); err != nil {
+		return started, err
+	}
+	manager, err := started.StartManager(ctx, cluster.ManagerOptions{})
+	started.metricsAddress = func(*stage.Stage) string { return manager.MetricsAddress }
+	return started, err
+}

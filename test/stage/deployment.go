@@ -1,0 +1,73 @@
+package stage
+
+import (
+	"github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// Deployment is a Deployment on a stage. It is always named app.
+type Deployment struct {
+	stage *Stage
+}
+
+// Deployment creates the Deployment app.
+func (s *Stage) Deployment(replicas int32, changes ...Template) Deployment {
+	s.T.Helper()
+	app := Deployment{stage: s}
+	deployment := app.Object()
+	deployment.Spec = appsv1.DeploymentSpec{
+		Replicas: &replicas,
+		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": deployment.Name}},
+		Template: podTemplate(deployment.Name, changes),
+	}
+	s.Create(deployment)
+	return app
+}
+
+// Object returns an object with only the Deployment's name.
+func (w Deployment) Object() *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: w.stage.Meta("app")}
+}
+
+// Get reads the Deployment.
+func (w Deployment) Get() *appsv1.Deployment {
+	w.stage.T.Helper()
+	deployment := w.Object()
+	w.stage.Expect(w.stage.Read(deployment)()).To(gomega.Succeed())
+	return deployment
+}
+
+// Edit changes the Deployment's spec and waits until its controller has seen the change.
+func (w Deployment) Edit(change func(*appsv1.DeploymentSpec)) {
+	w.stage.T.Helper()
+	deployment := w.Object()
+	w.stage.Edit(deployment, func() { change(&deployment.Spec) })
+	w.stage.Eventually(w.Get).Should(gomega.HaveField("Status.ObservedGeneration", gomega.BeNumerically(">=", deployment.Generation)))
+}
+
+// Apply sets the template.
+func (w Deployment) Apply(changes ...Template) {
+	w.stage.T.Helper()
+	w.Edit(func(spec *appsv1.DeploymentSpec) { spec.Template = podTemplate("app", changes) })
+}
+
+// AwaitRolledOut waits until every pod is Ready on the present template.
+func (w Deployment) AwaitRolledOut() Deployment {
+	w.stage.T.Helper()
+	w.stage.Eventually(func(g gomega.Gomega) {
+		deployment := w.Get()
+		status := deployment.Status
+		g.Expect(status.ObservedGeneration).To(gomega.Equal(deployment.Generation))
+		g.Expect([]int32{status.Replicas, status.ReadyReplicas, status.UpdatedReplicas}).To(gomega.HaveEach(*deployment.Spec.Replicas))
+	}).Should(gomega.Succeed(), "the rollout did not finish")
+	return w
+}
+
+// Guard creates a guard of the Deployment.
+func (w Deployment) Guard(options ...GuardOption) Guard {
+	w.stage.T.Helper()
+	return w.stage.Guard("app", v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: "app"}, options...)
+}
