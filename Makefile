@@ -48,6 +48,11 @@ e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as
 	@echo 'Running the scenarios. They take several minutes.'
 	$(go_test) -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios
 
+.PHONY: bench
+bench: ## Measure the guardian beside a baseline, on a real control plane.
+	go run ./test/prepare
+	go test -run '^$$' -bench '$(RUN)' -benchtime=20x -timeout=30m ./test/bench
+
 .PHONY: generate
 generate: ## Regenerate the deep copies, the CRDs, the ClusterRole and the chart's copies of them.
 	$(call tool,controller-gen) object crd rbac:roleName=rollout-guardian paths=./api/... paths=./controllers/... \

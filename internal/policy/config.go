@@ -1,11 +1,15 @@
 package policy
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
+	goyaml "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
@@ -22,9 +26,9 @@ type Config struct {
 // ParseConfig reads a configuration file. It refuses what it does not know: a misspelt
 // "mode: Observe" must not leave the guardian enforcing.
 func ParseConfig(data []byte) (Config, error) {
-	asJSON, err := yaml.YAMLToJSONStrict(data)
+	asJSON, err := onlyDocument(data)
 	if err != nil {
-		return Config{}, fmt.Errorf("not valid YAML: %w", err)
+		return Config{}, err
 	}
 	var config Config
 	unknown, err := kjson.UnmarshalStrict(asJSON, &config)
@@ -46,6 +50,22 @@ func ParseConfig(data []byte) (Config, error) {
 		}
 	}
 	return config, nil
+}
+
+// onlyDocument converts YAML to JSON. The converter alone would silently drop a second document.
+func onlyDocument(data []byte) ([]byte, error) {
+	decoder := goyaml.NewDecoder(bytes.NewReader(data))
+	for first := true; ; first = false {
+		var document goyaml.MapSlice
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return yaml.YAMLToJSONStrict(data)
+		case err != nil:
+			return nil, fmt.Errorf("not a YAML mapping: %w", err)
+		case !first && len(document) > 0:
+			return nil, errors.New("there are settings after a --- line; put them all in one YAML document")
+		}
+	}
 }
 
 // merge layers the built-in policy, the defaults, the profile and the spec. A guard with a

@@ -77,11 +77,15 @@ func (r Review) stuck() state {
 	case diagnose.Healthy:
 		return state{metav1.ConditionFalse, v1alpha1.ReasonHealthy, "Every pod is available on the present template."}
 	case diagnose.WaitingForMinReady:
-		return state{metav1.ConditionFalse, v1alpha1.ReasonWaitingForMinReady,
-			"A pod is Ready, but not yet for minReadySeconds. Kubernetes goes on by itself; there is nothing to do."}
+		return state{
+			metav1.ConditionFalse, v1alpha1.ReasonWaitingForMinReady,
+			"A pod is Ready, but not yet for minReadySeconds. Kubernetes goes on by itself; there is nothing to do.",
+		}
 	case diagnose.Progressing:
-		return state{metav1.ConditionFalse, v1alpha1.ReasonProgressing,
-			"Not every pod is available on the present template, but no failing pod has held up the workload for long."}
+		return state{
+			metav1.ConditionFalse, v1alpha1.ReasonProgressing,
+			"Not every pod is available on the present template, but no failing pod has held up the workload for long.",
+		}
 	default:
 		return state{metav1.ConditionFalse, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
 	}

@@ -209,11 +209,3 @@ func TestClockSurvivesMomentsOfReadiness(t *testing.T) {
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Since).To(Equal(first.Since))
 	s.ExpectChanges("evict zk-0")
 }
-
-// The whole first revision crashes, and the fixed pods need a quorum to be Ready. Before 1.37
-// the controller replaces the highest pod and then waits for it forever. test/controlplane runs
-// this with the feature gate the other way round, so that every version shows a repair.
-func TestParallelIsRepairedOnlyWhereItsControllerLeavesThePod(t *testing.T) {
-	s := newStage(t)
-	s.PlayParallelQuorum(s.Cluster.Version.Minor() < 37)
-}

@@ -1,0 +1,87 @@
+version: "2"
+
+run:
+  timeout: 15m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - gochecknoglobals
+    - gochecknoinits
+    - gocognit
+    - gocritic
+    - gosec
+    - lll
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    # Imports run one way: observe, diagnose, plan, then report and act.
+    depguard:
+      rules:
+        pure:
+          list-mode: lax
+          files: ["**/internal/policy/**", "**/internal/rollout/**", "**/internal/diagnose/**", "**/internal/plan/**"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: decisions are pure}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: decisions are pure}
+            - {pkg: net/http, desc: decisions are pure}
+            - {pkg: os$, desc: decisions are pure}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/observe, desc: decisions are given a snapshot}
+        before-plan:
+          list-mode: lax
+          files: ["**/internal/policy/**", "**/internal/rollout/**", "**/internal/observe/**", "**/internal/diagnose/**"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/plan, desc: imports run one way}
+        before-diagnose:
+          list-mode: lax
+          files: ["**/internal/policy/**", "**/internal/rollout/**", "**/internal/observe/**"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/diagnose, desc: imports run one way}
+        internal:
+          list-mode: lax
+          files: ["**/internal/**", "**/api/**", "!$test"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/act, desc: only controllers run effects}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/report, desc: only controllers report}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/controllers, desc: imports run one way}
+    errcheck:
+      exclude-functions: [fmt.Fprintf, (*os.File).Close, (io.ReadCloser).Close]
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 20
+    lll:
+      line-length: 160
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    staticcheck:
+      dot-import-whitelist:
+        - github.com/onsi/gomega
+        - github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest
+  exclusions:
+    rules:
+      - {linters: [lll], source: "^\\s*// \\+kubebuilder"}
+      - {linters: [revive], path: _test\.go, text: dot-imports}
+      # Test rigs and build tools run programs and open files of their caller's choosing.
+      - {linters: [gosec], path: "^(test|hack)/|rollouttest|_test\\.go", text: "G(115|204|304|404|70[0-9])"}
+
+formatters:
+  enable: [gci, gofumpt]
+  settings:
+    gci:
+      sections: [standard, default, localmodule]

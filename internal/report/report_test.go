@@ -1,0 +1,72 @@
+package report_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
+)
+
+func review(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) report.Review {
+	r := report.Review{Guard: guard, Resolution: policy.Config{}.Resolve(guard, nil), Snapshot: snapshot, Now: now}
+	r.Diagnosis = diagnose.Diagnose(snapshot, r.Resolution.Policy, now)
+	r.Decision = plan.Decide(plan.Input{Guard: guard, Policy: r.Resolution.Policy, Snapshot: snapshot, Findings: r.Diagnosis.Findings, Now: now})
+	return r
+}
+
+func observingGuard() *v1alpha1.RolloutGuard {
+	return &v1alpha1.RolloutGuard{Spec: v1alpha1.RolloutGuardSpec{Settings: v1alpha1.Settings{Mode: v1alpha1.ModeObserve}}}
+}
+
+func TestTimeAndRestartsAloneAreNotNews(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	guard, snapshot := observingGuard(), StatefulSet(1, "a", "b", Pod("zk-0", "a", CrashingFor(time.Hour)))
+	first := review(guard, snapshot, Now())
+	g.Expect(first.Events()).To(HaveExactElements(HaveField("Reason", "StaleRevision"), HaveField("Reason", "ObserveMode")))
+	guard.Status = first.Status()
+
+	snapshot.Pods[0].Status.ContainerStatuses[0].RestartCount++
+	later := review(guard, snapshot, Now().Add(time.Hour))
+
+	g.Expect(later.Status()).To(Equal(guard.Status))
+	g.Expect(later.Events()).To(BeEmpty())
+}
+
+func TestStatusStaysInsideItsSchema(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	pods := make([]rollout.Pod, 100)
+	for i := range pods {
+		pods[i] = Pod("zk-"+strconv.Itoa(i), "a", CrashingFor(time.Hour))
+	}
+	guard := observingGuard()
+	guard.Status.History = make([]v1alpha1.RemedyRecord, v1alpha1.MaxHistory)
+	r := review(guard, With(StatefulSet(100, "a", "b", pods...), Parallel), Now())
+	r.Decision.Ended = &v1alpha1.RemedyRecord{Message: strings.Repeat("x", 2*v1alpha1.MaxMessageLength)}
+
+	status := r.Status()
+
+	g.Expect(status.Findings).To(HaveLen(v1alpha1.MaxFindings))
+	g.Expect(status.CrashLoops).To(HaveLen(v1alpha1.MaxCrashLoops))
+	g.Expect(status.History).To(HaveLen(v1alpha1.MaxHistory))
+	g.Expect(status.History[0].Message).To(HaveLen(v1alpha1.MaxMessageLength))
+}
+
+func TestShorten(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	g.Expect(report.Shorten("a\x1b[2Jb\nc\u202ed", 100)).To(Equal("a [2Jb c d"))
+	g.Expect(report.Shorten(strings.Repeat("é", 10), 8)).To(And(Equal("éé..."), Satisfy(utf8.ValidString)))
+}

@@ -1,0 +1,41 @@
+// Package faults interferes with the controller at chosen moments, through a proxy on loopback
+// between it and a real API server.
+package faults
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+// shared is set once, before any test runs.
+var shared *guardian //nolint:gochecknoglobals // TestMain has no other way to hand it over.
+
+func TestMain(m *testing.M) {
+	ctx := context.Background()
+	on, err := cluster.StartUnprivileged(ctx)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Could not start the cluster:", err)
+		os.Exit(1)
+	}
+	code := 1
+	if shared, err = startGuardian(ctx, on); err != nil {
+		fmt.Fprintln(os.Stderr, "Could not start the guardian:", err)
+	} else {
+		code = m.Run()
+	}
+	on.Close(code != 0)
+	os.Exit(code)
+}
+
+// newStage is for tests that can run beside their siblings. A test that crashes the controller
+// is a subtest of a parent that is not parallel, which keeps it away from all the others.
+func newStage(t *testing.T) *stage.Stage {
+	t.Helper()
+	t.Parallel()
+	return stage.New(t, shared.cluster)
+}

@@ -1,0 +1,51 @@
+package faults
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+func TestRestartAfterEveryStepOfAnEviction(t *testing.T) {
+	s := stage.New(t, shared.cluster)
+	zk := s.StatefulSet(1)
+	zk.BreakAndRevert("zk-0")
+	crashes := shared.crashAfterEveryWrite(s)
+
+	guard := zk.Guard()
+
+	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+	zk.AwaitRolledOut()
+	s.ExpectChanges("evict zk-0")
+	s.Eventually(crashes.Load).Should(BeNumerically(">=", 3), "the intent, the eviction and the outcome")
+}
+
+func TestStoredIntentIsJudgedAgainAfterARestart(t *testing.T) {
+	for name, whileDown := range map[string]func(stage.StatefulSet, stage.Guard){
+		"suspended":         func(_ stage.StatefulSet, guard stage.Guard) { guard.Edit(stage.Suspended(true)) },
+		"Observe":           func(_ stage.StatefulSet, guard stage.Guard) { guard.Edit(stage.InMode(v1alpha1.ModeObserve)) },
+		"template put back": func(zk stage.StatefulSet, _ stage.Guard) { zk.Apply(stage.BadImage()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			zk := s.StatefulSet(1)
+			broken := zk.BreakAndRevert("zk-0")
+			await, release := shared.holdFirstChange(s)
+			guard := zk.Guard()
+			await()
+			s.Expect(guard.Get().Status.Remedy).To(HaveField("PodUID", broken.UID), "the intent must be stored before the request is sent")
+
+			s.Expect(shared.crash(t.Context(), func() {
+				whileDown(zk, guard)
+				release(false)
+			})).To(Succeed())
+
+			guard.AwaitHistory(v1alpha1.OutcomeCancelled)
+			s.ExpectKept(broken)
+			s.Expect(s.Changes()).To(BeEmpty())
+		})
+	}
+}

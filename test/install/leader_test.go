@@ -1,0 +1,34 @@
+package install
+
+import (
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+func testLeaderElection(s *stage.Stage) {
+	ctx := s.T.Context()
+	s.Expect(s.Cluster.InstallWithoutPods(ctx, "")).To(Succeed())
+	holder := func() (string, error) {
+		return s.Cluster.Kubectl(ctx, "", "get", "lease", cluster.Release, "--namespace="+cluster.Namespace, "--output=jsonpath={.spec.holderIdentity}")
+	}
+	leader, err := s.Cluster.StartManager(ctx, cluster.ManagerOptions{})
+	s.Expect(err).NotTo(HaveOccurred())
+	s.Eventually(holder).ShouldNot(BeEmpty())
+	first, _ := holder()
+
+	s.Expect(s.Cluster.StartManager(ctx, cluster.ManagerOptions{})).Error().NotTo(HaveOccurred(), "a standby must be Ready")
+	s.Expect(holder()).To(Equal(first))
+
+	leader.Stop(time.Minute)
+	s.Expect(leader.ExitCode()).To(BeZero())
+	s.Expect(holder()).NotTo(Equal(first), "a leader that stops must hand the Lease back")
+	zk := s.StatefulSet(1)
+	zk.BreakAndRevert("zk-0")
+	zk.Guard().AwaitHistory(v1alpha1.OutcomeSucceeded)
+	s.ExpectChanges("evict zk-0")
+}
