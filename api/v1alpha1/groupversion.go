@@ -12,7 +12,7 @@ import (
 )
 
 // GroupVersion identifies this API.
-var GroupVersion = schema.GroupVersion{Group: "rollout-guardian.io", Version: "v1alpha1"}
+var GroupVersion = schema.GroupVersion{Group: "rollout-guardian.io", Version: "v1alpha1"} //nolint:gochecknoglobals // Every API package has it.
 
 // AddToScheme registers this API's types.
 func AddToScheme(scheme *runtime.Scheme) error {

@@ -13,5 +13,5 @@ const (
 // LabelGenerated is "true" on the guards that the controller creates for LabelEnabled.
 const LabelGenerated = "rollout-guardian.io/generated"
 
-// AnnotationApprove, on a guard, holds the ID of the finding that a person approves.
+// AnnotationApprove on a guard holds the ID of the finding that a person approves.
 const AnnotationApprove = "rollout-guardian.io/approve"

@@ -89,7 +89,7 @@ func loadConfig(path string) (policy.Config, error) {
 	if path == "" {
 		return policy.Config{}, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := os.ReadFile(path) //nolint:gosec // The administrator names the file.
 	if err != nil {
 		return policy.Config{}, fmt.Errorf("reading --config: %w", err)
 	}

@@ -3,5 +3,6 @@ kind: Kustomization
 resources:
   - manager.yaml
 configMapGenerator:
-  - name: rollout-guardian
+  # Not named like the Lease: kustomize would add the hash to the Role's resourceNames too.
+  - name: rollout-guardian-config
     files: [config.yaml]

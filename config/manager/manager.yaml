@@ -43,7 +43,7 @@ spec:
             - {name: config, mountPath: /etc/rollout-guardian, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: rollout-guardian}
+          configMap: {name: rollout-guardian-config}
 ---
 apiVersion: v1
 kind: Service

@@ -79,7 +79,7 @@ func evictOnNewRevision(s *stage.Stage, broken *corev1.Pod) {
 	config.BearerToken, err = s.Cluster.Token(ctx, cluster.Namespace, cluster.Release)
 	s.Expect(err).NotTo(HaveOccurred())
 	client := kubernetes.NewForConfigOrDie(config)
-	changes, err := client.AppsV1().StatefulSets(s.Namespace).Watch(ctx, metav1.ListOptions{})
+	changes, err := client.AppsV1().StatefulSets(s.Namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	s.Expect(err).NotTo(HaveOccurred())
 	go func(ctx context.Context) {
 		defer changes.Stop()

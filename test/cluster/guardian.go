@@ -103,7 +103,7 @@ func (c *Cluster) LaunchManager(ctx context.Context, options ManagerOptions) (*M
 	var config corev1.ConfigMap
 	token, err := c.Token(ctx, Namespace, Release)
 	prefix := c.path("manager-" + strings.ToLower(rand.Text()[:6]))
-	if err := errors.Join(err, c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: Release}, &config)); err != nil {
+	if err := errors.Join(err, c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: Release + "-config"}, &config)); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(

@@ -24,7 +24,7 @@ func testKustomizeEqualsChart(s *stage.Stage) {
 
 // comparableObjects drops each tool's own labels, and its own way to restart on a new configuration.
 func comparableObjects(s *stage.Stage, manifests string) map[string]map[string]any {
-	manifests = regexp.MustCompile(`name: rollout-guardian-[a-z0-9]{10}\n`).ReplaceAllString(manifests, "name: rollout-guardian\n")
+	manifests = regexp.MustCompile(`name: rollout-guardian-config-[a-z0-9]{10}\n`).ReplaceAllString(manifests, "name: rollout-guardian-config\n")
 	objects := map[string]map[string]any{}
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		var object unstructured.Unstructured

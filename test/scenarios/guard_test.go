@@ -100,7 +100,7 @@ func TestUnknownProfile(t *testing.T) {
 	s := newStage(t)
 	zk := s.StatefulSet(1)
 	zk.BreakAndRevert("zk-0")
-	guard := zk.Guard(func(spec *v1alpha1.RolloutGuardSpec) { spec.Profile = "carefull" })
+	guard := zk.Guard(func(spec *v1alpha1.RolloutGuardSpec) { spec.Profile = "cautious" })
 
 	s.Expect(guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonUnknownProfile)).
 		To(ContainSubstring("Choose one of careful, quick"))

@@ -82,7 +82,7 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ $name }}}
+          configMap: {name: {{ $name }}-config}
         {{- if $metrics.tlsSecretName }}
         - name: metrics-tls
           secret: {secretName: {{ quote $metrics.tlsSecretName }}}
