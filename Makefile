@@ -13,7 +13,7 @@ TESTFLAGS ?=
 tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
 race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
-go_test = go test -count=1 -parallel=16 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
+go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 generated = api config charts
 
 .PHONY: help

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
@@ -55,8 +56,7 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 
 func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedName) (lookAgain time.Time, err error) {
 	review, err := r.review(ctx, r.cached, key)
-	// The cache only says when to look. Every step of a remedy is decided on what is read live.
-	if err == nil && (review.Decision.Remedy != nil || review.Decision.Ended != nil) {
+	if err == nil && needsLiveRead(review) {
 		review, err = r.review(ctx, r.live, key)
 	}
 	if err != nil {
@@ -70,6 +70,15 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 		return time.Now().Add(safetyNet), r.act(ctx, guard, review.Decision.Effect)
 	}
 	return rollout.Earliest(review.Diagnosis.LookAgain, review.Decision.LookAgain), nil
+}
+
+// needsLiveRead leaves the cache to say when to look. Every step of a remedy is decided on what is
+// read live, and so is a new finding about a lock, which the cache cannot fully vouch for.
+func needsLiveRead(review report.Review) bool {
+	stored := review.Guard.Status.Findings
+	return review.Decision.Remedy != nil || review.Decision.Ended != nil || slices.ContainsFunc(review.Decision.Verdicts, func(v plan.Verdict) bool {
+		return v.Lock != nil && !slices.ContainsFunc(stored, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
+	})
 }
 
 // review reads and decides. It changes nothing.
@@ -86,26 +95,46 @@ func (r *guardReconciler) review(ctx context.Context, from observe.Observer, key
 	if err != nil {
 		return report.Review{}, err
 	}
+	relabelled, err := isRelabelled(ctx, from, guard, snapshot)
+	if err != nil {
+		return report.Review{}, err
+	}
 	peers := slices.DeleteFunc(guards, func(other *v1alpha1.RolloutGuard) bool { return other.Name == guard.Name })
 
 	review := report.Review{Guard: guard, Resolution: r.config.Resolve(guard, peers), Snapshot: snapshot, Now: time.Now()}
 	if review.Resolution.Problem == nil {
-		review.Diagnosis = diagnose.Diagnose(snapshot, review.Resolution.Policy, review.Now)
+		review.Diagnosis = diagnose.Diagnose(snapshot, review.Resolution.Policy, &guard.Status, review.Now)
 	}
 	review.Decision = plan.Decide(plan.Input{
-		Guard:    guard,
-		Peers:    peers,
-		Policy:   review.Resolution.Policy,
-		Snapshot: snapshot,
-		Findings: review.Diagnosis.Findings,
-		Now:      review.Now,
+		Guard:      guard,
+		Peers:      peers,
+		Relabelled: relabelled,
+		Policy:     review.Resolution.Policy,
+		Snapshot:   snapshot,
+		Findings:   review.Diagnosis.Findings,
+		Now:        review.Now,
 	})
 	return review, nil
 }
 
+// isRelabelled keeps a remedy from outrunning an opt-out, which the other reconciler applies.
+func isRelabelled(ctx context.Context, from observe.Observer, guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot) (bool, error) {
+	if !policy.IsGenerated(guard) || snapshot.Workload() == nil {
+		return false, nil
+	}
+	namespaceLabels, err := from.NamespaceLabels(ctx, guard.Namespace)
+	return !policy.ReadLabels(snapshot.Workload().GetLabels(), namespaceLabels).FollowedBy(guard), err
+}
+
 // record stores the decision, and only then announces it.
 func (r *guardReconciler) record(ctx context.Context, review report.Review) (*v1alpha1.RolloutGuard, error) {
-	guard, err := r.store(ctx, review.Guard, review.Status())
+	guard, err := review.Guard, error(nil)
+	if review.Decision.MustFinish() {
+		guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer)
+	}
+	if err == nil {
+		guard, err = r.store(ctx, guard, review.Status())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +147,23 @@ func (r *guardReconciler) record(ctx context.Context, review report.Review) (*v1
 		event.Record(r.recorder, audience...)
 	}
 	r.metrics.Observe(guard, review.Decision.Ended)
-	return guard, nil
+	if review.Decision.MustFinish() {
+		return guard, nil
+	}
+	return r.setFinalizer(ctx, guard, controllerutil.RemoveFinalizer)
+}
+
+func (r *guardReconciler) setFinalizer(
+	ctx context.Context, guard *v1alpha1.RolloutGuard, change func(client.Object, string) (changed bool),
+) (*v1alpha1.RolloutGuard, error) {
+	updated := guard.DeepCopy()
+	if !change(updated, v1alpha1.FinalizerRemedy) {
+		return guard, nil
+	}
+	if err := r.client.Patch(ctx, updated, client.MergeFromWithOptions(guard, client.MergeFromWithOptimisticLock{})); err != nil {
+		return nil, fmt.Errorf("changing the finalizer: %w", err)
+	}
+	return updated, nil
 }
 
 // store fails with a conflict if the guard has changed since it was read. That lock is what

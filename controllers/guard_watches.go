@@ -3,7 +3,9 @@ package controllers
 import (
 	"context"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -21,12 +23,16 @@ func cachedKinds() []client.Object {
 	return []client.Object{
 		&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{},
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
+		&coordinationv1.Lease{}, observe.ConfigMapMetadata(), &corev1.PersistentVolumeClaim{}, &corev1.Service{},
+		&admissionv1.ValidatingWebhookConfiguration{}, &admissionv1.MutatingWebhookConfiguration{},
 	}
 }
 
 func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	const workers = 8
 	byWorkload := handler.EnqueueRequestsFromMapFunc(r.guardsOfWorkload)
+	ifStuck, afterStart := handler.EnqueueRequestsFromMapFunc(r.stuckGuardsBeside), builder.WithPredicates(notInitialList())
+	byLock, onHandover := handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.RolloutGuard{}).
 		WithOptions(controllerOptions[ctrl.Request](workers)).
@@ -35,8 +41,13 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 		Watches(&appsv1.Deployment{}, byWorkload).
 		Watches(&appsv1.ReplicaSet{}, byWorkload).
 		Watches(&corev1.Pod{}, byWorkload).
-		Watches(&policyv1.PodDisruptionBudget{}, handler.EnqueueRequestsFromMapFunc(r.stuckGuardsBeside)).
-		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(nodeReadinessChanged())).
+		Watches(&policyv1.PodDisruptionBudget{}, ifStuck, afterStart).
+		Watches(&corev1.Service{}, ifStuck, afterStart).
+		Watches(&admissionv1.ValidatingWebhookConfiguration{}, ifStuck, afterStart).
+		Watches(&admissionv1.MutatingWebhookConfiguration{}, ifStuck, afterStart).
+		Watches(&coordinationv1.Lease{}, byLock, onHandover).
+		WatchesMetadata(observe.ConfigMapMetadata(), byLock, onHandover).
+		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(notInitialList(), nodeReadinessChanged())).
 		Complete(r)
 }
 
@@ -46,24 +57,26 @@ func (r *guardReconciler) guardsOfWorkload(ctx context.Context, object client.Ob
 		return nil
 	}
 	guards, err := r.cached.Guards(ctx, object.GetNamespace(), target)
+	return requestsFor(ctx, guards, err)
+}
+
+// stuckGuardsBeside returns the guards that have a finding in an object's namespace, or anywhere if
+// it has none. A guard that is just storing its first finding is woken by that write.
+func (r *guardReconciler) stuckGuardsBeside(ctx context.Context, object client.Object) []ctrl.Request {
+	guards, err := r.cached.StuckGuards(ctx, object.GetNamespace())
+	return requestsFor(ctx, guards, err)
+}
+
+func (r *guardReconciler) guardsOfLock(ctx context.Context, lock client.Object) []ctrl.Request {
+	guards, err := r.cached.GuardsSeeingLocksIn(ctx, lock.GetNamespace())
+	return requestsFor(ctx, guards, err)
+}
+
+func requestsFor(ctx context.Context, guards []*v1alpha1.RolloutGuard, err error) []ctrl.Request {
 	logLookup(ctx, err)
 	requests := make([]ctrl.Request, len(guards))
 	for i, guard := range guards {
 		requests[i].NamespacedName = client.ObjectKeyFromObject(guard)
-	}
-	return requests
-}
-
-// stuckGuardsBeside returns the guards that have a finding in an object's namespace. A guard that
-// is just storing its first finding is woken by that write.
-func (r *guardReconciler) stuckGuardsBeside(ctx context.Context, object client.Object) []ctrl.Request {
-	var guards v1alpha1.RolloutGuardList
-	logLookup(ctx, r.client.List(ctx, &guards, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy))
-	var requests []ctrl.Request
-	for i := range guards.Items {
-		if guard := &guards.Items[i]; len(guard.Status.Findings) > 0 {
-			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(guard)})
-		}
 	}
 	return requests
 }
@@ -78,6 +91,24 @@ func (r *guardReconciler) guardsOnNode(ctx context.Context, node client.Object) 
 	return requests
 }
 
+// notInitialList is for a workload's surroundings. At the start every guard is reconciled anyway.
+func notInitialList() predicate.Predicate {
+	return predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList }}
+}
+
+// holderChanged keeps renewals, and ConfigMaps that are no locks, from causing work.
+func holderChanged() predicate.Predicate {
+	holder := func(object client.Object) string {
+		lock, _ := observe.LockOf(object, true)
+		return string(lock.Owner) + lock.Identity
+	}
+	return predicate.Funcs{
+		CreateFunc: func(e event.CreateEvent) bool { return holder(e.Object) != "" },
+		DeleteFunc: func(e event.DeleteEvent) bool { return holder(e.Object) != "" },
+		UpdateFunc: func(e event.UpdateEvent) bool { return holder(e.ObjectOld) != holder(e.ObjectNew) },
+	}
+}
+
 // nodeReadinessChanged keeps heartbeats from causing work.
 func nodeReadinessChanged() predicate.Predicate {
 	ready := func(object client.Object) bool {
@@ -85,7 +116,6 @@ func nodeReadinessChanged() predicate.Predicate {
 		return ok && observe.NodeReady(node)
 	}
 	return predicate.Funcs{
-		CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList },
 		UpdateFunc: func(e event.UpdateEvent) bool { return ready(e.ObjectOld) != ready(e.ObjectNew) },
 	}
 }

@@ -52,8 +52,10 @@ func (r *optInReconciler) Reconcile(ctx context.Context, key workloadKey) (ctrl.
 }
 
 func (r *optInReconciler) reconcile(ctx context.Context, key workloadKey) error {
+	// The guard of a workload that is gone is left to the garbage collector. After a deletion
+	// with --cascade=orphan it stays, with its settings, for the workload's next incarnation.
 	workload, optIn, err := r.readLabels(ctx, key)
-	if err != nil {
+	if err != nil || workload == nil {
 		return err
 	}
 	guards, err := r.cached.Guards(ctx, key.Namespace, key.target())
@@ -139,10 +141,8 @@ func (r *optInReconciler) remove(ctx context.Context, guard *v1alpha1.RolloutGua
 	if err := r.client.Delete(ctx, guard, client.Preconditions{UID: &guard.UID, ResourceVersion: &guard.ResourceVersion}); err != nil {
 		return fmt.Errorf("deleting RolloutGuard %s: %w", guard.Name, err)
 	}
-	if workload != nil {
-		r.tell(workload, false, v1alpha1.EventGuardRemoved, fmt.Sprintf(
-			"Removed RolloutGuard %s: the labels no longer ask for it, or another guard has taken its place.", guard.Name))
-	}
+	r.tell(workload, false, v1alpha1.EventGuardRemoved, fmt.Sprintf(
+		"Removed RolloutGuard %s: the labels no longer ask for it, or another guard has taken its place.", guard.Name))
 	return nil
 }
 

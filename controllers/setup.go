@@ -10,12 +10,17 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
@@ -23,12 +28,18 @@ import (
 )
 
 // Name identifies the guardian in Events and as the manager of fields.
-const Name = "rollout-guardian"
+const Name = v1alpha1.FieldManager
 
 // CacheOptions returns the cache settings that Setup expects.
 func CacheOptions() cache.Options {
-	// Failing on a missing informer keeps a stray read from caching a whole kind.
-	return cache.Options{DefaultTransform: observe.Trim, ReaderFailOnMissingInformer: true}
+	return cache.Options{
+		DefaultTransform: observe.Trim,
+		// This keeps a stray read from caching a whole kind.
+		ReaderFailOnMissingInformer: true,
+		ByObject: map[client.Object]cache.ByObject{
+			&coordinationv1.Lease{}: {Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)},
+		},
+	}
 }
 
 // Setup adds the reconcilers and a readiness check to a manager.

@@ -13,5 +13,14 @@ const (
 // LabelGenerated is "true" on the guards that the controller creates for LabelEnabled.
 const LabelGenerated = "rollout-guardian.io/generated"
 
+// FieldManager is the name under which the guardian writes.
+const FieldManager = "rollout-guardian"
+
+// FinalizerRemedy is on a guard only while a remedy must finish or be undone.
+const FinalizerRemedy = "rollout-guardian.io/remedy"
+
+// AnnotationRetry is changed on a ReplicaSet to make it try again to create its pods.
+const AnnotationRetry = "rollout-guardian.io/retry"
+
 // AnnotationApprove on a guard holds the ID of the finding that a person approves.
 const AnnotationApprove = "rollout-guardian.io/approve"

@@ -9,6 +9,12 @@ const (
 	FindingStaleRevision FindingType = "StaleRevision"
 	// FindingFailingRevision is a workload whose present template does not work. No remedy applies.
 	FindingFailingRevision FindingType = "FailingRevision"
+	// FindingLeaderLock is a new pod that waits for a lock which an old pod keeps until it is Ready.
+	FindingLeaderLock FindingType = "LeaderLock"
+	// FindingTerminatedLockHolder is a lock that still belongs to a pod which has ended.
+	FindingTerminatedLockHolder FindingType = "TerminatedLockHolder"
+	// FindingHeldResource is a new pod that needs something which an old pod keeps until it is Ready.
+	FindingHeldResource FindingType = "HeldResource"
 )
 
 // BlockReason names a veto. The name is the same in status, Events and metrics.
@@ -18,6 +24,7 @@ type BlockReason string
 const (
 	BlockAwaitingApproval  BlockReason = "AwaitingApproval"
 	BlockMayBeRecovering   BlockReason = "MayBeRecovering"
+	BlockLockWaitUnproven  BlockReason = "LockWaitUnproven"
 	BlockOnDeleteStrategy  BlockReason = "OnDeleteStrategy"
 	BlockAttemptsExhausted BlockReason = "AttemptsExhausted"
 	// BlockDisruptionBudget is waived only for a pod that is not Ready.
@@ -26,13 +33,17 @@ const (
 
 // Vetoes that no approval waives.
 const (
-	BlockObserveMode       BlockReason = "ObserveMode"
-	BlockReportOnly        BlockReason = "ReportOnly"
-	BlockSuspended         BlockReason = "Suspended"
-	BlockNewRevisionBroken BlockReason = "NewRevisionBroken"
-	BlockSameRevision      BlockReason = "SameRevision"
-	BlockNodeUnreachable   BlockReason = "NodeUnreachable"
-	BlockStatusOutdated    BlockReason = "StatusOutdated"
+	BlockObserveMode        BlockReason = "ObserveMode"
+	BlockReportOnly         BlockReason = "ReportOnly"
+	BlockSuspended          BlockReason = "Suspended"
+	BlockNewRevisionBroken  BlockReason = "NewRevisionBroken"
+	BlockSameRevision       BlockReason = "SameRevision"
+	BlockNodeUnreachable    BlockReason = "NodeUnreachable"
+	BlockStatusOutdated     BlockReason = "StatusOutdated"
+	BlockWorkloadPaused     BlockReason = "WorkloadPaused"
+	BlockAmbiguousHolder    BlockReason = "AmbiguousHolder"
+	BlockLastWebhookBackend BlockReason = "LastWebhookBackend"
+	BlockCannotRelease      BlockReason = "CannotRelease"
 )
 
 // The condition types.
@@ -58,6 +69,10 @@ const (
 	ReasonInvalidSpec    = "InvalidSpec"
 )
 
+// ReasonRemedyFailed is why NeedsAttention is True while a remedy cannot finish, and after one
+// that has left the workload unhealthy without a finding.
+const ReasonRemedyFailed = "RemedyFailed"
+
 // Reasons for which Stuck or NeedsAttention is False.
 const (
 	ReasonHealthy            = "Healthy"
@@ -70,6 +85,7 @@ const (
 const (
 	// EventRemedyStarted is followed by an Event named "Remedy" and the Outcome.
 	EventRemedyStarted  = "RemedyStarted"
+	EventUndoStarted    = "UndoStarted"
 	EventGuardCreated   = "GuardCreated"
 	EventGuardRemoved   = "GuardRemoved"
 	EventGuardNameTaken = "GuardNameTaken"

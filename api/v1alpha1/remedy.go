@@ -56,6 +56,15 @@ type Evidence struct {
 	// +optional
 	ExitCode *int32 `json:"exitCode,omitempty"`
 
+	// Waiter is the new pod that waited, and the one that the fields above describe.
+	// +optional
+	Waiter string `json:"waiter,omitempty"`
+
+	// Held names the lock or resource that the finding's pod held.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Held string `json:"held,omitempty"`
+
 	// PodRevision is the revision that the pod was on.
 	// +optional
 	PodRevision string `json:"podRevision,omitempty"`
@@ -87,6 +96,14 @@ type Remedy struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	LastError string `json:"lastError,omitempty"`
+
+	// Denied is true if that answer would only be repeated.
+	// +optional
+	Denied bool `json:"denied,omitempty"`
+
+	// Handover is the state of a remedy that passes a lock or a resource on.
+	// +optional
+	Handover *Handover `json:"handover,omitempty"`
 }
 
 // RemedyStep is a stage of a remedy.
@@ -96,6 +113,25 @@ type RemedyStep string
 const (
 	StepRemovePod        RemedyStep = "RemovePod"
 	StepAwaitReplacement RemedyStep = "AwaitReplacement"
+)
+
+// The steps of a handover.
+const (
+	StepRetireStandbys RemedyStep = "RetireStandbys"
+	StepRetireHolder   RemedyStep = "RetireHolder"
+	StepAwaitRelease   RemedyStep = "AwaitRelease"
+	StepRestartWaiters RemedyStep = "RestartWaiters"
+	StepVerify         RemedyStep = "Verify"
+	// StepFinish ends every handover, whatever its outcome: it gives back what was borrowed.
+	StepFinish RemedyStep = "Finish"
+)
+
+// The steps of an undo.
+const (
+	StepUndoPause          RemedyStep = "UndoPause"
+	StepUndoRescale        RemedyStep = "UndoRescale"
+	StepUndoRestartWaiters RemedyStep = "UndoRestartWaiters"
+	StepUndoVerify         RemedyStep = "UndoVerify"
 )
 
 // RemedyRecord is a remedy that has ended.
@@ -122,6 +158,11 @@ const (
 	OutcomeSucceeded Outcome = "Succeeded"
 	// OutcomeFailed counts towards maxAttempts.
 	OutcomeFailed Outcome = "Failed"
+	// OutcomeUndone means that the successor failed and the old revision is back. It counts as failed.
+	OutcomeUndone Outcome = "Undone"
 	// OutcomeCancelled means that the remedy stopped being needed or allowed.
 	OutcomeCancelled Outcome = "Cancelled"
 )
+
+// IsFailure reports whether the outcome counts towards maxAttempts.
+func (o Outcome) IsFailure() bool { return o == OutcomeFailed || o == OutcomeUndone }

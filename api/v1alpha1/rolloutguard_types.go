@@ -30,6 +30,36 @@ type RolloutGuard struct {
 	Status RolloutGuardStatus `json:"status,omitzero"`
 }
 
+// NamedLock returns the lock that the guard names, with its namespace filled in, or nil.
+func (g *RolloutGuard) NamedLock() *LockReference {
+	if g.Spec.LeaderLock.LockRef == nil {
+		return nil
+	}
+	lock := *g.Spec.LeaderLock.LockRef
+	if lock.Namespace == "" {
+		lock.Namespace = g.Namespace
+	}
+	return &lock
+}
+
+// KnownLocks returns the locks that the guard's spec and status name.
+func (g *RolloutGuard) KnownLocks() []LockReference {
+	candidates := []*LockReference{g.NamedLock()}
+	if remedy := g.Status.Remedy; remedy != nil && remedy.Handover != nil {
+		candidates = append(candidates, remedy.Handover.Lock)
+	}
+	if g.Status.Undone != nil {
+		candidates = append(candidates, g.Status.Undone.Lock)
+	}
+	var locks []LockReference
+	for _, lock := range candidates {
+		if lock != nil {
+			locks = append(locks, *lock)
+		}
+	}
+	return locks
+}
+
 // RolloutGuardList is a list of RolloutGuards.
 //
 // +kubebuilder:object:root=true
@@ -43,6 +73,9 @@ type RolloutGuardList struct {
 // RolloutGuardSpec names a workload and says what the guardian may do to it.
 //
 // +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'StatefulSet' || !has(self.staleRevision) || !has(self.staleRevision.action) || self.staleRevision.action == 'Report'",message="staleRevision.action Evict and Delete apply only to a StatefulSet; for a Deployment use Report or leave it out"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'StatefulSet' || !has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action in ['Report', 'Recreate']",message="for a Deployment, leaderLock.action is Report or Recreate: a deleted pod's replacement would take the lock again"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action != 'Recreate'",message="for a StatefulSet, leaderLock.action is Report, Evict or Delete"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.heldResource) || !has(self.heldResource.action) || self.heldResource.action == 'Report'",message="heldResource.action Recreate applies only to a Deployment; for a StatefulSet use Report or leave it out"
 type RolloutGuardSpec struct {
 	// TargetRef names the workload, in the guard's own namespace.
 	// +required

@@ -12,6 +12,11 @@ type Settings struct {
 	// +optional
 	StuckAfter Duration `json:"stuckAfter,omitempty"`
 
+	// VerifyTimeout is how long a successor has to become Ready, once what it waited for is
+	// free. It is stretched to cover a startup probe's budget. The default is 2m.
+	// +optional
+	VerifyTimeout Duration `json:"verifyTimeout,omitempty"`
+
 	// MaxAttempts is how many remedies may fail for one target revision before each further
 	// one needs approval. The default is 3.
 	// +kubebuilder:validation:Minimum=0
@@ -22,6 +27,15 @@ type Settings struct {
 	// StaleRevision covers a StatefulSet that waits for a broken pod of an earlier template.
 	// +optional
 	StaleRevision StaleRevisionSettings `json:"staleRevision,omitzero"`
+
+	// LeaderLock covers a new pod that waits for a lock which an old or terminated pod holds.
+	// +optional
+	LeaderLock LeaderLockSettings `json:"leaderLock,omitzero"`
+
+	// HeldResource covers a new pod that needs a volume, host port, node, extended resource or
+	// quota which an old pod holds.
+	// +optional
+	HeldResource HeldResourceSettings `json:"heldResource,omitzero"`
 }
 
 // StaleRevisionSettings say what to do about a StaleRevision finding.
@@ -34,6 +48,63 @@ type StaleRevisionSettings struct {
 	// UnreadyAfter is how long a pod that runs, but is not Ready, is given. The default is 10m.
 	// +optional
 	UnreadyAfter Duration `json:"unreadyAfter,omitempty"`
+}
+
+// LeaderLockSettings say what to do about LeaderLock and TerminatedLockHolder findings.
+type LeaderLockSettings struct {
+	// Action is Recreate (the default) or Report for a Deployment, and Report (the default),
+	// Evict or Delete for a StatefulSet. Any but Report also deletes a terminated holder.
+	// +kubebuilder:validation:Enum=Report;Recreate;Evict;Delete
+	// +optional
+	Action Action `json:"action,omitempty"`
+
+	// LockRef names the lock, and so vouches that a pod cannot be Ready without it. By default
+	// locks are discovered. Only a guard can set it, not a profile.
+	// +optional
+	LockRef *LockReference `json:"lockRef,omitempty"`
+}
+
+// LockKind is a kind of object that can be a lock.
+//
+// +kubebuilder:validation:Enum=Lease;ConfigMap
+type LockKind string
+
+// The kinds of lock.
+const (
+	LockLease     LockKind = "Lease"
+	LockConfigMap LockKind = "ConfigMap"
+)
+
+// LockReference names a lock.
+type LockReference struct {
+	// Kind is Lease or ConfigMap.
+	// +required
+	Kind LockKind `json:"kind"`
+
+	// Name is the lock's name.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')",message="must be the name of one lock: lower-case letters, digits, '-' and '.'"
+	// +required
+	Name string `json:"name"`
+
+	// Namespace defaults to the guard's own. A lock in another namespace is only read.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')",message="must be the name of a namespace: lower-case letters, digits and '-'"
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// String returns "Kind namespace/name".
+func (r LockReference) String() string {
+	return string(r.Kind) + " " + r.Namespace + "/" + r.Name
+}
+
+// HeldResourceSettings say what to do about a HeldResource finding.
+type HeldResourceSettings struct {
+	// Action is Report (the default) or, for a Deployment, Recreate.
+	// +kubebuilder:validation:Enum=Report;Recreate
+	// +optional
+	Action Action `json:"action,omitempty"`
 }
 
 // Mode says how far the guardian may go by itself.
@@ -56,6 +127,9 @@ const (
 	ActionReport Action = "Report"
 	ActionEvict  Action = "Evict"
 	ActionDelete Action = "Delete"
+	// ActionRecreate retires old pods before their successors are Ready, verifies the
+	// successors, and brings the old revision back if they fail.
+	ActionRecreate Action = "Recreate"
 )
 
 // Duration is a length of time such as 90s, 10m or 1h30m.

@@ -9,6 +9,7 @@ import (
 const (
 	MaxFindings      = 20
 	MaxCrashLoops    = 50
+	MaxWatchedPods   = 64
 	MaxHistory       = 10
 	MaxMessageLength = 4096
 )
@@ -54,6 +55,15 @@ type RolloutGuardStatus struct {
 	// Remedy is the remedy in flight.
 	// +optional
 	Remedy *Remedy `json:"remedy,omitempty"`
+
+	// BrokenRevision is a StatefulSet's target revision, once a pod has failed on it during the
+	// rollout. The evidence must outlast that pod.
+	// +optional
+	BrokenRevision string `json:"brokenRevision,omitempty"`
+
+	// Undone remembers a target revision whose Recreate had to be undone.
+	// +optional
+	Undone *Undone `json:"undone,omitempty"`
 
 	// Attempts counts remedies.
 	// +optional

@@ -7,14 +7,11 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - configmaps
   - namespaces
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - nodes
+  - persistentvolumeclaims
+  - services
   verbs:
   - get
   - list
@@ -34,19 +31,36 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apps
   resources:
   - deployments
-  - statefulsets
   verbs:
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - apps
   resources:
   - replicasets
   verbs:
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -61,6 +75,15 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
 - apiGroups:
   - events.k8s.io
   resources:

@@ -10,7 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 )
 
@@ -22,33 +24,65 @@ type Actor struct {
 	Client kubernetes.Interface
 }
 
-// Run sends one request. It never retries: by then the decision could be out of date.
+// Run carries out an effect. It never retries: by then the decision could be out of date.
 func (a Actor) Run(ctx context.Context, namespace string, effect plan.Effect) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
-	// client-go would otherwise obey Retry-After ten times, which a PodDisruptionBudget can turn
-	// into a call of 100 seconds.
-	const noRetries = 0
-	core := a.Client.CoreV1().RESTClient()
+	in := namespaced{client: a.Client, namespace: namespace}
 	switch e := effect.(type) {
 	case plan.EvictPod:
-		eviction := &policyv1.Eviction{
-			ObjectMeta:    metav1.ObjectMeta{Namespace: namespace, Name: e.Pod.Name},
-			DeleteOptions: onlyIfUnchanged(e.Pod),
-		}
-		return core.Post().Namespace(namespace).Resource("pods").Name(e.Pod.Name).SubResource("eviction").
-			Body(eviction).MaxRetries(noRetries).Do(ctx).Error()
+		return in.evict(ctx, e.Pod)
 	case plan.DeletePod:
-		return core.Delete().Namespace(namespace).Resource("pods").Name(e.Pod.Name).
-			Body(onlyIfUnchanged(e.Pod)).MaxRetries(noRetries).Do(ctx).Error()
+		return in.delete(ctx, a.Client.CoreV1().RESTClient(), "pods", e.Pod)
+	case plan.DeleteLease:
+		return in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)
+	case plan.ScaleDown:
+		for _, pod := range e.IfEvictable {
+			if err := in.evict(ctx, pod, metav1.DryRunAll); err != nil {
+				return err
+			}
+		}
+		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Spec: specPatch{Replicas: &e.Replicas}})
+	case plan.Rescale:
+		return in.patch(ctx, "replicasets", e.ReplicaSet, rescale(e))
+	case plan.RetryCreation:
+		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, &e.Stamp)})
+	case plan.SetFields:
+		return in.patch(ctx, "deployments", e.Deployment, setFields(e))
+	case plan.Disown:
+		return in.patch(ctx, "deployments", e.Deployment, disown(e))
 	default:
 		return fmt.Errorf("effect %T is not known", effect)
 	}
 }
 
+type namespaced struct {
+	client    kubernetes.Interface
+	namespace string
+}
+
+func (n namespaced) send(ctx context.Context, request *rest.Request, resource, name string) error {
+	// client-go would otherwise obey Retry-After ten times, which a PodDisruptionBudget can turn
+	// into a call of 100 seconds.
+	return request.Namespace(n.namespace).Resource(resource).Name(name).MaxRetries(0).Do(ctx).Error()
+}
+
+func (n namespaced) evict(ctx context.Context, pod plan.Object, dryRun ...string) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: pod.Name}, DeleteOptions: onlyIfUnchanged(pod)}
+	request := n.client.CoreV1().RESTClient().Post().SubResource("eviction").Body(eviction)
+	for _, stage := range dryRun {
+		request = request.Param("dryRun", stage) // In the URL, where audit logs and webhooks see it.
+	}
+	return n.send(ctx, request, "pods", pod.Name)
+}
+
+func (n namespaced) delete(ctx context.Context, api rest.Interface, resource string, object plan.Object) error {
+	return n.send(ctx, api.Delete().Body(onlyIfUnchanged(object)), resource, object.Name)
+}
+
 // onlyIfUnchanged needs the UID because StatefulSets reuse names, and the resource version
-// because the pod may have recovered since it was read.
+// because a pod may have recovered, or a Lease been renewed, since it was read.
 func onlyIfUnchanged(object plan.Object) *metav1.DeleteOptions {
 	return &metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},

@@ -16,11 +16,24 @@ import (
 // Finding is one reason for which a workload is stuck.
 type Finding struct {
 	Type v1alpha1.FindingType
-	// Pod is the pod that the finding is about, and Health is its evidence.
-	Pod    rollout.Pod
+	// Pod is the pod that is in the way.
+	Pod rollout.Pod
+	// Waiter names the new pod that waits for something which Pod holds, if one does.
+	Waiter string
+	// Health is the state of the waiter, or else of Pod.
 	Health rollout.Health
+	Since  time.Time
 	// Summary says what happened. It holds nothing that changes while the finding lasts.
 	Summary string
+	// Cure names the change of manifest after which it cannot happen again, if there is one.
+	Cure string
+
+	// Held names the lock or resource that Pod holds.
+	Held string
+	// Obstacle says why it would not be enough for Pod to let go.
+	Obstacle     string
+	Lock         *rollout.Lock
+	LockEvidence LockEvidence
 }
 
 // Diagnosis is all that is wrong with a workload.
@@ -39,22 +52,42 @@ type examination struct {
 	rollout.Snapshot
 
 	policy policy.Policy
+	// status is what the guard remembers.
+	status *v1alpha1.RolloutGuardStatus
 	clock  *rollout.Clock
 }
 
 // Diagnose runs every detector.
-func Diagnose(snapshot rollout.Snapshot, pol policy.Policy, now time.Time) Diagnosis {
+func Diagnose(snapshot rollout.Snapshot, pol policy.Policy, status *v1alpha1.RolloutGuardStatus, now time.Time) Diagnosis {
 	workload := snapshot.Workload()
 	if workload == nil {
 		return Diagnosis{}
 	}
-	e := examination{Snapshot: snapshot, policy: pol, clock: rollout.NewClock(now)}
+	e := examination{Snapshot: snapshot, policy: pol, status: status, clock: rollout.NewClock(now)}
 	diagnosis := Diagnosis{Progress: e.progress(), CrashLoops: e.crashLoops()}
 	if workload.GetDeletionTimestamp() == nil && workload.TargetRevision() != "" {
-		diagnosis.Findings = slices.Concat(e.staleRevision(), e.failingRevision())
+		diagnosis.Findings = e.findings()
 	}
 	diagnosis.LookAgain = e.clock.Next()
 	return diagnosis
+}
+
+// findings lets a cause speak for its symptoms: pods that wait for a lock also look failing.
+func (e examination) findings() []Finding {
+	if findings := e.terminatedLockHolder(); findings != nil {
+		return findings
+	}
+	if findings := e.heldResource(); findings != nil {
+		return findings
+	}
+	switch lock := e.leaderLock(); {
+	case lock == nil:
+		return slices.Concat(e.staleRevision(), e.failingRevision())
+	case lock[0].LockEvidence < WaitProven:
+		return slices.Concat(lock, e.staleRevision())
+	default:
+		return lock
+	}
 }
 
 // stuckFor reports whether a pod has been in its state for as long as the policy allows.

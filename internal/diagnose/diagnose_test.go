@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -15,7 +16,7 @@ import (
 
 func findingsIn(snapshot rollout.Snapshot) []string {
 	var found []string
-	for _, finding := range diagnose.Diagnose(snapshot, policy.Default(), Now()).Findings {
+	for _, finding := range diagnose.Diagnose(snapshot, policy.Default(v1alpha1.KindStatefulSet), &v1alpha1.RolloutGuardStatus{}, Now()).Findings {
 		found = append(found, string(finding.Type)+" "+finding.Pod.Name)
 	}
 	return found
@@ -69,7 +70,7 @@ func TestLooksAgainWhenAPodWillHaveBeenStuck(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	lookAgain := func(options ...PodOption) time.Time {
-		return diagnose.Diagnose(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)), policy.Default(), Now()).LookAgain
+		return diagnose.Diagnose(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)), policy.Default(v1alpha1.KindStatefulSet), &v1alpha1.RolloutGuardStatus{}, Now()).LookAgain
 	}
 	g.Expect(lookAgain(CrashingFor(20 * time.Second))).To(Equal(Now().Add(40 * time.Second)))
 	g.Expect(lookAgain(CrashingFor(time.Hour))).To(BeZero())

@@ -21,6 +21,7 @@ func (e examination) failingRevision() []Finding {
 			Type:    v1alpha1.FindingFailingRevision,
 			Pod:     pod,
 			Health:  health,
+			Since:   health.Since,
 			Summary: fmt.Sprintf("Pod %s %s on revision %s, which is the present template.", pod.Name, health.Describe(), target),
 		}}
 	}

@@ -26,6 +26,7 @@ func (e examination) staleRevision() []Finding {
 				Type:   v1alpha1.FindingStaleRevision,
 				Pod:    pod,
 				Health: health,
+				Since:  health.Since,
 				Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
 					pod.Name, health.Describe(), pod.Revision, e.StatefulSet.Name, target),
 			})

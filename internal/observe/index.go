@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,9 +15,11 @@ import (
 )
 
 const (
-	indexTarget     = "target"
-	indexController = "controller"
-	indexNode       = "node"
+	indexTarget        = "target"
+	indexController    = "controller"
+	indexStuck         = "stuck"
+	indexLockNamespace = "lockNamespace"
+	indexNode          = "node"
 )
 
 // AddIndexes prepares a cache for Cached.
@@ -25,6 +28,10 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexTarget, keyed(func(guard *v1alpha1.RolloutGuard) string {
 			return guard.Spec.TargetRef.String()
 		})),
+		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexStuck, keyed(func(guard *v1alpha1.RolloutGuard) string {
+			return strconv.FormatBool(len(guard.Status.Findings) > 0)
+		})),
+		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexLockNamespace, lockNamespaces),
 		indexer.IndexField(ctx, &corev1.Pod{}, indexNode, keyed(func(pod *corev1.Pod) string { return pod.Spec.NodeName })),
 		indexer.IndexField(ctx, &corev1.Pod{}, indexController, keyed(controllerUID)),
 		indexer.IndexField(ctx, &appsv1.ReplicaSet{}, indexController, keyed(controllerUID)),
@@ -38,6 +45,16 @@ func keyed[T client.Object](key func(T) string) client.IndexerFunc {
 		}
 		return nil
 	}
+}
+
+func lockNamespaces(object client.Object) []string {
+	namespaces := []string{object.GetNamespace()}
+	if guard, ok := object.(*v1alpha1.RolloutGuard); ok {
+		for _, lock := range guard.KnownLocks() {
+			namespaces = append(namespaces, lock.Namespace)
+		}
+	}
+	return namespaces
 }
 
 func controllerUID(object client.Object) string {
@@ -78,4 +95,15 @@ func (o Observer) WorkloadOf(ctx context.Context, object client.Object) (target 
 // PodsOn lists the pods of a node. It needs a Cached observer.
 func (o Observer) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
 	return podItems(ctx, o.reader, client.MatchingFields{indexNode: node}, client.UnsafeDisableDeepCopy)
+}
+
+// StuckGuards lists the guards with findings in a namespace, or in all for "". It needs a Cached
+// observer, and its results must not be modified.
+func (o Observer) StuckGuards(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
+	return o.guards(ctx, client.InNamespace(namespace), client.MatchingFields{indexStuck: "true"}, client.UnsafeDisableDeepCopy)
+}
+
+// GuardsSeeingLocksIn lists, as StuckGuards does, the guards that read a namespace's locks.
+func (o Observer) GuardsSeeingLocksIn(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
+	return o.guards(ctx, client.MatchingFields{indexLockNamespace: namespace}, client.UnsafeDisableDeepCopy)
 }

@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -46,17 +45,29 @@ func (o Observer) Guards(ctx context.Context, namespace string, target v1alpha1.
 	if o.indexed {
 		options = append(options, client.MatchingFields{indexTarget: target.String()})
 	}
+	guards, err := o.guards(ctx, options...)
+	return slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Spec.TargetRef.String() != target.String() }), err
+}
+
+func (o Observer) guards(ctx context.Context, options ...client.ListOption) ([]*v1alpha1.RolloutGuard, error) {
 	var list v1alpha1.RolloutGuardList
 	if err := o.reader.List(ctx, &list, options...); err != nil {
-		return nil, fmt.Errorf("listing the RolloutGuards of %s: %w", target, err)
+		return nil, fmt.Errorf("listing RolloutGuards: %w", err)
 	}
-	var guards []*v1alpha1.RolloutGuard
+	guards := make([]*v1alpha1.RolloutGuard, len(list.Items))
 	for i := range list.Items {
-		if list.Items[i].Spec.TargetRef.String() == target.String() {
-			guards = append(guards, &list.Items[i])
-		}
+		guards[i] = &list.Items[i]
 	}
 	return guards, nil
+}
+
+// NamespaceLabels reads the labels of a Namespace.
+func (o Observer) NamespaceLabels(ctx context.Context, name string) (map[string]string, error) {
+	var namespace corev1.Namespace
+	if err := o.reader.Get(ctx, types.NamespacedName{Name: name}, &namespace); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading Namespace %s: %w", name, err)
+	}
+	return namespace.Labels, nil
 }
 
 // Snapshot reads a guard's workload. A workload that does not exist gives an empty snapshot.
@@ -70,7 +81,7 @@ func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (r
 		return rollout.Snapshot{}, nil
 	}
 	if err == nil {
-		err = o.addSurroundings(ctx, &snapshot)
+		err = o.addSurroundings(ctx, &snapshot, guard)
 	}
 	if err != nil {
 		return rollout.Snapshot{}, fmt.Errorf("reading %s: %w", guard.Spec.TargetRef, err)
@@ -118,37 +129,4 @@ func (o Observer) deployment(ctx context.Context, key types.NamespacedName) (rol
 		snapshot.Pods = append(snapshot.Pods, rollout.Pod{Pod: pod, Revision: owner.Name})
 	}
 	return snapshot, err
-}
-
-// addSurroundings reads the nodes and budgets, which matter only once something is amiss.
-func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapshot) error {
-	target := snapshot.Workload().TargetRevision()
-	if _, amiss := snapshot.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() || pod.Revision != target }); !amiss {
-		return nil
-	}
-	unreachable := map[string]bool{"": false}
-	for i := range snapshot.Pods {
-		name := snapshot.Pods[i].Spec.NodeName
-		if _, known := unreachable[name]; !known {
-			var node corev1.Node
-			if err := o.reader.Get(ctx, types.NamespacedName{Name: name}, &node); client.IgnoreNotFound(err) != nil {
-				return err
-			}
-			unreachable[name] = !NodeReady(&node)
-		}
-		snapshot.Pods[i].NodeUnreachable = unreachable[name]
-	}
-
-	var budgets policyv1.PodDisruptionBudgetList
-	err := o.reader.List(ctx, &budgets, client.InNamespace(snapshot.Workload().GetNamespace()))
-	snapshot.Budgets = budgets.Items
-	slices.SortFunc(snapshot.Budgets, func(a, b policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
-	return err
-}
-
-// NodeReady reports whether a node's kubelet answers and works.
-func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-	})
 }

@@ -1,6 +1,10 @@
 package plan
 
-import "k8s.io/apimachinery/pkg/types"
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Effect is one idempotent change, always in the guard's own namespace.
 type Effect interface {
@@ -20,8 +24,60 @@ type EvictPod struct{ Pod Object }
 // DeletePod removes a pod, with its usual grace period.
 type DeletePod struct{ Pod Object }
 
-func (EvictPod) effect()  {}
-func (DeletePod) effect() {}
+// DeleteLease frees a Lease whose holder is gone.
+type DeleteLease struct{ Lease Object }
+
+// ScaleDown shrinks a ReplicaSet, provided that a dry run allows the eviction of each of some pods.
+type ScaleDown struct {
+	ReplicaSet  Object
+	Replicas    int32
+	IfEvictable []Object
+}
+
+// Rescale sets a ReplicaSet's size and its desired-replicas annotation, which nil removes.
+type Rescale struct {
+	ReplicaSet Object
+	Replicas   int32
+	Desired    *int32
+}
+
+// RetryCreation annotates a ReplicaSet, which makes its controller look at it at once.
+type RetryCreation struct {
+	ReplicaSet Object
+	Stamp      string
+}
+
+// SetFields changes those fields of a Deployment's spec that are not nil.
+type SetFields struct {
+	Deployment           Object
+	Paused               *bool
+	Strategy             *appsv1.DeploymentStrategy
+	RevisionHistoryLimit *int32
+}
+
+// Disown replaces a Deployment's managed fields.
+type Disown struct {
+	Deployment Object
+	Keep       []metav1.ManagedFieldsEntry
+}
+
+func (EvictPod) effect()      {}
+func (DeletePod) effect()     {}
+func (DeleteLease) effect()   {}
+func (ScaleDown) effect()     {}
+func (Rescale) effect()       {}
+func (RetryCreation) effect() {}
+func (SetFields) effect()     {}
+func (Disown) effect()        {}
+
+func firstEffect(effects ...Effect) Effect {
+	for _, effect := range effects {
+		if effect != nil {
+			return effect
+		}
+	}
+	return nil
+}
 
 type versioned interface {
 	GetName() string

@@ -18,11 +18,13 @@ import (
 type Input struct {
 	Guard *v1alpha1.RolloutGuard
 	// Peers are the other guards of the same workload.
-	Peers    []*v1alpha1.RolloutGuard
-	Policy   policy.Policy
-	Snapshot rollout.Snapshot
-	Findings []diagnose.Finding
-	Now      time.Time
+	Peers []*v1alpha1.RolloutGuard
+	// Relabelled is true for a generated guard that has yet to follow a change of its labels.
+	Relabelled bool
+	Policy     policy.Policy
+	Snapshot   rollout.Snapshot
+	Findings   []diagnose.Finding
+	Now        time.Time
 }
 
 // Decision is the guard's next state and at most one change to the cluster. The state must be
@@ -34,7 +36,10 @@ type Decision struct {
 	// Ended is the remedy that this decision ends.
 	Ended    *v1alpha1.RemedyRecord
 	Attempts v1alpha1.Attempts
-	Effect   Effect
+	Undone   *v1alpha1.Undone
+	// BrokenRevision is the target revision, if one of its pods has been seen to fail.
+	BrokenRevision string
+	Effect         Effect
 	// LookAgain is when the decision may change by time alone, or zero.
 	LookAgain time.Time
 }
@@ -44,12 +49,14 @@ type planner struct {
 
 	clock    *rollout.Clock
 	attempts v1alpha1.Attempts
+	undone   *v1alpha1.Undone
 }
 
 // Decide advances the remedy in flight, or else starts one for the first finding that allows it.
 func Decide(in Input) Decision {
 	p := planner{Input: in, clock: rollout.NewClock(in.Now), attempts: attemptsAtTarget(in)}
-	decision := Decision{Verdicts: p.verdicts()}
+	p.undone = p.undoneAtTarget()
+	decision := Decision{Verdicts: p.verdicts(), BrokenRevision: p.brokenRevision()}
 
 	remedy := in.Guard.Status.Remedy.DeepCopy()
 	if remedy == nil {
@@ -61,13 +68,28 @@ func Decide(in Input) Decision {
 		next := p.advance(remedy, decision.Verdicts)
 		decision.Remedy, decision.Ended, decision.Effect = next.remedy, next.ended, next.effect
 	}
-	if decision.Ended != nil {
-		p.attempts = counted(p.attempts, decision.Ended)
-		decision.Verdicts = p.verdicts()
+	switch {
+	case decision.Ended != nil:
+		p.attempts = counted(p.attempts, remedy, decision.Ended.Outcome)
+		p.undone = p.undoneAfter(remedy, decision.Ended.Outcome)
+		// The findings were made without knowing how a Recreate ends. The next pass knows.
+		if decision.Verdicts = nil; remedy.Handover == nil {
+			decision.Verdicts = p.verdicts()
+		}
+	case underWay(remedy):
+		decision.Verdicts = nil // What looks wrong now is the remedy's own doing.
 	}
-	decision.Attempts, decision.LookAgain = p.attempts, p.clock.Next()
+	decision.Attempts, decision.Undone, decision.LookAgain = p.attempts, p.undone, p.clock.Next()
 	return decision
 }
+
+func underWay(remedy *v1alpha1.Remedy) bool {
+	return remedy != nil && remedy.Handover != nil &&
+		!slices.Contains([]v1alpha1.RemedyStep{v1alpha1.StepRemovePod, v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder}, remedy.Step)
+}
+
+// MustFinish reports whether the guard has to outlive its deletion, to finish or undo a remedy.
+func (d Decision) MustFinish() bool { return d.Remedy != nil && d.Remedy.Handover != nil }
 
 // attemptsAtTarget gives each new target revision a fresh count of failures.
 func attemptsAtTarget(in Input) v1alpha1.Attempts {
@@ -79,12 +101,12 @@ func attemptsAtTarget(in Input) v1alpha1.Attempts {
 	return attempts
 }
 
-func counted(attempts v1alpha1.Attempts, ended *v1alpha1.RemedyRecord) v1alpha1.Attempts {
-	if attempts.Revision != ended.Evidence.TargetRevision {
-		attempts.Revision, attempts.Failed = ended.Evidence.TargetRevision, 0
+func counted(attempts v1alpha1.Attempts, remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome) v1alpha1.Attempts {
+	if attempts.Revision != remedy.Evidence.TargetRevision {
+		attempts.Revision, attempts.Failed = remedy.Evidence.TargetRevision, 0
 	}
 	attempts.Total++
-	if ended.Outcome == v1alpha1.OutcomeFailed {
+	if outcome.IsFailure() {
 		attempts.Failed++
 	}
 	return attempts

@@ -21,13 +21,18 @@ type world struct {
 }
 
 func newWorld(snapshot rollout.Snapshot) *world {
-	return &world{plan.Input{Guard: &v1alpha1.RolloutGuard{}, Policy: policy.Default(), Snapshot: snapshot, Now: Now()}}
+	guard, kind := &v1alpha1.RolloutGuard{}, v1alpha1.KindStatefulSet
+	if guard.Namespace = "ns"; snapshot.Deployment != nil {
+		kind = v1alpha1.KindDeployment
+	}
+	return &world{plan.Input{Guard: guard, Policy: policy.Default(kind), Snapshot: snapshot, Now: Now()}}
 }
 
 func (w *world) decide() plan.Decision {
-	w.Findings = diagnose.Diagnose(w.Snapshot, w.Policy, w.Now).Findings
+	w.Findings = diagnose.Diagnose(w.Snapshot, w.Policy, &w.Guard.Status, w.Now).Findings
 	decision := plan.Decide(w.Input)
 	w.Guard.Status.Remedy, w.Guard.Status.Attempts = decision.Remedy, decision.Attempts
+	w.Guard.Status.Undone, w.Guard.Status.BrokenRevision = decision.Undone, decision.BrokenRevision
 	if decision.Ended != nil {
 		w.Guard.Status.History = append([]v1alpha1.RemedyRecord{*decision.Ended}, w.Guard.Status.History...)
 	}

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 )
 
 const (
@@ -13,6 +14,8 @@ const (
 	stepTimeout = 2 * time.Minute
 	// retryInterval spaces out requests that the API server turned down for the moment.
 	retryInterval = 5 * time.Second
+
+	unknownStep = "A later release began this remedy, and this one cannot carry it on. Check the workload."
 )
 
 // transition is the result of a step function: the remedy goes on, perhaps with an effect, or ends.
@@ -25,7 +28,7 @@ type transition struct {
 // start writes down the intent.
 func (p planner) start(v Verdict) *v1alpha1.Remedy {
 	workload := p.Snapshot.Workload()
-	return &v1alpha1.Remedy{
+	remedy := &v1alpha1.Remedy{
 		Intent: v1alpha1.Intent{
 			FindingID: v.ID,
 			Type:      v.Type,
@@ -37,23 +40,43 @@ func (p planner) start(v Verdict) *v1alpha1.Remedy {
 				Reason:          v.Health.Reason,
 				Container:       v.Health.Container,
 				ExitCode:        v.Health.ExitCode,
+				Waiter:          v.Waiter,
+				Held:            v.Held,
 				PodRevision:     v.Pod.Revision,
 				CurrentRevision: workload.CurrentRevision(),
 				TargetRevision:  workload.TargetRevision(),
 			},
 			Waived:    v.BlockedBy(),
-			Since:     metav1.NewTime(v.Health.Since),
+			Since:     metav1.NewTime(v.Since),
 			StartedAt: p.now(),
 		},
-		Step:     v1alpha1.StepRemovePod,
-		Deadline: p.after(stepTimeout),
 	}
+	switch {
+	case v.Type == v1alpha1.FindingStaleRevision:
+		p.enter(remedy, v1alpha1.StepRemovePod, stepTimeout)
+	case v.Type == v1alpha1.FindingTerminatedLockHolder:
+		remedy.Handover = &v1alpha1.Handover{Lock: &v.Lock.LockReference}
+		p.enter(remedy, v1alpha1.StepRemovePod, stepTimeout)
+	case v.Type == v1alpha1.FindingHeldResource:
+		remedy.Handover = &v1alpha1.Handover{Fallback: p.healthiestOldRevision()}
+		p.enter(remedy, v1alpha1.StepRetireHolder, stepTimeout)
+	case v.LockEvidence == diagnose.Retaken:
+		remedy.Handover = &v1alpha1.Handover{Lock: &v.Lock.LockReference, Fallback: p.Guard.Status.Undone.Fallback}
+		p.enter(remedy, v1alpha1.StepVerify, p.verifyTimeout())
+	default:
+		remedy.Handover = &v1alpha1.Handover{Lock: &v.Lock.LockReference, Fallback: v.Pod.Revision}
+		p.enter(remedy, v1alpha1.StepRetireStandbys, p.shutdownTimeout())
+	}
+	return remedy
 }
 
 // advance runs the step function of the remedy, which it may modify.
 func (p planner) advance(remedy *v1alpha1.Remedy, verdicts []Verdict) transition {
-	if workload := p.Snapshot.Workload(); workload == nil || workload.GetUID() != remedy.TargetUID {
+	if workload := p.Snapshot.Workload(); workload == nil || workload.GetUID() != remedy.TargetUID || workload.GetDeletionTimestamp() != nil {
 		return p.end(remedy, v1alpha1.OutcomeCancelled, "The workload was deleted.")
+	}
+	if remedy.Handover != nil {
+		return p.hand(remedy, verdicts)
 	}
 	switch remedy.Step {
 	case v1alpha1.StepRemovePod:
@@ -61,14 +84,19 @@ func (p planner) advance(remedy *v1alpha1.Remedy, verdicts []Verdict) transition
 	case v1alpha1.StepAwaitReplacement:
 		return p.awaitReplacement(remedy)
 	default:
-		return p.end(remedy, v1alpha1.OutcomeCancelled, "A later release began this remedy, and this one cannot carry it on. Check the workload.")
+		return p.end(remedy, v1alpha1.OutcomeCancelled, unknownStep)
 	}
 }
 
 // enter moves a remedy to a step.
 func (p planner) enter(remedy *v1alpha1.Remedy, step v1alpha1.RemedyStep, timeout time.Duration) {
 	remedy.Step, remedy.Deadline = step, p.after(timeout)
-	remedy.RetryAt, remedy.LastError = nil, ""
+	remedy.RetryAt, remedy.LastError, remedy.Denied = nil, "", false
+}
+
+// givenUp reports whether a step is out of time, or was denied and so would only fail again.
+func (p planner) givenUp(remedy *v1alpha1.Remedy) bool {
+	return remedy.Denied || p.clock.Reached(remedy.Deadline.Time)
 }
 
 // apply asks for an effect, unless the last request failed only a moment ago.
@@ -83,14 +111,10 @@ func (p planner) end(remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome, message 
 	return transition{ended: &v1alpha1.RemedyRecord{Intent: remedy.Intent, FinishedAt: p.now(), Outcome: outcome, Message: message}}
 }
 
-// Setback returns the remedy after its effect failed. A denial would only be repeated, so it
-// brings the step's deadline forward; anything else is retried until that deadline.
+// Setback returns the remedy after its effect failed.
 func Setback(remedy *v1alpha1.Remedy, answer string, denied bool, now time.Time) *v1alpha1.Remedy {
 	next := remedy.DeepCopy()
-	next.LastError = answer
+	next.LastError, next.Denied = answer, denied
 	next.RetryAt = new(metav1.NewTime(now.Add(retryInterval)).Rfc3339Copy())
-	if denied {
-		next.Deadline = metav1.NewTime(now).Rfc3339Copy()
-	}
 	return next
 }

@@ -38,7 +38,7 @@ func (p planner) removePod(remedy *v1alpha1.Remedy, verdicts []Verdict) transiti
 	}
 
 	verdict, objection := p.reconsider(remedy, verdicts)
-	expired := p.clock.Reached(remedy.Deadline.Time)
+	expired := p.givenUp(remedy)
 	switch {
 	case expired && remedy.LastError != "":
 		return p.end(remedy, v1alpha1.OutcomeFailed, fmt.Sprintf(

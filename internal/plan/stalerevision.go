@@ -24,20 +24,26 @@ func (p planner) judgeStaleRevision(finding diagnose.Finding) Verdict {
 		WaitingFor: p.staleRevisionWait(finding),
 	}
 	if action == v1alpha1.ActionEvict {
-		verdict.Vetoes = append(verdict.Vetoes, standing(p.disruptionBudget(pod, actionField))...)
+		verdict.Vetoes = append(verdict.Vetoes, standing(p.disruptionBudget([]rollout.Pod{pod}, actionField))...)
 	}
 	return p.withPolicyVetoes(verdict, actionField)
 }
 
 func (p planner) sameRevision(pod rollout.Pod) *Veto {
 	set := p.Snapshot.StatefulSet
-	position, _ := set.Position(pod.Name)
+	position, wanted := set.Position(pod.Name)
 	switch {
+	case !wanted:
+		return &Veto{
+			Reason: v1alpha1.BlockSameRevision,
+			Advice: fmt.Sprintf("Pod %s is left over from a scale-down and would not be replaced. Delete it when that is safe.", pod.Name),
+			Next:   "Finish the scale-down",
+		}
 	case position < set.Partition():
 		return &Veto{
 			Reason: v1alpha1.BlockSameRevision,
-			Advice: fmt.Sprintf("The pod is below the partition, where the StatefulSet updates nothing. "+
-				"Lower spec.updateStrategy.rollingUpdate.partition to %d to include it.", position),
+			Advice: fmt.Sprintf("Pod %s is below the partition, where the StatefulSet updates nothing. "+
+				"Lower spec.updateStrategy.rollingUpdate.partition to %d to include it.", pod.Name, position),
 			Next: "Lower the partition",
 		}
 	case set.ReplacementRevision(position) != set.TargetRevision():
@@ -59,32 +65,50 @@ func (p planner) sameRevision(pod rollout.Pod) *Veto {
 // namely a stale pod that has worked and might work again.
 func (p planner) newRevisionBroken(stale rollout.Pod) *Veto {
 	witnesses := p.witnesses()
-	somethingToLose := stale.Revision == p.Snapshot.StatefulSet.CurrentRevision() && stale.WasEverReady()
-	unreadyCounts := somethingToLose && !slices.ContainsFunc(witnesses, rollout.Pod.Ready)
+	unreadyCounts := stale.WasEverReady() && !slices.ContainsFunc(witnesses, rollout.Pod.Ready)
 	for _, pod := range witnesses {
 		health := p.clock.Health(pod)
 		slow := health.State == rollout.Starting || health.State == rollout.Unready && unreadyCounts
 		if health.Broken() || slow && p.clock.Reached(health.Since.Add(p.Policy.StuckAfter)) {
-			return &Veto{
-				Reason: v1alpha1.BlockNewRevisionBroken,
-				Advice: fmt.Sprintf("Pod %s is already on that revision and %s. Fix or revert the template.", pod.Name, health.Describe()),
-				Next:   "Fix the template",
-			}
+			return revisionBrokenAt(pod, health)
 		}
 	}
-	return nil
+	if len(witnesses) > 0 || p.brokenRevision() == "" {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockNewRevisionBroken,
+		Advice: "A pod that has since gone failed on the target revision. Fix or revert the template; " +
+			"if the cause was elsewhere and is gone, delete the stale pod by hand.",
+		Next: "Fix the template",
+	}
 }
 
-// witnesses are the pods whose state says something about the target revision.
-func (p planner) witnesses() []rollout.Pod {
-	return slices.DeleteFunc(p.Snapshot.TargetPods(), func(pod rollout.Pod) bool { return pod.NodeUnreachable })
+// brokenRevision remembers that the target revision has failed. Deleting the failing pod is
+// everybody's first reflex, and OrderedReady may not create it again to prove the point.
+func (p planner) brokenRevision() string {
+	if p.Snapshot.StatefulSet == nil || len(p.Snapshot.OldPods()) == 0 {
+		return ""
+	}
+	target, witnesses := p.Snapshot.StatefulSet.TargetRevision(), p.witnesses()
+	failing := slices.ContainsFunc(witnesses, func(pod rollout.Pod) bool {
+		health := p.clock.Health(pod)
+		return health.Broken() || health.State != rollout.Working && p.clock.Reached(health.Since.Add(p.Policy.StuckAfter))
+	})
+	if failing || p.Guard.Status.BrokenRevision == target && !slices.ContainsFunc(witnesses, rollout.Pod.Ready) {
+		return target
+	}
+	return ""
 }
 
 func (p planner) mayBeRecovering(finding diagnose.Finding) *Veto {
-	if finding.Health.State != rollout.Unready {
+	// An exporter that crashes until its database answers must not cost the database its recovery.
+	pod, set := finding.Pod, p.Snapshot.StatefulSet
+	if finding.Health.State != rollout.Unready && !pod.HasBusyContainer(p.Now) {
 		return nil
 	}
-	if finding.Pod.Revision == p.Snapshot.StatefulSet.CurrentRevision() {
+	// A StatefulSet that was created anew around its pods has forgotten which revision was settled.
+	if pod.Revision == set.CurrentRevision() || pod.CreationTimestamp.Before(&set.CreationTimestamp) {
 		return &Veto{
 			Reason: v1alpha1.BlockMayBeRecovering,
 			Advice: "The pod runs on the revision that the StatefulSet last settled on, " +
@@ -94,7 +118,7 @@ func (p planner) mayBeRecovering(finding diagnose.Finding) *Veto {
 		}
 	}
 	unreadyAfter := p.Policy.StaleRevision.UnreadyAfter
-	if p.clock.Reached(rollout.Latest(finding.Health.Since.Add(unreadyAfter), finding.Pod.StartupEnds())) {
+	if p.clock.Reached(rollout.Latest(finding.Health.Since.Add(unreadyAfter), pod.StartupEnds())) {
 		return nil
 	}
 	return &Veto{
@@ -131,7 +155,7 @@ func (p planner) staleRevisionWait(finding diagnose.Finding) string {
 		}
 	}
 	if set := p.Snapshot.StatefulSet; set.Parallel() && p.parallelUpdateMoving() {
-		return "the StatefulSet controller"
+		return "the StatefulSet's other pods to be replaced or created"
 	}
 	return ""
 }

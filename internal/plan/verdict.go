@@ -67,11 +67,20 @@ func (p planner) judge(finding diagnose.Finding) Verdict {
 		verdict = p.judgeStaleRevision(finding)
 	case v1alpha1.FindingFailingRevision:
 		verdict = p.judgeFailingRevision(finding)
+	case v1alpha1.FindingLeaderLock:
+		verdict = p.judgeLeaderLock(finding)
+	case v1alpha1.FindingTerminatedLockHolder:
+		verdict = p.judgeTerminatedLockHolder(finding)
+	case v1alpha1.FindingHeldResource:
+		verdict = p.judgeHeldResource(finding)
 	}
 	verdict.ID = p.findingID(verdict)
 	verdict.Approved = verdict.Approvable() && strings.TrimSpace(p.Guard.Annotations[v1alpha1.AnnotationApprove]) == verdict.ID
 	if verdict.Approved && verdict.Action == v1alpha1.ActionEvict && slices.Contains(verdict.BlockedBy(), v1alpha1.BlockDisruptionBudget) {
 		verdict.Action = v1alpha1.ActionDelete // An eviction cannot be told to skip the budget.
+	}
+	if p.Relabelled {
+		verdict.WaitingFor = "the guard to follow its labels"
 	}
 	if verdict.WaitingFor == "" && p.Guard.Status.Remedy == nil {
 		verdict.WaitingFor = p.waitBeforeStarting()

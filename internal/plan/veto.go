@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -32,11 +32,21 @@ func standing(candidates ...*Veto) []Veto {
 	return vetoes
 }
 
+// firstOf returns the veto of the first pod that has one.
+func firstOf(pods []rollout.Pod, check func(rollout.Pod) *Veto) *Veto {
+	for _, pod := range pods {
+		if veto := check(pod); veto != nil {
+			return veto
+		}
+	}
+	return nil
+}
+
 // withPolicyVetoes adds the vetoes that every remedy shares. actionField is the spec field
 // that chose the verdict's action.
 func (p planner) withPolicyVetoes(v Verdict, actionField string) Verdict {
 	v.Vetoes = slices.Concat(v.Vetoes, standing(
-		p.statusOutdated(), p.attemptsExhausted(), reportOnly(v, actionField), p.suspended(), p.mode(v)))
+		p.statusOutdated(), cmp.Or(p.alreadyUndone(v), p.attemptsExhausted()), reportOnly(v, actionField), p.suspended(), p.mode(v)))
 	return v
 }
 
@@ -50,6 +60,18 @@ func (p planner) statusOutdated() *Veto {
 			"If this lasts, check the workload's Events, the namespace's quotas and kube-controller-manager.",
 		Next:    "Wait for Kubernetes",
 		Passing: true,
+	}
+}
+
+func (p planner) alreadyUndone(v Verdict) *Veto {
+	if p.undone == nil || v.Type == v1alpha1.FindingTerminatedLockHolder {
+		return nil
+	}
+	return &Veto{
+		Reason:   v1alpha1.BlockAttemptsExhausted,
+		Advice:   "This revision failed when it took over, and that had to be undone. Read status.history, then fix or revert the template.",
+		Next:     "Fix the template",
+		Waivable: true,
 	}
 }
 
@@ -106,30 +128,4 @@ func (p planner) mode(v Verdict) *Veto {
 			Next:   "Would " + v.Proposal,
 		}
 	}
-}
-
-func nodeUnreachable(pod rollout.Pod) *Veto {
-	if !pod.NodeUnreachable {
-		return nil
-	}
-	return &Veto{
-		Reason: v1alpha1.BlockNodeUnreachable,
-		Advice: fmt.Sprintf("Node %s is not Ready, so %s may still be running and a deletion could not finish. "+
-			"Bring the node back, or delete the Node once you are sure that the machine is off.", pod.Spec.NodeName, pod.Name),
-		Next: "Repair the node",
-	}
-}
-
-func (p planner) disruptionBudget(pod rollout.Pod, actionField string) *Veto {
-	budgets := p.Snapshot.RefusingBudgets(pod)
-	if len(budgets) == 0 {
-		return nil
-	}
-	advice := fmt.Sprintf("PodDisruptionBudget %s refuses the eviction of %s. "+
-		"Set its unhealthyPodEvictionPolicy to AlwaysAllow, or set %s to Delete.", budgets[0], pod.Name, actionField)
-	if len(budgets) > 1 {
-		advice = fmt.Sprintf("PodDisruptionBudgets %s all select %s, and Kubernetes evicts no such pod. "+
-			"Keep one of them, or set %s to Delete.", strings.Join(budgets, ", "), pod.Name, actionField)
-	}
-	return &Veto{Reason: v1alpha1.BlockDisruptionBudget, Advice: advice, Next: "Relax the PDB", Waivable: !pod.Ready()}
 }

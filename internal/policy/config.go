@@ -38,18 +38,26 @@ func ParseConfig(data []byte) (Config, error) {
 	if len(unknown) > 0 {
 		return Config{}, fmt.Errorf("%w; correct or remove it", unknown[0])
 	}
-	if _, err := Default().with(config.Defaults); err != nil {
+	if err := validateShared(config.Defaults); err != nil {
 		return Config{}, fmt.Errorf("defaults: %w", err)
 	}
 	for _, name := range config.profileNames() {
 		if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
 			return Config{}, fmt.Errorf("profile name %q cannot be a label value; use up to 63 letters, digits, '-', '_' and '.'", name)
 		}
-		if _, err := Default().with(config.Profiles[name]); err != nil {
+		if err := validateShared(config.Profiles[name]); err != nil {
 			return Config{}, fmt.Errorf("profile %s: %w", name, err)
 		}
 	}
 	return config, nil
+}
+
+func validateShared(settings v1alpha1.Settings) error {
+	if settings.LeaderLock.LockRef != nil {
+		return errors.New("leaderLock.lockRef names one workload's lock; set it on that workload's RolloutGuard")
+	}
+	_, err := Policy{}.with(settings, v1alpha1.KindDeployment)
+	return err
 }
 
 // onlyDocument converts YAML to JSON. The converter alone would silently drop a second document.
@@ -70,8 +78,9 @@ func onlyDocument(data []byte) ([]byte, error) {
 
 // merge layers the built-in policy, the defaults, the profile and the spec. A guard with a
 // problem gets a policy that only observes.
-func (c Config) merge(spec v1alpha1.RolloutGuardSpec) (Policy, *Problem) {
-	passive := Default()
+func (c Config) merge(guard *v1alpha1.RolloutGuard) (Policy, *Problem) {
+	spec, kind := guard.Spec, guard.Spec.TargetRef.Kind
+	passive := Default(kind)
 	passive.Mode = v1alpha1.ModeObserve
 	passive.Suspend = spec.Suspend
 
@@ -79,10 +88,10 @@ func (c Config) merge(spec v1alpha1.RolloutGuardSpec) (Policy, *Problem) {
 	if spec.Profile != "" && !known {
 		return passive, c.unknownProfile(spec.Profile)
 	}
-	merged := Default()
+	merged := Default(kind)
 	for _, layer := range []v1alpha1.Settings{c.Defaults, profile, spec.Settings} {
 		var err error
-		if merged, err = merged.with(layer); err != nil {
+		if merged, err = merged.with(layer, kind); err != nil {
 			return passive, &Problem{
 				Reason:  v1alpha1.ReasonInvalidSpec,
 				Message: fmt.Sprintf("This guard does nothing because %v.", err),
@@ -91,7 +100,8 @@ func (c Config) merge(spec v1alpha1.RolloutGuardSpec) (Policy, *Problem) {
 		}
 	}
 	merged.Suspend = spec.Suspend
-	return merged.forKind(spec.TargetRef.Kind), nil
+	merged.LeaderLock.Lock = guard.NamedLock()
+	return merged, nil
 }
 
 func (c Config) unknownProfile(name string) *Problem {

@@ -50,6 +50,11 @@ func ReadLabels(workload, namespace map[string]string) OptIn {
 	return optIn
 }
 
+// FollowedBy reports whether a generated guard is what the labels ask for.
+func (o OptIn) FollowedBy(guard *v1alpha1.RolloutGuard) bool {
+	return o.Enabled && o.Mode == guard.Spec.Mode && o.Profile == guard.Spec.Profile
+}
+
 func parseMode(value string) (mode v1alpha1.Mode, warning string) {
 	for _, known := range modesByCaution() {
 		if strings.EqualFold(value, string(known)) {

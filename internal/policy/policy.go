@@ -16,11 +16,21 @@ import (
 
 // Policy is a guard's spec with every default filled in.
 type Policy struct {
-	Mode          v1alpha1.Mode
-	Suspend       bool
-	StuckAfter    time.Duration
-	MaxAttempts   int32
-	StaleRevision StaleRevision
+	Mode               v1alpha1.Mode
+	Suspend            bool
+	StuckAfter         time.Duration
+	MaxAttempts        int32
+	VerifyTimeout      time.Duration
+	StaleRevision      StaleRevision
+	LeaderLock         LeaderLock
+	HeldResourceAction v1alpha1.Action
+}
+
+// LeaderLock is the policy for LeaderLock and TerminatedLockHolder findings.
+type LeaderLock struct {
+	Action v1alpha1.Action
+	// Lock is the lock that the guard names, with its namespace filled in, or nil.
+	Lock *v1alpha1.LockReference
 }
 
 // StaleRevision is the policy for StaleRevision findings.
@@ -29,14 +39,21 @@ type StaleRevision struct {
 	UnreadyAfter time.Duration
 }
 
-// Default returns the built-in policy. No release may make it bolder.
-func Default() Policy {
-	return Policy{
-		Mode:          v1alpha1.ModeEnforce,
-		StuckAfter:    time.Minute,
-		MaxAttempts:   3,
-		StaleRevision: StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
+// Default returns the built-in policy for a kind of workload. No release may make it bolder.
+func Default(kind v1alpha1.WorkloadKind) Policy {
+	policy := Policy{
+		Mode:               v1alpha1.ModeEnforce,
+		StuckAfter:         time.Minute,
+		VerifyTimeout:      2 * time.Minute,
+		MaxAttempts:        3,
+		StaleRevision:      StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
+		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport}, // A StatefulSet has no undo.
+		HeldResourceAction: v1alpha1.ActionReport,
 	}
+	if kind == v1alpha1.KindDeployment {
+		policy.StaleRevision.Action, policy.LeaderLock.Action = v1alpha1.ActionReport, v1alpha1.ActionRecreate
+	}
+	return policy
 }
 
 // Effective returns the policy as a guard's status shows it.
@@ -44,38 +61,46 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 	return &v1alpha1.EffectivePolicy{
 		Suspend: p.Suspend,
 		Settings: v1alpha1.Settings{
-			Mode:        p.Mode,
-			StuckAfter:  FormatDuration(p.StuckAfter),
-			MaxAttempts: &p.MaxAttempts,
+			Mode:          p.Mode,
+			StuckAfter:    FormatDuration(p.StuckAfter),
+			VerifyTimeout: FormatDuration(p.VerifyTimeout),
+			MaxAttempts:   &p.MaxAttempts,
 			StaleRevision: v1alpha1.StaleRevisionSettings{
 				Action:       p.StaleRevision.Action,
 				UnreadyAfter: FormatDuration(p.StaleRevision.UnreadyAfter),
 			},
+			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock},
+			HeldResource: v1alpha1.HeldResourceSettings{Action: p.HeldResourceAction},
 		},
 	}
 }
 
 // with overrides the fields that settings sets. It repeats the CRD's validation because the
 // configuration file never passes through the API server.
-func (p Policy) with(settings v1alpha1.Settings) (Policy, error) {
+func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Policy, error) {
+	const report, evict, remove, recreate = v1alpha1.ActionReport, v1alpha1.ActionEvict, v1alpha1.ActionDelete, v1alpha1.ActionRecreate
 	err := errors.Join(
 		setOneOf(&p.Mode, "mode", settings.Mode, modesByCaution()...),
 		setDuration(&p.StuckAfter, "stuckAfter", settings.StuckAfter),
+		setDuration(&p.VerifyTimeout, "verifyTimeout", settings.VerifyTimeout),
 		setMaxAttempts(&p.MaxAttempts, settings.MaxAttempts),
-		setOneOf(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action,
-			v1alpha1.ActionReport, v1alpha1.ActionEvict, v1alpha1.ActionDelete),
+		setAction(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action, kind, report, evict, remove),
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
+		setAction(&p.LeaderLock.Action, "leaderLock.action", settings.LeaderLock.Action, kind, report, recreate, evict, remove),
+		setAction(&p.HeldResourceAction, "heldResource.action", settings.HeldResource.Action, kind, report, recreate),
 	)
 	return p, err
 }
 
-// forKind replaces actions that do not fit the kind. The CRD refuses them on a guard, but
-// defaults and profiles serve both kinds.
-func (p Policy) forKind(kind v1alpha1.WorkloadKind) Policy {
-	if kind == v1alpha1.KindDeployment {
-		p.StaleRevision.Action = v1alpha1.ActionReport
+// setAction passes over an action for the other kind of workload. The CRD refuses that on a
+// guard, but defaults and profiles serve both kinds.
+func setAction(field *v1alpha1.Action, name string, value v1alpha1.Action, kind v1alpha1.WorkloadKind, allowed ...v1alpha1.Action) error {
+	chosen := *field
+	err := setOneOf(&chosen, name, value, allowed...)
+	if chosen == v1alpha1.ActionReport || (chosen == v1alpha1.ActionRecreate) == (kind == v1alpha1.KindDeployment) {
+		*field = chosen
 	}
-	return p
+	return err
 }
 
 func modesByCaution() []v1alpha1.Mode {

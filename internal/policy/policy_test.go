@@ -26,6 +26,9 @@ func TestBuiltInDefaults(t *testing.T) {
 	NewWithT(t).Expect(policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{}), nil).Policy.Effective().Settings).To(Equal(v1alpha1.Settings{
 		Mode:          v1alpha1.ModeEnforce,
 		StuckAfter:    "1m",
+		VerifyTimeout: "2m",
+		LeaderLock:    v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionReport},
+		HeldResource:  v1alpha1.HeldResourceSettings{Action: v1alpha1.ActionReport},
 		MaxAttempts:   new(int32(3)),
 		StaleRevision: v1alpha1.StaleRevisionSettings{Action: v1alpha1.ActionEvict, UnreadyAfter: "10m"},
 	}))

@@ -32,7 +32,7 @@ type Resolution struct {
 // Observe or suspend is silently overruled.
 func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutGuard) Resolution {
 	var resolution Resolution
-	resolution.Policy, resolution.Problem = c.merge(guard.Spec)
+	resolution.Policy, resolution.Problem = c.merge(guard)
 	if !guard.DeletionTimestamp.IsZero() {
 		resolution.Policy.Suspend = true
 	}
@@ -47,7 +47,7 @@ func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutG
 		if IsGenerated(peer) {
 			continue
 		}
-		theirs, _ := c.merge(peer.Spec) // A peer with a problem counts as Observe.
+		theirs, _ := c.merge(peer) // A peer with a problem counts as Observe.
 		resolution.Policy.Mode = moreCautious(resolution.Policy.Mode, theirs.Mode)
 		resolution.Policy.Suspend = resolution.Policy.Suspend || theirs.Suspend
 		resolution.SharedWith = append(resolution.SharedWith, peer.Name)

@@ -73,6 +73,10 @@ func (r Review) stuck() state {
 	if verdicts := r.Decision.Verdicts; len(verdicts) > 0 {
 		return state{metav1.ConditionTrue, string(verdicts[0].Type), r.findingMessage(verdicts[0])}
 	}
+	if remedy := r.Decision.Remedy; remedy != nil && remedy.Handover != nil {
+		return state{metav1.ConditionTrue, string(remedy.Type), fmt.Sprintf(
+			"The guardian is applying %s to pass %s on, and is at step %s. There is nothing to do.", remedy.Action, remedy.Evidence.Held, remedy.Step)}
+	}
 	switch r.Diagnosis.Progress {
 	case diagnose.Healthy:
 		return state{metav1.ConditionFalse, v1alpha1.ReasonHealthy, "Every pod is available on the present template."}
@@ -92,6 +96,15 @@ func (r Review) stuck() state {
 }
 
 func (r Review) needsAttention() state {
+	if remedy := r.Decision.Remedy; remedy != nil && remedy.Step == v1alpha1.StepFinish && remedy.LastError != "" {
+		return state{
+			metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed,
+			"The remedy cannot finish. Remove the cause, or restore the Deployment from status.remedy.handover.borrowed. The API server said: " + remedy.LastError,
+		}
+	}
+	if failed := r.failedWithoutFinding(); failed != nil {
+		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, failed.Message}
+	}
 	for _, verdict := range r.Decision.Verdicts {
 		if verdict.Allowed() {
 			continue

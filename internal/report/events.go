@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -51,12 +52,25 @@ func (r Review) Events() []Event {
 	if remedy := r.Decision.Remedy; remedy != nil && r.Guard.Status.Remedy == nil {
 		news = append(news, r.remedyEvent(remedy.Intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, remedy.Intent)))
 	}
+	if remedy := r.Decision.Remedy; undoReason(remedy) != "" && undoReason(r.Guard.Status.Remedy) == "" {
+		event := r.remedyEvent(remedy.Intent, v1alpha1.EventUndoStarted, fmt.Sprintf(
+			"%s The guardian pauses the Deployment for a moment to bring revision %s back.", undoReason(remedy), remedy.Handover.Fallback))
+		event.Warning = true
+		news = append(news, event)
+	}
 	if ended := r.Decision.Ended; ended != nil {
 		event := r.remedyEvent(ended.Intent, "Remedy"+string(ended.Outcome), ended.Message)
-		event.Warning = ended.Outcome != v1alpha1.OutcomeSucceeded && ended.Outcome != v1alpha1.OutcomeCancelled
+		event.Warning = ended.Outcome.IsFailure()
 		news = append(news, event)
 	}
 	return news
+}
+
+func undoReason(remedy *v1alpha1.Remedy) string {
+	if remedy == nil || remedy.Handover == nil {
+		return ""
+	}
+	return remedy.Handover.UndoReason
 }
 
 func (r Review) findingEvents(v plan.Verdict) []Event {
@@ -66,7 +80,7 @@ func (r Review) findingEvents(v plan.Verdict) []Event {
 	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == v.Pod.Name }); i >= 0 {
 		knownVetoes = before[i].BlockedBy
 	} else {
-		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: v.Summary, Related: v.Pod.Pod})
+		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: strings.TrimSpace(v.Summary + " " + v.Cure), Related: v.Pod.Pod})
 	}
 	for _, veto := range v.Vetoes {
 		if !slices.Contains(knownVetoes, veto.Reason) {
@@ -83,8 +97,7 @@ func (r Review) remedyEvent(intent v1alpha1.Intent, reason, note string) Event {
 }
 
 func startNote(guard string, intent v1alpha1.Intent) string {
-	note := fmt.Sprintf("RolloutGuard %s applies %s to the %s finding on pod %s (%s).",
-		guard, intent.Action, intent.Type, intent.Pod, intent.Evidence.Reason)
+	note := fmt.Sprintf("RolloutGuard %s applies %s to the %s finding on pod %s.", guard, intent.Action, intent.Type, intent.Pod)
 	if len(intent.Waived) > 0 {
 		note += fmt.Sprintf(" An approval waived %v.", intent.Waived)
 	}

@@ -7,11 +7,13 @@ import (
 	"unicode"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 )
 
 func (r Review) findingMessage(v plan.Verdict) string {
 	sentences := []string{v.Summary}
+	var approval string
 	switch {
 	case v.Due():
 		sentences = append(sentences, fmt.Sprintf("The guardian will %s.", v.Proposal))
@@ -22,10 +24,11 @@ func (r Review) findingMessage(v plan.Verdict) string {
 			sentences = append(sentences, veto.Advice)
 		}
 		if v.Approvable() {
-			sentences = append(sentences, fmt.Sprintf("To approve, run: kubectl annotate --overwrite -n %s rolloutguard %s %s=%s",
-				r.Guard.Namespace, r.Guard.Name, v1alpha1.AnnotationApprove, v.ID))
+			approval = fmt.Sprintf("To approve, run: kubectl annotate --overwrite -n %s rolloutguard %s %s=%s",
+				r.Guard.Namespace, r.Guard.Name, v1alpha1.AnnotationApprove, v.ID)
 		}
 	}
+	sentences = slices.DeleteFunc(append(sentences, v.Cure, approval), func(sentence string) bool { return sentence == "" })
 	return Shorten(strings.Join(sentences, " "), v1alpha1.MaxMessageLength)
 }
 
@@ -38,6 +41,8 @@ func (r Review) next() string {
 		return r.Resolution.Problem.Next
 	case r.Snapshot.Workload() == nil:
 		return "Wait for the target"
+	case r.failedWithoutFinding() != nil:
+		return "Read the history"
 	case len(r.Decision.Verdicts) == 0:
 		return "Nothing"
 	}
@@ -56,10 +61,36 @@ func (r Review) next() string {
 }
 
 func remedyNext(remedy *v1alpha1.Remedy) string {
-	if remedy.Step == v1alpha1.StepRemovePod {
+	switch remedy.Step {
+	case v1alpha1.StepRemovePod:
 		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
+	case v1alpha1.StepAwaitReplacement:
+		return "Wait for the new " + remedy.Pod
+	case v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder:
+		return "Retire old pods"
+	case v1alpha1.StepAwaitRelease:
+		return "Wait for old pods to go"
+	case v1alpha1.StepRestartWaiters, v1alpha1.StepVerify:
+		return "Verify the successor"
+	case v1alpha1.StepFinish:
+		return "Finish the remedy"
+	default:
+		return "Bring the old revision back"
 	}
-	return "Wait for the new " + remedy.Pod
+}
+
+// failedWithoutFinding returns the last remedy if it failed and left the workload unhealthy in a
+// way that no detector sees, such as a pod that cannot be created.
+func (r Review) failedWithoutFinding() *v1alpha1.RemedyRecord {
+	last := r.Decision.Ended
+	if history := r.Guard.Status.History; last == nil && len(history) > 0 {
+		last = &history[0]
+	}
+	if last == nil || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil || len(r.Decision.Verdicts) > 0 ||
+		r.Diagnosis.Progress != diagnose.Progressing || last.Evidence.TargetRevision != r.Snapshot.Workload().TargetRevision() {
+		return nil
+	}
+	return last
 }
 
 // foremost picks the veto to deal with first: one that will not pass by itself, if there is one.

@@ -34,6 +34,8 @@ func (r Review) Status() v1alpha1.RolloutGuardStatus {
 		CrashLoops:         r.Diagnosis.CrashLoops,
 		Remedy:             r.Decision.Remedy,
 		Attempts:           r.Decision.Attempts,
+		Undone:             r.Decision.Undone,
+		BrokenRevision:     r.Decision.BrokenRevision,
 		History:            r.Guard.Status.History,
 	}
 	if r.Resolution.Problem == nil {
@@ -44,7 +46,7 @@ func (r Review) Status() v1alpha1.RolloutGuardStatus {
 			ID:        verdict.ID,
 			Type:      verdict.Type,
 			Pod:       verdict.Pod.Name,
-			Since:     metav1.NewTime(verdict.Health.Since),
+			Since:     metav1.NewTime(verdict.Since),
 			Message:   r.findingMessage(verdict),
 			BlockedBy: verdict.BlockedBy(),
 		})

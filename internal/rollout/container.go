@@ -66,12 +66,16 @@ func (c container) crashLooping(now time.Time) (looping bool, until time.Time) {
 	case state.Terminated != nil:
 		return !c.completed() && c.RestartCount >= 1 && runTime(state.Terminated) < stableRun, time.Time{}
 	case state.Running != nil && c.RestartCount >= 2 && c.lastExit() != nil && runTime(c.lastExit()) < stableRun:
-		const slack = 10 * time.Second
-		until = state.Running.StartedAt.Add(2*runTime(c.lastExit()) + slack)
-		return now.Before(until), until
+		return now.Before(c.outlivesLastRunAt()), c.outlivesLastRunAt()
 	default:
 		return false, time.Time{}
 	}
+}
+
+// outlivesLastRunAt returns when a running container has clearly done better than its last run.
+func (c container) outlivesLastRunAt() time.Time {
+	const slack = 10 * time.Second
+	return c.State.Running.StartedAt.Add(min(2*runTime(c.lastExit())+slack, stableRun))
 }
 
 // startError returns why the kubelet cannot start the container, or "".
@@ -106,13 +110,4 @@ func runTime(exit *corev1.ContainerStateTerminated) time.Duration {
 		return 0
 	}
 	return exit.FinishedAt.Sub(exit.StartedAt.Time)
-}
-
-// probeBudget returns how long a probe can keep failing before the kubelet kills the container.
-func probeBudget(probe *corev1.Probe) time.Duration {
-	if probe == nil {
-		return 0
-	}
-	perTry := int64(max(probe.PeriodSeconds, probe.TimeoutSeconds))
-	return boundedSeconds(int64(probe.InitialDelaySeconds) + int64(probe.FailureThreshold)*perTry)
 }

@@ -12,6 +12,12 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Annotations that the Deployment controller keeps on its ReplicaSets.
+const (
+	AnnotationDesiredReplicas = "deployment.kubernetes.io/desired-replicas"
+	AnnotationRevision        = "deployment.kubernetes.io/revision"
+)
+
 // Deployment is a Deployment and its ReplicaSets. A revision is a ReplicaSet's name.
 type Deployment struct {
 	*appsv1.Deployment
@@ -62,6 +68,40 @@ func (d *Deployment) Replicas() int { return int(ptr.Deref(d.Spec.Replicas, 1)) 
 
 // MinReady implements Workload.
 func (d *Deployment) MinReady() time.Duration { return seconds(d.Spec.MinReadySeconds) }
+
+// Set returns the ReplicaSet of a revision, or nil.
+func (d *Deployment) Set(revision string) *appsv1.ReplicaSet {
+	for _, set := range d.Sets() {
+		if set.Name == revision {
+			return set
+		}
+	}
+	return nil
+}
+
+// Sets returns all the ReplicaSets, the new one last.
+func (d *Deployment) Sets() []*appsv1.ReplicaSet {
+	if d.New == nil {
+		return d.Old
+	}
+	return append(slices.Clip(d.Old), d.New)
+}
+
+// Overlapping reports whether the controller keeps old pods until new ones are available.
+func (d *Deployment) Overlapping() bool {
+	return d.New != nil && WantedPods(d.New) > 0 && d.CurrentRevision() != d.TargetRevision() &&
+		d.Spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType
+}
+
+// CreationFailure returns the condition of a ReplicaSet that cannot create pods, or nil.
+func CreationFailure(set *appsv1.ReplicaSet) *appsv1.ReplicaSetCondition {
+	for i, condition := range set.Status.Conditions {
+		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue && condition.Reason == "FailedCreate" {
+			return &set.Status.Conditions[i]
+		}
+	}
+	return nil
+}
 
 // WantedPods returns a ReplicaSet's replica count.
 func WantedPods(set *appsv1.ReplicaSet) int32 {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -125,16 +126,11 @@ func (p Pod) crashLoop(containers []container, now time.Time) (health Health, fo
 	return health, found
 }
 
-// StartupEnds returns when the last of the pod's startup probes runs out of budget, or zero.
-// A container that has already used up one whole budget without being Ready gets no second.
-func (p Pod) StartupEnds() time.Time {
-	var ends time.Time
-	for _, c := range p.containers() {
-		budget, exit := probeBudget(c.spec.StartupProbe), c.lastExit()
-		usedUp := exit != nil && runTime(exit) >= budget && !p.ReadinessSince().After(exit.StartedAt.Time)
-		if budget > 0 && !usedUp {
-			ends = Latest(ends, Latest(c.lastChange(), p.CreationTimestamp.Time).Add(budget))
-		}
-	}
-	return ends
+// HasBusyContainer reports whether some container runs, is not Ready and is not crash-looping.
+// Whatever is wrong with the rest of the pod, that one may be doing work that a restart would lose.
+func (p Pod) HasBusyContainer(now time.Time) bool {
+	return slices.ContainsFunc(p.containers(), func(c container) bool {
+		looping, _ := c.crashLooping(now)
+		return c.State.Running != nil && !c.Ready && !looping
+	})
 }

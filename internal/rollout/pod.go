@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,12 @@ type Pod struct {
 	// CrashingSince is when the guard first saw the pod crash-loop, or zero.
 	CrashingSince time.Time
 }
+
+// Is reports whether two values stand for the same pod.
+func (p Pod) Is(other Pod) bool { return p.UID == other.UID }
+
+// EndReason says why a finished pod ended.
+func (p Pod) EndReason() string { return cmp.Or(p.Status.Reason, string(p.Status.Phase)) }
 
 // Terminating reports whether the pod has been deleted.
 func (p Pod) Terminating() bool { return p.DeletionTimestamp != nil }
@@ -59,6 +66,29 @@ func (p Pod) WasEverReady() bool {
 // GracePeriod returns how long the pod may take to shut down.
 func (p Pod) GracePeriod() time.Duration {
 	return boundedSeconds(ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
+}
+
+// SteadySince returns when the pod's readiness last changed, or a container last started or ended.
+func (p Pod) SteadySince() time.Time {
+	since := p.ReadinessSince()
+	for _, c := range p.containers() {
+		since = Latest(since, c.lastChange())
+	}
+	return since
+}
+
+// SchedulerMessage returns why the scheduler turned the pod down, or "".
+func (p Pod) SchedulerMessage() string {
+	if scheduled := p.condition(corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+		return scheduled.Message
+	}
+	return ""
+}
+
+// VolumesMounted reports whether the kubelet says that it is past mounting the pod's volumes.
+// Before Kubernetes 1.29 it does not say.
+func (p Pod) VolumesMounted() bool {
+	return p.condition(corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
 }
 
 func (p Pod) condition(kind corev1.PodConditionType) corev1.PodCondition {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,13 @@ type Snapshot struct {
 	Pods []Pod
 	// Budgets are the PodDisruptionBudgets of the namespace.
 	Budgets []policyv1.PodDisruptionBudget
+	// Locks are those of the namespace, and the one that the guard names. They are read after
+	// the pods, so a pod that is missing above cannot take one that is free here.
+	Locks []Lock
+	// Claims gives the access modes of the claims that the pods use, by name.
+	Claims map[string][]corev1.PersistentVolumeAccessMode
+	// Webhooks are the admission webhooks that a Service of the namespace serves.
+	Webhooks []Webhook
 }
 
 // Workload is what both kinds have in common.
@@ -94,4 +102,10 @@ func (s Snapshot) PodsWhere(matches func(Pod) bool) []Pod {
 func (s Snapshot) TargetPods() []Pod {
 	target := s.Workload().TargetRevision()
 	return s.PodsWhere(func(pod Pod) bool { return pod.Revision == target && pod.Active() })
+}
+
+// OldPods returns the active pods of every other revision.
+func (s Snapshot) OldPods() []Pod {
+	target := s.Workload().TargetRevision()
+	return s.PodsWhere(func(pod Pod) bool { return pod.Revision != target && pod.Active() })
 }

@@ -11,7 +11,7 @@ import (
 // at once and no request leaves the machine.
 func FixtureImage(name string) string { return "fixtures.invalid/" + name + ":1" }
 
-func fixtureNames() []string { return []string{"pause", "member"} }
+func fixtureNames() []string { return []string{"pause", "member", "operator"} }
 
 // Manager builds the controller, with the race detector if the calling program has it.
 func (s *Store) Manager(ctx context.Context) (string, error) {

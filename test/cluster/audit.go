@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,8 +33,9 @@ type Write struct {
 	ByGuardian bool
 	Verb       string
 	// Resource includes any subresource, as in "pods/eviction".
-	Resource            string
-	Name                string
+	Resource string
+	Name     string
+	// Accepted is false for a dry run, too.
 	Accepted            bool
 	Received, Completed time.Time
 }
@@ -96,7 +98,7 @@ func writeOf(event *auditv1.Event) Write {
 		Verb:       event.Verb,
 		Resource:   event.ObjectRef.Resource,
 		Name:       event.ObjectRef.Name,
-		Accepted:   event.ResponseStatus.Code < http.StatusMultipleChoices,
+		Accepted:   event.ResponseStatus.Code < http.StatusMultipleChoices && !strings.Contains(event.RequestURI, "dryRun="),
 		Received:   event.RequestReceivedTimestamp.Time,
 		Completed:  event.StageTimestamp.Time,
 	}

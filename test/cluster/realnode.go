@@ -18,7 +18,8 @@ const (
 )
 
 const networkConfig = `{"cniVersion": "0.4.0", "name": "test", "plugins": [{"type": "bridge", "bridge": "cni0", "isGateway": true,
-  "ipam": {"type": "host-local", "subnet": "10.244.0.0/24", "routes": [{"dst": "10.96.0.0/24"}]}}]}`
+  "ipam": {"type": "host-local", "subnet": "10.244.0.0/24", "routes": [{"dst": "10.96.0.0/24"}]}},
+  {"type": "portmap", "capabilities": {"portMappings": true}}]}`
 
 const containerdConfig = `version = 2
 root = "/run/containerd-root"

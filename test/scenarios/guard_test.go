@@ -34,6 +34,11 @@ func TestBadGuardsAreRefusedAtApply(t *testing.T) {
 		set + "mode: enforce":                                      `supported values: "Enforce", "Approve", "Observe"`,
 		set + "staleRevision: {action: Recreate}":                  `supported values: "Report", "Evict", "Delete"`,
 		set + "stuckafter: 1m":                                     `unknown field "spec.stuckafter"`,
+		deployment + "leaderLock: {action: Delete}":                "for a Deployment, leaderLock.action is Report or Recreate",
+		set + "leaderLock: {action: Recreate}":                     "for a StatefulSet, leaderLock.action is Report, Evict or Delete",
+		set + "heldResource: {action: Recreate}":                   "applies only to a Deployment",
+		set + "leaderLock: {lockRef: {kind: Secret, name: a}}":     `supported values: "Lease", "ConfigMap"`,
+		set + "leaderLock: {lockRef: {kind: Lease, name: ../a}}":   "the name of one lock",
 		deployment + "staleRevision: {action: Evict}":              "for a Deployment use Report",
 	} {
 		s.Expect(s.Kubectl(guardManifest(spec), "apply", "--filename=-")).Error().To(MatchError(ContainSubstring(sentence)), spec)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -102,6 +103,14 @@ func TestGeneratedGuardFollowsItsWorkload(t *testing.T) {
 	s.Delete(first)
 	s.Eventually(func() types.UID { return s.AwaitGuard(guard.Name).Get().UID }).ShouldNot(Equal(first.UID))
 
+	// The usual way to resize a StatefulSet's volumes must not lift a suspension.
+	guard.Edit(stage.Suspended(true))
 	s.MustKubectl("delete statefulset zk --cascade=orphan")
+	guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonTargetNotFound)
+	again := s.StatefulSet(0, func(set *appsv1.StatefulSet) { set.Labels = map[string]string{v1alpha1.LabelEnabled: "true"} }).Get()
+	s.Eventually(func() bool { return metav1.IsControlledBy(guard.Get(), again) }).Should(BeTrue())
+	s.Expect(guard.Get().Spec.Suspend).To(BeTrue())
+
+	s.MustKubectl("delete statefulset zk")
 	guard.AwaitGone()
 }

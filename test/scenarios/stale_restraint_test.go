@@ -75,7 +75,7 @@ func TestPodOnTheTargetRevisionAlreadyFailing(t *testing.T) {
 			s.Order("zk-0", "crash")
 			s.AwaitPod("zk-0", stage.CrashLooping)
 
-			expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockNewRevisionBroken, "Pod zk-1 is already on that revision")
+			expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockNewRevisionBroken, "Pod zk-1 is already on the target revision")
 		})
 	}
 }

@@ -1,9 +1,13 @@
 package stage
 
 import (
+	"strings"
+
 	"github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
@@ -70,4 +74,42 @@ func (w Deployment) AwaitRolledOut() Deployment {
 func (w Deployment) Guard(options ...GuardOption) Guard {
 	w.stage.T.Helper()
 	return w.stage.Guard("app", v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: "app"}, options...)
+}
+
+// AwaitPodOf waits for a pod of a Release, or for "" of none, that is in a state and not terminating.
+func (w Deployment) AwaitPodOf(release string, state PodState) (found *corev1.Pod) {
+	s := w.stage
+	s.T.Helper()
+	s.Eventually(func() (bool, error) {
+		var pods corev1.PodList
+		err := s.Cluster.Client.List(s.T.Context(), &pods, client.InNamespace(s.Namespace), client.MatchingLabels{"app": "app"})
+		for i := range pods.Items {
+			if found = &pods.Items[i]; releaseOf(found) == release && found.DeletionTimestamp == nil && state(found) {
+				return true, nil
+			}
+		}
+		return false, err
+	}).Should(gomega.BeTrue(), "no pod of release %q reached the expected state", release)
+	return found
+}
+
+func releaseOf(pod *corev1.Pod) string {
+	for _, arg := range pod.Spec.Containers[0].Args {
+		if release, found := strings.CutPrefix(arg, "--release="); found {
+			return release
+		}
+	}
+	return ""
+}
+
+// ExpectUndone checks that release v1 leads, and that the guardian has left no trace on the
+// Deployment. It returns the leader.
+func (w Deployment) ExpectUndone(spec appsv1.DeploymentSpec) *corev1.Pod {
+	s := w.stage
+	s.T.Helper()
+	deployment, terms := w.Get(), s.Terms()
+	s.Expect(deployment.Spec).To(gomega.BeComparableTo(spec))
+	s.Expect(deployment.ManagedFields).NotTo(gomega.ContainElement(gomega.HaveField("Manager", v1alpha1.FieldManager)))
+	s.Expect(terms[len(terms)-1]).To(gomega.And(gomega.HaveField("Release", "v1"), gomega.HaveField("Until", gomega.BeZero())))
+	return s.AwaitLeader("v1")
 }

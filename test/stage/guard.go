@@ -134,6 +134,12 @@ func (g Guard) AwaitCondition(kind string, status metav1.ConditionStatus, reason
 	return message
 }
 
+// AwaitStep waits until the remedy in flight is at a step that takes a while.
+func (g Guard) AwaitStep(step v1alpha1.RemedyStep) {
+	g.stage.T.Helper()
+	g.stage.Eventually(g.Get).Should(gomega.HaveField("Status.Remedy", gomega.And(gomega.Not(gomega.BeNil()), gomega.HaveField("Step", step))))
+}
+
 // AwaitHistory waits until the remedies so far have ended like this, oldest first, and returns the last.
 func (g Guard) AwaitHistory(outcomes ...v1alpha1.Outcome) v1alpha1.RemedyRecord {
 	g.stage.T.Helper()

@@ -31,6 +31,11 @@ func CrashLooping(pod *corev1.Pod) bool {
 	return anyContainer(pod, func(c corev1.ContainerStatus) bool { return c.RestartCount >= 1 && c.State.Running == nil })
 }
 
+// Restarted is a pod with a container that has ended at least once.
+func Restarted(pod *corev1.Pod) bool {
+	return anyContainer(pod, func(c corev1.ContainerStatus) bool { return c.RestartCount >= 1 })
+}
+
 // CannotPull is a pod whose image cannot be pulled.
 func CannotPull(pod *corev1.Pod) bool {
 	return Waiting("ErrImagePull")(pod) || Waiting("ImagePullBackOff")(pod)

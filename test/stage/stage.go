@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
-	"github.com/rollout-guardian/rollout-guardian/test/standin"
 )
 
 const (
@@ -154,30 +153,5 @@ func (s *Stage) Events(kind, name string) func() ([]string, error) {
 			}
 		}
 		return reasons, err
-	}
-}
-
-// AddNode adds a stand-in node that only pods with the OnOwnNodes template use.
-func (s *Stage) AddNode(suffix string, extended corev1.ResourceList) *standin.Kubelet {
-	s.T.Helper()
-	kubelet, err := s.Cluster.AddNode(s.T.Context(), standin.Options{
-		Name:     s.Namespace + "-" + suffix,
-		Labels:   map[string]string{ownNodeKey: s.Namespace},
-		Taints:   []corev1.Taint{{Key: ownNodeKey, Effect: corev1.TaintEffectNoSchedule}},
-		Extended: extended,
-	})
-	s.Expect(err).NotTo(gomega.HaveOccurred())
-	s.DeleteAtEnd(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: kubelet.Name}})
-	s.T.Cleanup(kubelet.Stop)
-	return kubelet
-}
-
-const ownNodeKey = "fixtures.invalid/node-of"
-
-// OnOwnNodes sends pods to the nodes from AddNode.
-func (s *Stage) OnOwnNodes() Template {
-	return func(spec *corev1.PodSpec) {
-		spec.NodeSelector = map[string]string{ownNodeKey: s.Namespace}
-		spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: ownNodeKey, Operator: corev1.TolerationOpExists})
 	}
 }

@@ -1,6 +1,6 @@
 // Package standin is a kubelet that needs no root. It runs each container as a plain process,
 // with probes, restarts and graceful termination, and writes the statuses that the real kubelet
-// writes. It has no isolation, resource limits or volumes, and its crash back-off is shorter.
+// writes. It has no isolation, resource limits or mounts, and its crash back-off is shorter.
 package standin
 
 import (
@@ -91,7 +91,7 @@ func (k *Kubelet) node() *corev1.Node {
 	}
 	maps.Copy(capacity, k.Extended)
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: k.Name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: k.Name, Labels: labels, Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
 		Spec:       corev1.NodeSpec{Taints: k.Taints},
 		Status: corev1.NodeStatus{Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{{
 			Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",

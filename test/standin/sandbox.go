@@ -37,6 +37,9 @@ func (s *sandbox) prepare(ctx context.Context) bool {
 	}
 	s.notBefore = time.Now().Add(time.Second)
 	for _, volume := range s.pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil && !s.attached(ctx, claim.ClaimName) {
+			return false
+		}
 		if volume.Secret == nil {
 			continue
 		}

@@ -75,6 +75,66 @@ spec:
             description: Spec names the workload and says what the guardian may do
               to it.
             properties:
+              heldResource:
+                description: |-
+                  HeldResource covers a new pod that needs a volume, host port, node, extended resource or
+                  quota which an old pod holds.
+                properties:
+                  action:
+                    description: Action is Report (the default) or, for a Deployment,
+                      Recreate.
+                    enum:
+                    - Report
+                    - Recreate
+                    type: string
+                type: object
+              leaderLock:
+                description: LeaderLock covers a new pod that waits for a lock which
+                  an old or terminated pod holds.
+                properties:
+                  action:
+                    description: |-
+                      Action is Recreate (the default) or Report for a Deployment, and Report (the default),
+                      Evict or Delete for a StatefulSet. Any but Report also deletes a terminated holder.
+                    enum:
+                    - Report
+                    - Recreate
+                    - Evict
+                    - Delete
+                    type: string
+                  lockRef:
+                    description: |-
+                      LockRef names the lock, and so vouches that a pod cannot be Ready without it. By default
+                      locks are discovered. Only a guard can set it, not a profile.
+                    properties:
+                      kind:
+                        description: Kind is Lease or ConfigMap.
+                        enum:
+                        - Lease
+                        - ConfigMap
+                        type: string
+                      name:
+                        description: Name is the lock's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of one lock: lower-case letters,
+                            digits, ''-'' and ''.'''
+                          rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      namespace:
+                        description: Namespace defaults to the guard's own. A lock
+                          in another namespace is only read.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a namespace: lower-case letters,
+                            digits and ''-'''
+                          rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                    required:
+                    - kind
+                    - name
+                    type: object
+                type: object
               maxAttempts:
                 description: |-
                   MaxAttempts is how many remedies may fail for one target revision before each further
@@ -166,6 +226,16 @@ spec:
                 - kind
                 - name
                 type: object
+              verifyTimeout:
+                description: |-
+                  VerifyTimeout is how long a successor has to become Ready, once what it waited for is
+                  free. It is stretched to cover a startup probe's budget. The default is 2m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of zero or more in the units ms, s,
+                    m and h, such as 90s, 10m or 1h30m
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
             required:
             - targetRef
             type: object
@@ -175,6 +245,18 @@ spec:
               rule: self.targetRef.kind == 'StatefulSet' || !has(self.staleRevision)
                 || !has(self.staleRevision.action) || self.staleRevision.action ==
                 'Report'
+            - message: 'for a Deployment, leaderLock.action is Report or Recreate:
+                a deleted pod''s replacement would take the lock again'
+              rule: self.targetRef.kind == 'StatefulSet' || !has(self.leaderLock)
+                || !has(self.leaderLock.action) || self.leaderLock.action in ['Report',
+                'Recreate']
+            - message: for a StatefulSet, leaderLock.action is Report, Evict or Delete
+              rule: self.targetRef.kind == 'Deployment' || !has(self.leaderLock) ||
+                !has(self.leaderLock.action) || self.leaderLock.action != 'Recreate'
+            - message: heldResource.action Recreate applies only to a Deployment;
+                for a StatefulSet use Report or leave it out
+              rule: self.targetRef.kind == 'Deployment' || !has(self.heldResource)
+                || !has(self.heldResource.action) || self.heldResource.action == 'Report'
           status:
             default:
               observedGeneration: -1
@@ -198,6 +280,11 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              brokenRevision:
+                description: |-
+                  BrokenRevision is a StatefulSet's target revision, once a pod has failed on it during the
+                  rollout. The evidence must outlast that pod.
+                type: string
               conditions:
                 description: |-
                   Conditions are Ready (the guard works), Stuck (there is a finding), NeedsAttention
@@ -291,6 +378,66 @@ spec:
                 description: EffectivePolicy is the spec with every default filled
                   in.
                 properties:
+                  heldResource:
+                    description: |-
+                      HeldResource covers a new pod that needs a volume, host port, node, extended resource or
+                      quota which an old pod holds.
+                    properties:
+                      action:
+                        description: Action is Report (the default) or, for a Deployment,
+                          Recreate.
+                        enum:
+                        - Report
+                        - Recreate
+                        type: string
+                    type: object
+                  leaderLock:
+                    description: LeaderLock covers a new pod that waits for a lock
+                      which an old or terminated pod holds.
+                    properties:
+                      action:
+                        description: |-
+                          Action is Recreate (the default) or Report for a Deployment, and Report (the default),
+                          Evict or Delete for a StatefulSet. Any but Report also deletes a terminated holder.
+                        enum:
+                        - Report
+                        - Recreate
+                        - Evict
+                        - Delete
+                        type: string
+                      lockRef:
+                        description: |-
+                          LockRef names the lock, and so vouches that a pod cannot be Ready without it. By default
+                          locks are discovered. Only a guard can set it, not a profile.
+                        properties:
+                          kind:
+                            description: Kind is Lease or ConfigMap.
+                            enum:
+                            - Lease
+                            - ConfigMap
+                            type: string
+                          name:
+                            description: Name is the lock's name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of one lock: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          namespace:
+                            description: Namespace defaults to the guard's own. A
+                              lock in another namespace is only read.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a namespace: lower-case
+                                letters, digits and ''-'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                        required:
+                        - kind
+                        - name
+                        type: object
+                    type: object
                   maxAttempts:
                     description: |-
                       MaxAttempts is how many remedies may fail for one target revision before each further
@@ -343,6 +490,16 @@ spec:
                     description: Suspend is true when this guard, or a second guard
                       of its target, is suspended.
                     type: boolean
+                  verifyTimeout:
+                    description: |-
+                      VerifyTimeout is how long a successor has to become Ready, once what it waited for is
+                      free. It is stretched to cover a startup probe's budget. The default is 2m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of zero or more in the units ms,
+                        s, m and h, such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
                 type: object
               findings:
                 description: Findings are the reasons for which the workload is stuck
@@ -410,6 +567,11 @@ spec:
                           description: ExitCode is that container's last exit code.
                           format: int32
                           type: integer
+                        held:
+                          description: Held names the lock or resource that the finding's
+                            pod held.
+                          maxLength: 4096
+                          type: string
                         podRevision:
                           description: PodRevision is the revision that the pod was
                             on.
@@ -422,6 +584,10 @@ spec:
                         targetRevision:
                           description: TargetRevision is the revision that the workload
                             was moving to.
+                          type: string
+                        waiter:
+                          description: Waiter is the new pod that waited, and the
+                            one that the fields above describe.
                           type: string
                       type: object
                     findingID:
@@ -507,6 +673,9 @@ spec:
                     description: Deadline is when the step is given up.
                     format: date-time
                     type: string
+                  denied:
+                    description: Denied is true if that answer would only be repeated.
+                    type: boolean
                   evidence:
                     description: Evidence is what the guardian saw.
                     properties:
@@ -521,6 +690,11 @@ spec:
                         description: ExitCode is that container's last exit code.
                         format: int32
                         type: integer
+                      held:
+                        description: Held names the lock or resource that the finding's
+                          pod held.
+                        maxLength: 4096
+                        type: string
                       podRevision:
                         description: PodRevision is the revision that the pod was
                           on.
@@ -534,11 +708,154 @@ spec:
                         description: TargetRevision is the revision that the workload
                           was moving to.
                         type: string
+                      waiter:
+                        description: Waiter is the new pod that waited, and the one
+                          that the fields above describe.
+                        type: string
                     type: object
                   findingID:
                     description: FindingID is the ID that the finding had when the
                       remedy started.
                     type: string
+                  handover:
+                    description: Handover is the state of a remedy that passes a lock
+                      or a resource on.
+                    properties:
+                      borrowed:
+                        description: Borrowed holds the owner's values of the Deployment's
+                          fields that the remedy changes.
+                        properties:
+                          generation:
+                            description: Generation is the Deployment's generation
+                              before the latest borrowing.
+                            format: int64
+                            type: integer
+                          paused:
+                            description: Paused is spec.paused.
+                            type: boolean
+                          revisionHistoryLimit:
+                            description: RevisionHistoryLimit is spec.revisionHistoryLimit.
+                            format: int32
+                            type: integer
+                          rollingUpdate:
+                            description: RollingUpdate is spec.strategy.rollingUpdate,
+                              for which the undo puts type Recreate.
+                            properties:
+                              maxSurge:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: MaxSurge is as in the Deployment.
+                                x-kubernetes-int-or-string: true
+                              maxUnavailable:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: MaxUnavailable is as in the Deployment.
+                                x-kubernetes-int-or-string: true
+                            type: object
+                        type: object
+                      fallback:
+                        description: Fallback is the revision that an undo brings
+                          back.
+                        type: string
+                      lock:
+                        description: Lock is the lock, if that is what is passed on.
+                        properties:
+                          kind:
+                            description: Kind is Lease or ConfigMap.
+                            enum:
+                            - Lease
+                            - ConfigMap
+                            type: string
+                          name:
+                            description: Name is the lock's name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of one lock: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          namespace:
+                            description: Namespace defaults to the guard's own. A
+                              lock in another namespace is only read.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a namespace: lower-case
+                                letters, digits and ''-'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      message:
+                        description: Message explains the outcome.
+                        maxLength: 16384
+                        type: string
+                      outcome:
+                        description: Outcome is set at the Finish step.
+                        type: string
+                      pods:
+                        description: Pods are the workload's pods, and those that
+                          have gone while a Lease still names them.
+                        items:
+                          description: WatchedPod is a pod that a remedy has seen.
+                            Only the Lease of such a pod is ever freed.
+                          properties:
+                            identity:
+                              description: Identity is the holder identity under which
+                                it was seen to hold the lock.
+                              maxLength: 512
+                              type: string
+                            lost:
+                              description: Lost is true if its node was unreachable
+                                when it was last seen, so it may still run.
+                              type: boolean
+                            name:
+                              description: Name is the pod's name.
+                              type: string
+                            restart:
+                              description: Restart marks a waiter that is to be deleted,
+                                so that it asks for the lock afresh.
+                              type: boolean
+                            uid:
+                              description: UID tells the pod from a later one of the
+                                same name.
+                              type: string
+                          required:
+                          - name
+                          - uid
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      turn:
+                        description: Turn is the present turn, when old pods are retired
+                          one at a time.
+                        properties:
+                          replicaSet:
+                            description: ReplicaSet is the set that gives up a pod.
+                              It is empty between two turns.
+                            type: string
+                          replicas:
+                            description: Replicas is its size afterwards.
+                            format: int32
+                            type: integer
+                          successors:
+                            description: Successors is how many new pods must then
+                              prove themselves, those of earlier turns included.
+                            format: int32
+                            type: integer
+                        required:
+                        - replicas
+                        - successors
+                        type: object
+                      undoReason:
+                        description: UndoReason is set once the remedy is being undone.
+                        maxLength: 4096
+                        type: string
+                    type: object
                   lastError:
                     description: LastError is the API server's answer to that request.
                     maxLength: 4096
@@ -592,6 +909,55 @@ spec:
                 - step
                 - targetUID
                 - type
+                type: object
+              undone:
+                description: Undone remembers a target revision whose Recreate had
+                  to be undone.
+                properties:
+                  fallback:
+                    description: Fallback is the revision that was brought back.
+                    type: string
+                  lock:
+                    description: Lock is the lock, if there was one.
+                    properties:
+                      kind:
+                        description: Kind is Lease or ConfigMap.
+                        enum:
+                        - Lease
+                        - ConfigMap
+                        type: string
+                      name:
+                        description: Name is the lock's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of one lock: lower-case letters,
+                            digits, ''-'' and ''.'''
+                          rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                      namespace:
+                        description: Namespace defaults to the guard's own. A lock
+                          in another namespace is only read.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a namespace: lower-case letters,
+                            digits and ''-'''
+                          rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  revision:
+                    description: Revision is the target revision.
+                    type: string
+                  since:
+                    description: Since is when the trouble began.
+                    format: date-time
+                    type: string
+                required:
+                - fallback
+                - revision
+                - since
                 type: object
             type: object
         required:

@@ -1,0 +1,128 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Handover is the state of a remedy that passes a lock or a resource from old pods to new ones.
+type Handover struct {
+	// Lock is the lock, if that is what is passed on.
+	// +optional
+	Lock *LockReference `json:"lock,omitempty"`
+
+	// Fallback is the revision that an undo brings back.
+	// +optional
+	Fallback string `json:"fallback,omitempty"`
+
+	// Pods are the workload's pods, and those that have gone while a Lease still names them.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Pods []WatchedPod `json:"pods,omitempty"`
+
+	// Turn is the present turn, when old pods are retired one at a time.
+	// +optional
+	Turn *Turn `json:"turn,omitempty"`
+
+	// Borrowed holds the owner's values of the Deployment's fields that the remedy changes.
+	// +optional
+	Borrowed BorrowedFields `json:"borrowed,omitzero"`
+
+	// UndoReason is set once the remedy is being undone.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	UndoReason string `json:"undoReason,omitempty"`
+
+	// Outcome is set at the Finish step.
+	// +optional
+	Outcome Outcome `json:"outcome,omitempty"`
+
+	// Message explains the outcome.
+	// +kubebuilder:validation:MaxLength=16384
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// WatchedPod is a pod that a remedy has seen. Only the Lease of such a pod is ever freed.
+type WatchedPod struct {
+	// Name is the pod's name.
+	Name string `json:"name"`
+
+	// UID tells the pod from a later one of the same name.
+	UID types.UID `json:"uid"`
+
+	// Identity is the holder identity under which it was seen to hold the lock.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Identity string `json:"identity,omitempty"`
+
+	// Lost is true if its node was unreachable when it was last seen, so it may still run.
+	// +optional
+	Lost bool `json:"lost,omitempty"`
+
+	// Restart marks a waiter that is to be deleted, so that it asks for the lock afresh.
+	// +optional
+	Restart bool `json:"restart,omitempty"`
+}
+
+// Turn is the retirement of one old pod.
+type Turn struct {
+	// ReplicaSet is the set that gives up a pod. It is empty between two turns.
+	// +optional
+	ReplicaSet string `json:"replicaSet,omitempty"`
+
+	// Replicas is its size afterwards.
+	Replicas int32 `json:"replicas"`
+
+	// Successors is how many new pods must then prove themselves, those of earlier turns included.
+	Successors int32 `json:"successors"`
+}
+
+// BorrowedFields are the owner's values of a Deployment's fields. An unset one is not borrowed.
+type BorrowedFields struct {
+	// Generation is the Deployment's generation before the latest borrowing.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+
+	// Paused is spec.paused.
+	// +optional
+	Paused *bool `json:"paused,omitempty"`
+
+	// RollingUpdate is spec.strategy.rollingUpdate, for which the undo puts type Recreate.
+	// +optional
+	RollingUpdate *RollingUpdate `json:"rollingUpdate,omitempty"`
+
+	// RevisionHistoryLimit is spec.revisionHistoryLimit.
+	// +optional
+	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
+}
+
+// RollingUpdate is a copy of a Deployment's spec.strategy.rollingUpdate.
+type RollingUpdate struct {
+	// MaxUnavailable is as in the Deployment.
+	// +optional
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// MaxSurge is as in the Deployment.
+	// +optional
+	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
+}
+
+// Undone is a target revision whose Recreate had to be undone. It is not tried again without
+// approval, and is undone again if its waiter gets the lock by itself.
+type Undone struct {
+	// Revision is the target revision.
+	Revision string `json:"revision"`
+
+	// Fallback is the revision that was brought back.
+	Fallback string `json:"fallback"`
+
+	// Lock is the lock, if there was one.
+	// +optional
+	Lock *LockReference `json:"lock,omitempty"`
+
+	// Since is when the trouble began.
+	Since metav1.Time `json:"since"`
+}

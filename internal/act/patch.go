@@ -1,0 +1,74 @@
+package act
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// patch is a JSON merge patch. It has no field for a pod template, so none can be edited.
+type patch struct {
+	Metadata metadataPatch `json:"metadata"`
+	Spec     specPatch     `json:"spec,omitzero"`
+}
+
+type metadataPatch struct {
+	ResourceVersion string                      `json:"resourceVersion"`
+	Annotations     map[string]*string          `json:"annotations,omitempty"`
+	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+}
+
+type specPatch struct {
+	Replicas             *int32         `json:"replicas,omitempty"`
+	Paused               *bool          `json:"paused,omitempty"`
+	Strategy             *strategyPatch `json:"strategy,omitempty"`
+	RevisionHistoryLimit *int32         `json:"revisionHistoryLimit,omitempty"`
+}
+
+// strategyPatch sends a missing rollingUpdate as null, which type Recreate requires.
+type strategyPatch struct {
+	Type          appsv1.DeploymentStrategyType   `json:"type"`
+	RollingUpdate *appsv1.RollingUpdateDeployment `json:"rollingUpdate"`
+}
+
+// patch changes an object of the apps group, unless it has changed since it was read.
+func (n namespaced) patch(ctx context.Context, resource string, object plan.Object, change patch) error {
+	change.Metadata.ResourceVersion = object.ResourceVersion
+	body, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	request := n.client.AppsV1().RESTClient().Patch(types.MergePatchType).Param("fieldManager", v1alpha1.FieldManager).Body(body)
+	return n.send(ctx, request, resource, object.Name)
+}
+
+func annotate(key string, value *string) metadataPatch {
+	return metadataPatch{Annotations: map[string]*string{key: value}}
+}
+
+func rescale(e plan.Rescale) patch {
+	var desired *string
+	if e.Desired != nil {
+		desired = new(strconv.Itoa(int(*e.Desired)))
+	}
+	return patch{Metadata: annotate(rollout.AnnotationDesiredReplicas, desired), Spec: specPatch{Replicas: &e.Replicas}}
+}
+
+func setFields(e plan.SetFields) patch {
+	return patch{Spec: specPatch{Paused: e.Paused, Strategy: (*strategyPatch)(e.Strategy), RevisionHistoryLimit: e.RevisionHistoryLimit}}
+}
+
+func disown(e plan.Disown) patch {
+	if len(e.Keep) == 0 {
+		e.Keep = []metav1.ManagedFieldsEntry{{}} // The API's way to say "none": an empty list means "unchanged".
+	}
+	return patch{Metadata: metadataPatch{ManagedFields: e.Keep}}
+}

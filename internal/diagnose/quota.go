@@ -1,0 +1,47 @@
+package diagnose
+
+import (
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// quotaRefusal is how the API server words it, as in
+// "exceeded quota: team, requested: pods=1, used: pods=3, limited: pods=3".
+var quotaRefusal = regexp.MustCompile(`exceeded quota: ([a-z0-9.-]{1,253}), requested: (\S+), used: (\S+), limited: (\S+)`)
+
+// quotaHolding reads a refusal by a ResourceQuota, and works out whether an old pod's share would
+// make room.
+func quotaHolding(refusal string, old []rollout.Pod) (holding, bool) {
+	match := quotaRefusal.FindStringSubmatch(refusal)
+	if match == nil || len(old) == 0 {
+		return holding{}, false
+	}
+	held := holding{what: "a share of ResourceQuota " + match[1], holder: old[0], cure: "raise the quota, or " + cureNoSurge}
+	used, limits := parseAmounts(match[3]), parseAmounts(match[4])
+	for name, needed := range parseAmounts(match[2]) {
+		needed.Add(used[name])
+		needed.Sub(held.holder.QuotaUsage(name))
+		if needed.Cmp(limits[name]) > 0 {
+			held.obstacle = "The new pod would exceed the quota even without the old one."
+			held.cure = "raise the quota, or ask for less"
+		}
+	}
+	return held, true
+}
+
+func parseAmounts(text string) corev1.ResourceList {
+	amounts := corev1.ResourceList{}
+	for pair := range strings.SplitSeq(text, ",") {
+		name, value, _ := strings.Cut(pair, "=")
+		// An exponent is never printed, and a huge one would take long to work with.
+		if amount, err := resource.ParseQuantity(value); err == nil && !strings.ContainsAny(value, "eE") {
+			amounts[corev1.ResourceName(name)] = amount
+		}
+	}
+	return amounts
+}

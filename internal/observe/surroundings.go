@@ -1,0 +1,102 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// addSurroundings reads what matters only once something is amiss. It reads side by side, since
+// a live read stands between a fix and its remedy.
+func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapshot, guard *v1alpha1.RolloutGuard) error {
+	target := snapshot.Workload().TargetRevision()
+	_, amiss := snapshot.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() || pod.Revision != target })
+	if !amiss && guard.Status.Remedy == nil && guard.Status.Undone == nil {
+		return nil
+	}
+
+	var unreachable map[string]bool
+	pods, isDeployment := snapshot.Pods, snapshot.Deployment != nil
+	oldPodServes := slices.ContainsFunc(snapshot.OldPods(), rollout.Pod.Ready)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(into(&unreachable, func() (map[string]bool, error) { return o.unreachableNodes(ctx, pods) }))
+	group.Go(into(&snapshot.Budgets, func() ([]policyv1.PodDisruptionBudget, error) { return o.budgets(ctx, guard.Namespace) }))
+	group.Go(into(&snapshot.Locks, func() ([]rollout.Lock, error) { return o.locks(ctx, guard, pods) }))
+	if oldPodServes {
+		group.Go(into(&snapshot.Webhooks, func() ([]rollout.Webhook, error) { return o.webhooks(ctx, guard.Namespace) }))
+	}
+	if isDeployment {
+		group.Go(into(&snapshot.Claims, func() (map[string][]corev1.PersistentVolumeAccessMode, error) { return o.claims(ctx, pods) }))
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i := range pods {
+		pods[i].NodeUnreachable = unreachable[pods[i].Spec.NodeName]
+	}
+	return nil
+}
+
+func into[T any](result *T, read func() (T, error)) func() error {
+	return func() (err error) {
+		*result, err = read()
+		return err
+	}
+}
+
+func (o Observer) unreachableNodes(ctx context.Context, pods []rollout.Pod) (map[string]bool, error) {
+	unreachable := map[string]bool{"": false}
+	for _, pod := range pods {
+		if _, known := unreachable[pod.Spec.NodeName]; known {
+			continue
+		}
+		var node corev1.Node
+		if err := o.reader.Get(ctx, types.NamespacedName{Name: pod.Spec.NodeName}, &node); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		unreachable[pod.Spec.NodeName] = !NodeReady(&node)
+	}
+	return unreachable, nil
+}
+
+// NodeReady reports whether a node's kubelet answers and works.
+func NodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+func (o Observer) budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error) {
+	var budgets policyv1.PodDisruptionBudgetList
+	err := o.reader.List(ctx, &budgets, client.InNamespace(namespace))
+	slices.SortFunc(budgets.Items, func(a, b policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
+	return budgets.Items, err
+}
+
+// claims reads the claims of pods that have not started.
+func (o Observer) claims(ctx context.Context, pods []rollout.Pod) (map[string][]corev1.PersistentVolumeAccessMode, error) {
+	modes := map[string][]corev1.PersistentVolumeAccessMode{}
+	for _, pod := range pods {
+		for _, name := range pod.ClaimNames() {
+			if _, known := modes[name]; known || pod.Status.Phase != corev1.PodPending {
+				continue
+			}
+			var claim corev1.PersistentVolumeClaim
+			if err := o.reader.Get(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: name}, &claim); client.IgnoreNotFound(err) != nil {
+				return nil, err
+			}
+			// A bound claim's status has its volume's modes, which can be wider than it asked for.
+			modes[name] = slices.Concat(claim.Spec.AccessModes, claim.Status.AccessModes)
+		}
+	}
+	return modes, nil
+}

@@ -1,0 +1,142 @@
+package rollout
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// AnnotationLeader holds the record of client-go's older ConfigMap lock.
+const AnnotationLeader = "control-plane.alpha.kubernetes.io/leader"
+
+// maxIdentityLength is far above any real holder identity. A longer one names nobody.
+const maxIdentityLength = 512
+
+// Lock is a leader lock that somebody holds. Anybody who can edit its namespace can forge one.
+type Lock struct {
+	v1alpha1.LockReference
+
+	UID             types.UID
+	ResourceVersion string
+	AcquiredAt      time.Time
+
+	// Owner is the holder of a leader-for-life lock, which lasts until that pod's object is gone.
+	Owner types.UID
+
+	// Identity is the holder of a lock that expires Duration after the last renewal.
+	Identity  string
+	Duration  time.Duration
+	RenewedAt time.Time
+
+	// Contested is true if a pod of another workload answers to Identity too.
+	Contested bool
+}
+
+// ForLife reports whether the lock never expires.
+func (l Lock) ForLife() bool { return l.Owner != "" }
+
+// SilentAt returns when a holder that renews at the usual rate will have missed a renewal.
+func (l Lock) SilentAt() time.Time { return l.RenewedAt.Add(l.Duration / 5) }
+
+func lockOf(kind v1alpha1.LockKind, object metav1.Object) Lock {
+	return Lock{
+		LockReference:   v1alpha1.LockReference{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+		UID:             object.GetUID(),
+		ResourceVersion: object.GetResourceVersion(),
+	}
+}
+
+// LeaseLock reads a Lease.
+func LeaseLock(lease *coordinationv1.Lease) (lock Lock, held bool) {
+	lock = lockOf(v1alpha1.LockLease, lease)
+	lock.Identity = ptr.Deref(lease.Spec.HolderIdentity, "")
+	lock.Duration = seconds(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))
+	lock.AcquiredAt = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time
+	lock.RenewedAt = ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
+	return lock, lock.Identity != "" && len(lock.Identity) <= maxIdentityLength
+}
+
+// ConfigMapLock reads a ConfigMap's metadata as either kind of ConfigMap lock.
+//
+// A leader-for-life lock has one owner, a pod that is not its controller, and no labels; other
+// ConfigMaps that pods own rarely look like that. One that the guard has named may have labels.
+func ConfigMapLock(configMap metav1.Object, named bool) (lock Lock, held bool) {
+	lock = lockOf(v1alpha1.LockConfigMap, configMap)
+	if text, annotated := configMap.GetAnnotations()[AnnotationLeader]; annotated {
+		var record struct {
+			HolderIdentity       string    `json:"holderIdentity"`
+			LeaseDurationSeconds int32     `json:"leaseDurationSeconds"`
+			AcquireTime          time.Time `json:"acquireTime"`
+			RenewTime            time.Time `json:"renewTime"`
+		}
+		err := json.Unmarshal([]byte(text), &record)
+		lock.Identity, lock.Duration = record.HolderIdentity, seconds(record.LeaseDurationSeconds)
+		lock.AcquiredAt, lock.RenewedAt = record.AcquireTime, record.RenewTime
+		return lock, err == nil && lock.Identity != "" && len(lock.Identity) <= maxIdentityLength
+	}
+	owners := configMap.GetOwnerReferences()
+	if len(owners) != 1 || owners[0].Kind != "Pod" || !named && (ptr.Deref(owners[0].Controller, false) || len(configMap.GetLabels()) > 0) {
+		return lock, false
+	}
+	lock.Owner, lock.AcquiredAt = owners[0].UID, configMap.GetCreationTimestamp().Time
+	return lock, lock.ForLife()
+}
+
+// Lock finds a lock that is held.
+func (s Snapshot) Lock(reference *v1alpha1.LockReference) (Lock, bool) {
+	if i := slices.IndexFunc(s.Locks, func(lock Lock) bool { return reference != nil && lock.LockReference == *reference }); i >= 0 {
+		return s.Locks[i], true
+	}
+	return Lock{}, false
+}
+
+// Claimants returns the workload's pods that may be a lock's holder. A finished pod counts only
+// if no other does.
+func (s Snapshot) Claimants(lock Lock) []Pod {
+	claimants := s.PodsWhere(func(pod Pod) bool {
+		if lock.ForLife() {
+			return pod.UID == lock.Owner && pod.Namespace == lock.Namespace
+		}
+		return pod.AnswersTo(lock.Identity)
+	})
+	if living := slices.DeleteFunc(slices.Clone(claimants), Pod.Finished); len(living) > 0 {
+		return living
+	}
+	return claimants
+}
+
+// Holder returns the one pod that holds a lock, if it is the workload's and there is no doubt.
+func (s Snapshot) Holder(lock Lock) (Pod, bool) {
+	if claimants := s.Claimants(lock); len(claimants) == 1 && !lock.Contested {
+		return claimants[0], true
+	}
+	return Pod{}, false
+}
+
+// Leader returns the active pod of a revision that holds a lock.
+func (s Snapshot) Leader(reference *v1alpha1.LockReference, revision string) (leader Pod, leads bool) {
+	lock, held := s.Lock(reference)
+	if !held {
+		return Pod{}, false
+	}
+	// Pods of one revision that share an identity leave no doubt about the revision.
+	claimants := s.Claimants(lock)
+	if len(claimants) == 0 || lock.Contested || slices.ContainsFunc(claimants, func(pod Pod) bool { return pod.Revision != revision || !pod.Active() }) {
+		return Pod{}, false
+	}
+	return claimants[max(0, slices.IndexFunc(claimants, Pod.Ready))], true
+}
+
+// Proven reports whether a pod has been Ready, and without a restart, for its whole probation.
+// A lock's holder counts only the time for which it has led.
+func (s Snapshot) Proven(pod Pod, leadingSince time.Time, clock *Clock) bool {
+	return pod.Active() && pod.Ready() && !pod.NodeUnreachable &&
+		clock.Reached(Latest(pod.SteadySince(), leadingSince).Add(pod.Probation(s.Workload().MinReady())))
+}

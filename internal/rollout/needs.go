@@ -1,0 +1,94 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// What a pod needs for itself alone, and so keeps from its successor.
+
+// ClaimNames returns the PersistentVolumeClaims that the pod mounts.
+func (p Pod) ClaimNames() []string {
+	var names []string
+	for i := range p.Spec.Volumes {
+		if claim := p.Spec.Volumes[i].PersistentVolumeClaim; claim != nil {
+			names = append(names, claim.ClaimName)
+		}
+	}
+	return names
+}
+
+// SharedHostPort returns a host port that both pods need, as in "8080/TCP".
+func (p Pod) SharedHostPort(other Pod) (string, bool) {
+	theirs := other.hostPorts()
+	for _, port := range p.hostPorts() {
+		if slices.Contains(theirs, port) {
+			return port, true
+		}
+	}
+	return "", false
+}
+
+func (p Pod) hostPorts() []string {
+	var ports []string
+	for _, c := range p.containers() {
+		for _, port := range c.spec.Ports {
+			if port.HostPort != 0 && !c.oneShot {
+				ports = append(ports, fmt.Sprintf("%d/%s", port.HostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP)))
+			}
+		}
+	}
+	return ports
+}
+
+// Repels reports whether the pod's required anti-affinity selects another pod of its namespace.
+func (p Pod) Repels(other Pod) bool {
+	if p.Spec.Affinity == nil || p.Spec.Affinity.PodAntiAffinity == nil {
+		return false
+	}
+	return slices.ContainsFunc(p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		here := len(term.Namespaces) == 0 || term.NamespaceSelector != nil || slices.Contains(term.Namespaces, p.Namespace)
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return here && err == nil && selector.Matches(labels.Set(other.Labels))
+	})
+}
+
+// ExtendedResources returns the devices and the like that the pod asks for.
+func (p Pod) ExtendedResources() []corev1.ResourceName {
+	names := map[corev1.ResourceName]bool{}
+	for _, c := range p.containers() {
+		for name, amount := range c.spec.Resources.Requests {
+			if strings.Contains(string(name), "/") && !amount.IsZero() {
+				names[name] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// QuotaUsage returns at most what the pod counts against one limit of a ResourceQuota.
+func (p Pod) QuotaUsage(limit corev1.ResourceName) resource.Quantity {
+	if limit == corev1.ResourcePods || limit == "count/pods" {
+		return *resource.NewQuantity(1, resource.DecimalSI)
+	}
+	name, ofLimits := strings.CutPrefix(strings.TrimPrefix(string(limit), "requests."), "limits.")
+	var total resource.Quantity
+	for _, c := range p.containers() {
+		amounts := c.spec.Resources.Requests
+		if ofLimits {
+			amounts = c.spec.Resources.Limits
+		}
+		if !c.oneShot {
+			total.Add(amounts[corev1.ResourceName(name)])
+		}
+	}
+	return total
+}

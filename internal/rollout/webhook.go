@@ -1,0 +1,74 @@
+package rollout
+
+import (
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Webhook is a fail-closed admission webhook that covers the workload's namespace, and is served
+// from it.
+type Webhook struct {
+	Name           string
+	Rules          []admissionv1.RuleWithOperations
+	ObjectSelector *metav1.LabelSelector
+	// Backends is its Service's selector. An empty one could mean any pod.
+	Backends map[string]string
+}
+
+// WebhookNeeding names a webhook that would be left with no Ready backend among the pods that
+// stay, and that must admit something which a handover or its undo needs. Its match conditions
+// are not evaluated, and are taken to match.
+func (s Snapshot) WebhookNeeding(leaving, staying []Pod) (name string, found bool) {
+	for _, webhook := range s.Webhooks {
+		i := slices.IndexFunc(leaving, webhook.servedBy)
+		if i >= 0 && !slices.ContainsFunc(staying, webhook.servedBy) && s.blocksHandover(webhook, leaving[i]) {
+			return webhook.Name, true
+		}
+	}
+	return "", false
+}
+
+func (w Webhook) servedBy(pod Pod) bool {
+	return pod.Active() && pod.Ready() && labels.SelectorFromSet(w.Backends).Matches(labels.Set(pod.Labels))
+}
+
+func (s Snapshot) blocksHandover(webhook Webhook, old Pod) bool {
+	const create, update, remove = admissionv1.Create, admissionv1.Update, admissionv1.Delete
+	podLabels := []labels.Set{old.Labels}
+	for _, pod := range s.TargetPods() {
+		podLabels = append(podLabels, pod.Labels)
+	}
+	for _, set := range podLabels {
+		if webhook.admits("", "pods", set, create, remove) || webhook.admits("apps", "replicasets", set, update) {
+			return true
+		}
+	}
+	return webhook.admits("apps", "deployments", s.Workload().GetLabels(), update) ||
+		webhook.admits("", "configmaps", nil, create, update, remove) ||
+		webhook.admits("coordination.k8s.io", "leases", nil, create, update, remove)
+}
+
+// admits reports whether the webhook is asked about any of these operations.
+func (w Webhook) admits(group, resource string, objectLabels labels.Set, operations ...admissionv1.OperationType) bool {
+	if !Selects(w.ObjectSelector, objectLabels) {
+		return false
+	}
+	return slices.ContainsFunc(w.Rules, func(rule admissionv1.RuleWithOperations) bool {
+		clusterScoped := rule.Scope != nil && *rule.Scope == admissionv1.ClusterScope
+		return !clusterScoped && containsAny(rule.APIGroups, "*", group) && containsAny(rule.Resources, "*", "*/*", resource, resource+"/*") &&
+			containsAny(rule.Operations, append(operations, admissionv1.OperationAll)...)
+	})
+}
+
+// Selects matches a webhook's selector, which selects everything if it is missing or unreadable.
+func Selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return selector == nil || err != nil || parsed.Matches(set)
+}
+
+func containsAny[T comparable](list []T, wanted ...T) bool {
+	return slices.ContainsFunc(list, func(item T) bool { return slices.Contains(wanted, item) })
+}

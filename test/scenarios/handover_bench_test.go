@@ -1,0 +1,57 @@
+package scenarios
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+// BenchmarkTimeWithNoLeader upgrades an operator once for each iteration, and fails unless every
+// repair succeeds. It measures from when the old process stops leading until the new one starts.
+func BenchmarkTimeWithNoLeader(b *testing.B) {
+	for _, tc := range []struct {
+		name     string
+		template templates
+		guard    stage.GuardOption
+	}{
+		{"for life", forLife(stage.Liveness), discovering},
+		{"named Lease", onLease(stage.Liveness), stage.NamingLock(v1alpha1.LockLease)},
+		{"baseline: for life, with strategy Recreate and no guard", forLife(stage.Liveness), nil},
+	} {
+		b.Run(tc.name, func(b *testing.B) {
+			var gaps []time.Duration
+			var guards []stage.Guard
+			for b.Loop() {
+				s := stage.New(b, shared.Cluster)
+				s.LetOperatorsLead()
+				app := s.Deployment(1, tc.template...)
+				s.AwaitLeader("v1")
+				if tc.guard == nil {
+					app.Edit(func(spec *appsv1.DeploymentSpec) {
+						spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+					})
+				} else {
+					guards = append(guards, app.Guard(tc.guard))
+				}
+				app.Apply(append(tc.template, stage.Release("v2"))...)
+				s.AwaitLeader("v2")
+				terms := s.Terms()
+				s.Expect(terms).To(HaveLen(2))
+				gaps = append(gaps, terms[1].From.Sub(terms[0].Until))
+			}
+			for _, guard := range guards {
+				guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+			}
+			slices.Sort(gaps)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(gaps[len(gaps)/2].Seconds(), "median-s")
+			b.ReportMetric(gaps[len(gaps)-1].Seconds(), "max-s")
+		})
+	}
+}

@@ -1,0 +1,212 @@
+package scenarios
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+func neverReadyLeader() stage.Template { return stage.Args("--leading=live") }
+
+func quickVerify() stage.GuardOption { return stage.VerifyTimeout("10s") }
+
+func TestFailedSuccessorIsUndone(t *testing.T) {
+	t.Parallel()
+	betweenKills := stage.Args("--leading=ready-but-dead")
+	asIs := func(*appsv1.DeploymentSpec) {}
+	noHistory := func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) }
+	noSurge := func(spec *appsv1.DeploymentSpec) {
+		spec.Replicas = new(int32(2))
+		spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1))}
+	}
+	for name, tc := range map[string]struct {
+		template templates
+		spec     func(*appsv1.DeploymentSpec)
+		v2       stage.Template
+		guard    stage.GuardOption
+	}{
+		"never Ready":                     {forLife(), asIs, neverReadyLeader(), discovering},
+		"never Ready, on a Lease":         {onLease(stage.Liveness), asIs, neverReadyLeader(), stage.NamingLock(v1alpha1.LockLease)},
+		"Ready between liveness kills":    {forLife(stage.Liveness), asIs, betweenKills, discovering},
+		"maxSurge 0":                      {forLife(), noSurge, neverReadyLeader(), discovering},
+		"no history":                      {forLife(), noHistory, neverReadyLeader(), discovering},
+		"no history, Ready between kills": {forLife(stage.Liveness), noHistory, betweenKills, discovering},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			s.LetOperatorsLead()
+			app := s.Deployment(1, tc.template...)
+			s.AwaitLeader("v1")
+			app.Edit(tc.spec)
+			app.UpgradeUntilStuck(tc.template, tc.v2)
+			spec := app.Get().Spec
+
+			guard := app.Guard(tc.guard, quickVerify())
+
+			guard.AwaitHistory(v1alpha1.OutcomeUndone)
+			leader := app.ExpectUndone(spec)
+			s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v1"))
+			s.Eventually(s.Events("Deployment", "app")).Should(ContainElements("RemedyStarted", "UndoStarted", "RemedyUndone"))
+			app.AwaitPodOf("v2", stage.RunningUnready)
+			guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockAttemptsExhausted)
+			s.ExpectKept(leader)
+		})
+	}
+}
+
+// pausedMidUndo returns a Recreate whose undo waits for the failed successor to go, until release.
+func pausedMidUndo(s *stage.Stage) (upgrade stage.Upgrade, spec appsv1.DeploymentSpec, guard stage.Guard, release func()) {
+	s.T.Helper()
+	upgrade = s.StuckUpgrade(1, forLife(), neverReadyLeader())
+	spec = upgrade.Get().Spec
+	guard = upgrade.Guard(stage.VerifyTimeout("20s"))
+	s.Eventually(s.Terms).Should(HaveLen(2))
+	successor := &corev1.Pod{ObjectMeta: s.Meta(s.Terms()[1].Pod)}
+	s.Edit(successor, func() { successor.Finalizers = []string{"fixtures.invalid/hold"} })
+	s.Eventually(func() (*corev1.Pod, error) { return s.Pod(successor.Name) }).Should(HaveField("DeletionTimestamp", Not(BeNil())))
+	s.Expect(upgrade.Get().Spec.Paused).To(BeTrue())
+	return upgrade, spec, guard, func() { s.Edit(successor, func() { successor.Finalizers = nil }) }
+}
+
+func TestOwnersChangesDuringAnUndoAreKept(t *testing.T) {
+	t.Parallel()
+	edited := func(change func(*appsv1.DeploymentSpec)) func(*stage.Stage, stage.Upgrade, *appsv1.DeploymentSpec) {
+		return func(_ *stage.Stage, upgrade stage.Upgrade, want *appsv1.DeploymentSpec) {
+			upgrade.Edit(change)
+			change(want)
+		}
+	}
+	for name, change := range map[string]func(*stage.Stage, stage.Upgrade, *appsv1.DeploymentSpec){
+		"replicas":      edited(func(spec *appsv1.DeploymentSpec) { spec.Replicas = new(int32(2)) }),
+		"history limit": edited(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32(4)) }),
+		"strategy": edited(func(spec *appsv1.DeploymentSpec) {
+			spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
+				MaxSurge: new(intstr.FromInt32(2)), MaxUnavailable: new(intstr.FromInt32(0)),
+			}}
+		}),
+		"a pause of their own": func(s *stage.Stage, _ stage.Upgrade, want *appsv1.DeploymentSpec) {
+			_, err := s.Kubectl("apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: app}\nspec: {paused: true}", "apply", "--server-side", "--filename=-")
+			s.Expect(err).NotTo(HaveOccurred())
+			want.Paused = true
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			upgrade, want, guard, release := pausedMidUndo(s)
+
+			change(s, upgrade, &want)
+			release()
+
+			guard.AwaitHistory(v1alpha1.OutcomeUndone)
+			upgrade.ExpectUndone(want)
+		})
+	}
+}
+
+func TestReplicasChangeWhileASuccessorIsVerified(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
+	guard := upgrade.Guard(quickVerify())
+	guard.AwaitStep(v1alpha1.StepVerify)
+	want := upgrade.Get().Spec
+	want.Replicas = new(int32(3))
+
+	s.MustKubectl("scale deployment app --replicas=3")
+
+	guard.AwaitHistory(v1alpha1.OutcomeUndone)
+	upgrade.ExpectUndone(want)
+	s.Eventually(upgrade.Get).Should(HaveField("Status.UpdatedReplicas", BeEquivalentTo(1)), "the controller must resume the rollout")
+}
+
+func TestGuardThatIsStoppedMidwayStillUndoes(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string]func(*stage.Stage, stage.Guard){
+		"suspended": func(_ *stage.Stage, guard stage.Guard) {
+			guard.Edit(stage.Suspended(true))
+			guard.AwaitHistory(v1alpha1.OutcomeUndone)
+		},
+		"deleted": func(s *stage.Stage, guard stage.Guard) {
+			s.Delete(guard.Object())
+			guard.AwaitGone()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
+			spec := upgrade.Get().Spec
+			guard := upgrade.Guard(quickVerify())
+			guard.AwaitStep(v1alpha1.StepVerify)
+
+			stop(s, guard)
+
+			upgrade.ExpectUndone(spec)
+		})
+	}
+}
+
+func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
+	guard := upgrade.Guard()
+	s.Eventually(s.Terms).Should(HaveLen(2))
+
+	upgrade.Apply(forLife(stage.Release("v3"))...)
+
+	// The failed successor now holds the lock against the fix, which takes a second Recreate.
+	guard.AwaitHistory(v1alpha1.OutcomeCancelled, v1alpha1.OutcomeSucceeded)
+	upgrade.AwaitRolledOut()
+	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v3"))
+}
+
+func TestNewTemplateDuringAnUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade, want, guard, release := pausedMidUndo(s)
+
+	upgrade.Apply(forLife(stage.Release("v3"))...)
+	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("A new template"))
+	got := upgrade.Get().Spec
+	want.Template = got.Template
+	s.Expect(got).To(Equal(want))
+	release()
+
+	upgrade.AwaitRolledOut()
+	s.AwaitLeader("v3")
+}
+
+func TestUndoneRevisionIsTriedAgainOnlyWithApproval(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
+	guard := upgrade.Guard(stage.VerifyTimeout("5s"))
+	guard.AwaitHistory(v1alpha1.OutcomeUndone)
+	upgrade.AwaitPodOf("v2", stage.RunningUnready)
+	finding := guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockAttemptsExhausted)
+	guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, "AttemptsExhausted")
+	s.ExpectKept(s.AwaitLeader("v1"))
+
+	guard.Approve(finding.ID)
+
+	guard.AwaitHistory(v1alpha1.OutcomeUndone, v1alpha1.OutcomeUndone)
+}
+
+func TestUndoneRevisionThatTakesTheLockLaterIsUndoneAgain(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
+	spec := upgrade.Get().Spec
+	guard := upgrade.Guard(stage.VerifyTimeout("5s"))
+	guard.AwaitHistory(v1alpha1.OutcomeUndone)
+	upgrade.AwaitPodOf("v2", stage.RunningUnready)
+
+	// As when the leader's node is drained, and its replacement is slower than the waiter.
+	s.MustKubectl("scale replicaset " + ownerOf(upgrade.Old) + " --replicas=0")
+
+	guard.AwaitHistory(v1alpha1.OutcomeUndone, v1alpha1.OutcomeUndone)
+	upgrade.ExpectUndone(spec)
+	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v1", "v2", "v1"))
+}
