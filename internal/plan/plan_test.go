@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
@@ -204,4 +205,34 @@ func TestSetbacksAreSpacedOutAndThenFail(t *testing.T) {
 	g.Expect(requests).To(Equal(24), "every five seconds for two minutes")
 	g.Expect(w.Guard.Status.History[0]).To(And(HaveField("Outcome", v1alpha1.OutcomeFailed), HaveField("Message", HaveSuffix("etcd is down"))))
 	g.Expect(w.decide().Remedy).To(BeNil(), "the next attempt must not follow at once")
+}
+
+func TestEvidenceAgainstTheTargetOutlastsItsPod(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := newWorld(stuckSet(Pod("zk-1", "b", PendingFor(time.Hour, "ErrImagePull"))))
+	w.decide()
+
+	w.Snapshot.Pods = w.Snapshot.Pods[:1]
+	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockNewRevisionBroken))
+
+	w.Snapshot.StatefulSet.Status.UpdateRevision = "c"
+	g.Expect(w.decide().Effect).NotTo(BeNil())
+}
+
+func TestCrashingSidecarDoesNotCostARecovery(t *testing.T) {
+	t.Parallel()
+	for ready, want := range map[bool][]v1alpha1.BlockReason{false: {v1alpha1.BlockMayBeRecovering}, true: nil} {
+		w := newWorld(stuckSet())
+		pod := w.Snapshot.Pods[0]
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "db"})
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: "db", State: RunningFor(time.Hour), Ready: ready})
+		NewWithT(t).Expect(w.decide().Verdicts[0].BlockedBy()).To(Equal(want))
+	}
+}
+
+func TestAdoptedPodIsNotOnAnAbandonedRevision(t *testing.T) {
+	t.Parallel()
+	adopting := With(StatefulSet(1, "b", "b", Pod("zk-0", "a", UnreadyFor(time.Hour))), func(set *appsv1.StatefulSet) { set.CreationTimestamp = Ago(time.Hour) })
+	NewWithT(t).Expect(newWorld(adopting).decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockMayBeRecovering))
 }

@@ -56,14 +56,15 @@ func TestConfigAsEditorsSaveIt(t *testing.T) {
 func TestBadConfigIsRefused(t *testing.T) {
 	t.Parallel()
 	for text, complaint := range map[string]string{
-		"defaults: {Mode: Observe}":                    `unknown field "defaults.Mode"`,
-		"defaults: {mode: observe}":                    `use one of ["Enforce" "Approve" "Observe"]`,
-		"defaults: {mode: Observe, mode: Enforce}":     "already set",
-		"defaults: {stuckAfter: 60}":                   "wrong type",
-		"defaults: {maxAttempts: 101}":                 "from 0 to 100",
-		"profiles: {db: {stuckAfter: -1m}}":            `profile db: stuckAfter is "-1m"`,
-		"profiles: {'a b': {}}":                        "cannot be a label value",
-		"profiles: {}\n---\ndefaults: {mode: Observe}": "one YAML document",
+		"defaults: {Mode: Observe}":                                 `unknown field "defaults.Mode"`,
+		"defaults: {mode: observe}":                                 `use one of ["Enforce" "Approve" "Observe"]`,
+		"defaults: {mode: Observe, mode: Enforce}":                  "already set",
+		"defaults: {stuckAfter: 60}":                                "wrong type",
+		"defaults: {maxAttempts: 101}":                              "from 0 to 100",
+		"profiles: {db: {stuckAfter: -1m}}":                         `profile db: stuckAfter is "-1m"`,
+		"defaults: {leaderLock: {lockRef: {kind: Lease, name: a}}}": "set it on that workload's RolloutGuard",
+		"profiles: {'a b': {}}":                                     "cannot be a label value",
+		"profiles: {}\n---\ndefaults: {mode: Observe}":              "one YAML document",
 	} {
 		NewWithT(t).Expect(policy.ParseConfig([]byte(text))).Error().To(MatchError(ContainSubstring(complaint)), text)
 	}
@@ -132,4 +133,18 @@ func TestLongNamesGetValidDistinctGuards(t *testing.T) {
 	}
 	g.Expect(validation.IsDNS1123Subdomain(name("1"))).To(BeEmpty())
 	g.Expect(name("1")).NotTo(Equal(name("2")))
+}
+
+func TestSharedActionsApplyOnlyToTheKindThatTheyFit(t *testing.T) {
+	t.Parallel()
+	const report, evict, recreate = v1alpha1.ActionReport, v1alpha1.ActionEvict, v1alpha1.ActionRecreate
+	for _, tc := range []struct{ shared, statefulSet, deployment v1alpha1.Action }{
+		{"", report, recreate}, {report, report, report}, {evict, evict, recreate}, {recreate, report, recreate},
+	} {
+		config := policy.Config{Defaults: v1alpha1.Settings{LeaderLock: v1alpha1.LeaderLockSettings{Action: tc.shared}}}
+		g := guard("zk", 0, v1alpha1.Settings{})
+		NewWithT(t).Expect(config.Resolve(g, nil).Policy.LeaderLock.Action).To(Equal(tc.statefulSet))
+		g.Spec.TargetRef.Kind = v1alpha1.KindDeployment
+		NewWithT(t).Expect(config.Resolve(g, nil).Policy.LeaderLock.Action).To(Equal(tc.deployment))
+	}
 }

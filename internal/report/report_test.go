@@ -70,3 +70,13 @@ func TestShorten(t *testing.T) {
 	g.Expect(report.Shorten("a\x1b[2Jb\nc\u202ed", 100)).To(Equal("a [2Jb c d"))
 	g.Expect(report.Shorten(strings.Repeat("é", 10), 8)).To(And(Equal("éé..."), Satisfy(utf8.ValidString)))
 }
+
+func TestFailedRemedyWithAPodStillMissingNeedsAttention(t *testing.T) {
+	t.Parallel()
+	guard := observingGuard()
+	guard.Status.History = []v1alpha1.RemedyRecord{{Outcome: v1alpha1.OutcomeFailed, Intent: v1alpha1.Intent{Evidence: v1alpha1.Evidence{TargetRevision: "b"}}}}
+	attention := ContainElement(And(HaveField("Type", "NeedsAttention"), HaveField("Reason", "RemedyFailed")))
+
+	NewWithT(t).Expect(review(guard, StatefulSet(1, "a", "b"), Now()).Status().Conditions).To(attention)
+	NewWithT(t).Expect(review(guard, StatefulSet(1, "b", "b", Pod("zk-0", "b")), Now()).Status().Conditions).NotTo(attention)
+}

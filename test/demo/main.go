@@ -45,6 +45,7 @@ func run(keep bool) (err error) {
 
 	s := &script{cluster: on}
 	staleRevision(ctx, s)
+	leaderLock(ctx, s)
 	if s.err != nil || !keep {
 		return s.err
 	}

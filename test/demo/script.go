@@ -35,6 +35,10 @@ func (s *script) show(ctx context.Context, command string) {
 	fmt.Print(output)
 }
 
+func (s *script) showEvents(ctx context.Context, guard string) {
+	s.show(ctx, "get events --field-selector involvedObject.name="+guard+" -o custom-columns=REASON:.reason,MESSAGE:.message")
+}
+
 // await waits, silently, until a kubectl command's output matches a pattern.
 func (s *script) await(ctx context.Context, command, pattern string) {
 	if s.err != nil {

@@ -26,5 +26,5 @@ func staleRevision(ctx context.Context, s *script) {
 	s.show(ctx, "label statefulset zk rollout-guardian.io/mode-")
 	s.await(ctx, "get rolloutguard statefulset-zk", `Healthy`)
 	s.show(ctx, pods)
-	s.show(ctx, "get events --field-selector involvedObject.name=statefulset-zk -o custom-columns=REASON:.reason,MESSAGE:.message")
+	s.showEvents(ctx, "statefulset-zk")
 }

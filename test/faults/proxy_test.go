@@ -156,7 +156,11 @@ func (g *guardian) crash(ctx context.Context, whileDown func()) (err error) {
 // has taken effect, and before it hears the reply.
 func (g *guardian) crashAfterEveryWrite(s *stage.Stage) (crashes *atomic.Int32) {
 	crashes = new(atomic.Int32)
-	g.meddle(s, func(_ http.ResponseWriter, r *http.Request) {
+	g.meddle(s, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("dryRun") {
+			g.upstream.ServeHTTP(w, r)
+			return
+		}
 		g.upstream.ServeHTTP(httptest.NewRecorder(), r)
 		if err := g.crash(r.Context(), func() { crashes.Add(1) }); err != nil {
 			log.Print("Could not restart the controller: ", err)

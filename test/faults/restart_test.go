@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"net/http"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -48,4 +49,29 @@ func TestStoredIntentIsJudgedAgainAfterARestart(t *testing.T) {
 			s.Expect(s.Changes()).To(BeEmpty())
 		})
 	}
+}
+
+// After a restart the two reconcilers race, and the generated guard is still there.
+func TestOptOutWhileTheControllerIsDown(t *testing.T) {
+	s := stage.New(t, shared.cluster)
+	zk := s.StatefulSet(1)
+	broken := zk.BreakAndRevert("zk-0")
+	s.MustKubectl("label statefulset zk rollout-guardian.io/enabled=true")
+	guard := s.AwaitGuard("statefulset-zk")
+	guard.Edit(stage.StuckAfter("1h"))
+	shared.meddle(s, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete && touchesAGuard(r) {
+			w.WriteHeader(http.StatusServiceUnavailable) // The opt-in reconciler loses.
+			return
+		}
+		shared.upstream.ServeHTTP(w, r)
+	})
+
+	s.Expect(shared.crash(t.Context(), func() {
+		s.MustKubectl("label --overwrite statefulset zk rollout-guardian.io/enabled=false")
+		guard.Edit(stage.StuckAfter("0s"))
+	})).To(Succeed())
+
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision)
+	s.ExpectKept(broken)
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -134,3 +135,30 @@ func With(snapshot rollout.Snapshot, change func(*appsv1.StatefulSet)) rollout.S
 
 // Parallel sets podManagementPolicy.
 func Parallel(set *appsv1.StatefulSet) { set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement }
+
+// Deployment returns the Deployment app on its way from revision a to b, each with one replica.
+func Deployment(pods ...rollout.Pod) rollout.Snapshot {
+	set := func(name string) *appsv1.ReplicaSet {
+		return &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	}
+	return rollout.Snapshot{Pods: pods, Deployment: &rollout.Deployment{
+		Deployment: &appsv1.Deployment{
+			ObjectMeta: metav1.ObjectMeta{Name: "app", Namespace: "ns", UID: "app"},
+			Spec:       appsv1.DeploymentSpec{Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType}},
+		},
+		New: set("b"),
+		Old: []*appsv1.ReplicaSet{set("a")},
+	}}
+}
+
+// Lease returns a Lease that a pod's process took a day ago and has just renewed.
+func Lease(name, holder string) rollout.Lock {
+	return rollout.Lock{
+		LockReference: v1alpha1.LockReference{Kind: v1alpha1.LockLease, Namespace: "ns", Name: name},
+		UID:           types.UID(name),
+		Identity:      holder + "_0b1f5c1e-8a52-4c0c-9d0e-3f4a5b6c7d8e",
+		Duration:      15 * time.Second,
+		AcquiredAt:    Ago(24 * time.Hour).Time,
+		RenewedAt:     Now(),
+	}
+}
