@@ -62,6 +62,10 @@ type WatchedPod struct {
 	// +optional
 	Lost bool `json:"lost,omitempty"`
 
+	// Orderly is true if it was ending in the ordinary way when it was last seen.
+	// +optional
+	Orderly bool `json:"orderly,omitempty"`
+
 	// Restart marks a waiter that is to be deleted, so that it asks for the lock afresh.
 	// +optional
 	Restart bool `json:"restart,omitempty"`

@@ -9,23 +9,26 @@ import (
 )
 
 // failingRevision finds a pod of the present template that holds up the workload. One pod stands
-// for all, since they share their cause.
+// for all, since they share their cause: one with a definite error, if there is one.
 func (e examination) failingRevision() []Finding {
 	target := e.Workload().TargetRevision()
+	var found []Finding
 	for _, pod := range e.awaitedPods() {
 		health := e.clock.Health(pod)
 		if pod.Revision != target || !e.stuckFor(health) || health.State == rollout.Unready && !e.outOfPatience(pod, health) {
 			continue
 		}
-		return []Finding{{
-			Type:    v1alpha1.FindingFailingRevision,
-			Pod:     pod,
-			Health:  health,
-			Since:   health.Since,
-			Summary: fmt.Sprintf("Pod %s %s on revision %s, which is the present template.", pod.Name, health.Describe(), target),
-		}}
+		if found == nil || health.Broken() && !found[0].Health.Broken() {
+			found = []Finding{{
+				Type:    v1alpha1.FindingFailingRevision,
+				Pod:     pod,
+				Health:  health,
+				Since:   health.Since,
+				Summary: fmt.Sprintf("Pod %s %s on revision %s, which is the present template.", pod.Name, health.Describe(), target),
+			}}
+		}
 	}
-	return nil
+	return found
 }
 
 // awaitedPods returns the pods on which the workload's progress may depend.

@@ -92,11 +92,20 @@ func (e examination) holdingAgainst(waiter rollout.Pod, health rollout.Health, o
 		}
 		for _, name := range waiter.ExtendedResources() {
 			if strings.Contains(complaint, "Insufficient "+string(name)) && slices.Contains(holder.ExtendedResources(), name) {
-				return holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge}, true
+				return deviceHolding(waiter, holder, name), true
 			}
 		}
 	}
 	return holding{}, false
+}
+
+func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding {
+	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge}
+	if needed := waiter.QuotaUsage(name); needed.Cmp(holder.QuotaUsage(name)) > 0 {
+		held.obstacle = "The new pod asks for more of it than the old one has, so retiring that one may not make room."
+		held.cure = "add capacity, or ask for less"
+	}
+	return held
 }
 
 func (e examination) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode corev1.PersistentVolumeAccessMode) (holding, bool) {

@@ -75,7 +75,7 @@ func (e examination) waiter() (waiter rollout.Pod, found bool) {
 		health := e.clock.Health(pod)
 		switch {
 		case pod.NodeUnreachable:
-		case pod.Ready() || e.failsWithoutTheLock(pod, health):
+		case pod.Ready() || failsWithoutTheLock(pod, health):
 			return rollout.Pod{}, false
 		case pod.Launched() && e.stuckFor(health) && (!found || health.Since.Before(e.clock.Health(waiter).Since)):
 			waiter, found = pod, true
@@ -85,8 +85,8 @@ func (e examination) waiter() (waiter rollout.Pod, found bool) {
 }
 
 // failsWithoutTheLock reports whether a pod fails before it could ask for a lock, or for lack of memory.
-func (e examination) failsWithoutTheLock(pod rollout.Pod, health rollout.Health) bool {
-	return pod.OutOfMemory() || !pod.Launched() && (health.Broken() || e.stuckFor(health))
+func failsWithoutTheLock(pod rollout.Pod, health rollout.Health) bool {
+	return pod.OutOfMemory() || !pod.Launched() && health.Broken()
 }
 
 func (e examination) lockWait(lock rollout.Lock, waiter rollout.Pod) (Finding, bool) {
@@ -102,7 +102,7 @@ func (e examination) lockWait(lock rollout.Lock, waiter rollout.Pod) (Finding, b
 	}
 
 	finding := e.lockFinding(lock, holder, waiter)
-	standbysWait := slices.ContainsFunc(others, func(pod rollout.Pod) bool { return pod.Revision == holder.Revision && e.waits(pod) })
+	standbysWait := slices.ContainsFunc(others, func(pod rollout.Pod) bool { return pod.Revision == holder.Revision && e.standsBy(pod) })
 	switch _, certain := e.Holder(lock); {
 	case !certain:
 		finding.LockEvidence = HolderAmbiguous
@@ -118,6 +118,11 @@ func (e examination) lockWait(lock rollout.Lock, waiter rollout.Pod) (Finding, b
 // waits reports whether a pod behaves like a waiter: it runs until a probe kills it, if one does.
 func (e examination) waits(pod rollout.Pod) bool {
 	return pod.Launched() && !pod.NodeUnreachable && !pod.OutOfMemory() && !pod.ExitsByItself(e.clock)
+}
+
+// standsBy tells a standby from a pod that is only starting, or that worked and has fallen ill.
+func (e examination) standsBy(pod rollout.Pod) bool {
+	return e.waits(pod) && !pod.WasEverReady() && e.stuckFor(e.clock.Health(pod))
 }
 
 func readyWellBefore(holder rollout.Pod, lock rollout.Lock) bool {

@@ -41,7 +41,7 @@ func (p planner) hand(remedy *v1alpha1.Remedy, verdicts []Verdict) transition {
 	case v1alpha1.StepUndoRescale:
 		return p.undoRescale(remedy)
 	case v1alpha1.StepUndoRestartWaiters:
-		return p.restartWaiters(remedy, v1alpha1.StepUndoVerify)
+		return p.undoRestartWaiters(remedy)
 	case v1alpha1.StepUndoVerify:
 		return p.undoVerify(remedy)
 	default:
@@ -136,7 +136,7 @@ func (p planner) awaitRelease(remedy *v1alpha1.Remedy) transition {
 	case p.released(remedy.Handover, target) && remedy.Action == v1alpha1.ActionRecreate:
 		return p.beginRestart(remedy, target, v1alpha1.StepRestartWaiters)
 	case p.released(remedy.Handover, target):
-		return p.proceed(remedy, v1alpha1.StepVerify, p.verifyTimeout())
+		return p.proceed(remedy, v1alpha1.StepVerify, p.verifyTimeout()+p.expiryWait(remedy.Handover, target))
 	case p.clock.Reached(remedy.Deadline.Time):
 		return p.fail(remedy, fmt.Sprintf("The old pods did not let go of %s in time. Check their finalizers and their nodes.", remedy.Evidence.Held))
 	default:
@@ -159,7 +159,7 @@ func (p planner) released(handover *v1alpha1.Handover, heirs string) bool {
 	if _, inherited := p.Snapshot.Leader(handover.Lock, heirs); held && lock.ForLife() && !inherited {
 		return false // The garbage collector has yet to remove it.
 	}
-	return !slices.ContainsFunc(p.strandedLeases(handover), func(lock rollout.Lock) bool { return !p.clock.Reached(lock.SilentAt()) })
+	return !slices.ContainsFunc(p.strandedLeases(handover), func(lock rollout.Lock) bool { return !p.silent(lock, handover) })
 }
 
 // beginRestart picks the waiters to restart. Left alone, they would ask for the lock again only
@@ -186,15 +186,19 @@ func (p planner) restartWaiters(remedy *v1alpha1.Remedy, next v1alpha1.RemedySte
 		}
 	}
 	if next == v1alpha1.StepUndoVerify {
-		// A short verifyTimeout is a judgement on new revisions, not on the one that worked.
-		return p.proceed(remedy, next, max(stepTimeout, p.verifyTimeout()))
+		return p.proceed(remedy, next, p.undoVerifyTimeout(remedy.Handover))
 	}
-	return p.proceed(remedy, next, p.verifyTimeout())
+	return p.proceed(remedy, next, p.verifyTimeout()+p.expiryWait(remedy.Handover, remedy.Evidence.TargetRevision))
 }
 
 // verify does not wait for the rollout to complete: where only the leader is Ready, it never does.
 func (p planner) verify(remedy *v1alpha1.Remedy) transition {
 	handover, target := remedy.Handover, remedy.Evidence.TargetRevision
+	if remedy.Action == v1alpha1.ActionRecreate && remedy.LastError == "" {
+		if effect := p.keepFallback(handover); effect != nil {
+			return p.apply(remedy, effect)
+		}
+	}
 	successors, needed, leadingSince := p.successors(handover, target)
 	proven, onProbation := 0, 0
 	for _, pod := range successors {

@@ -162,3 +162,28 @@ func TestWhichWebhooksVeto(t *testing.T) {
 		NewWithT(t).Expect(w.decide().Effect == nil).To(Equal(tc.vetoes), name)
 	}
 }
+
+func TestForceDeletedHolderIsGivenLongerToRenew(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := retired(g)
+	w.Snapshot.Pods[0].DeletionGracePeriodSeconds = new(int64)
+	w.decide()
+	w.Snapshot.Pods = w.Snapshot.Pods[1:]
+	g.Expect(w.freedLeases(func() {
+		if w.Now.Sub(w.Snapshot.Locks[0].RenewedAt) > 5*time.Second {
+			w.Snapshot.Locks[0].RenewedAt = w.Now
+		}
+	})).To(BeEmpty())
+}
+
+func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := lockedOut()
+	lock := &w.Snapshot.Locks[0]
+	lock.Kind, lock.Duration, w.Policy.LeaderLock.Lock = v1alpha1.LockConfigMap, 137*time.Second, &lock.LockReference
+	w.decide()
+	w.Snapshot.Pods, w.Snapshot.Deployment.Old[0].Spec.Replicas = nil, new(int32)
+	g.Expect(w.decide().Remedy.Deadline.Time).To(BeTemporally("==", Now().Add(2*time.Minute+137*time.Second)))
+}

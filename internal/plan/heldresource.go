@@ -15,9 +15,14 @@ import (
 func (p planner) judgeHeldResource(finding diagnose.Finding) Verdict {
 	verdict := Verdict{Finding: finding, Action: p.Policy.HeldResourceAction, Proposal: "retire the old pods one at a time"}
 	staying := slices.DeleteFunc(slices.Clone(p.Snapshot.Pods), finding.Pod.Is)
-	verdict.Vetoes = standing(p.cannotReleaseResource(finding), p.failingSuccessor())
+	verdict.Vetoes = standing(p.cannotReleaseResource(finding), p.failingSuccessor(finding))
 	// The ReplicaSet chooses which of its pods goes.
 	verdict.Vetoes = append(verdict.Vetoes, p.recreateVetoes(p.activePodsOf(finding.Pod.Revision), staying)...)
+	for _, pod := range p.placedSuccessors(finding) {
+		if !pod.Available(p.Snapshot.Deployment.MinReady(), p.clock) {
+			verdict.WaitingFor = "pod " + pod.Name + " to be available" // Kubernetes then retires an old pod itself.
+		}
+	}
 	return p.withPolicyVetoes(verdict, "heldResource.action")
 }
 
@@ -28,12 +33,17 @@ func (planner) cannotReleaseResource(finding diagnose.Finding) *Veto {
 	return &Veto{Reason: v1alpha1.BlockCannotRelease, Advice: finding.Obstacle, Next: "Change the manifest"}
 }
 
-// failingSuccessor looks for a new pod that has what it needs, and fails all the same.
-func (p planner) failingSuccessor() *Veto {
-	for _, pod := range p.witnesses() {
-		health := p.clock.Health(pod)
-		if health.State == rollout.CannotStart || health.State == rollout.CrashLooping ||
-			health.State == rollout.Unready && p.clock.Reached(health.Since.Add(p.Policy.StuckAfter)) {
+// placedSuccessors returns the new pods that have what they need.
+func (p planner) placedSuccessors(finding diagnose.Finding) []rollout.Pod {
+	return slices.DeleteFunc(p.witnesses(), func(pod rollout.Pod) bool {
+		waitsForVolume := finding.Health.State == rollout.Starting && p.clock.Health(pod).State == rollout.Starting
+		return pod.Spec.NodeName == "" || waitsForVolume
+	})
+}
+
+func (p planner) failingSuccessor(finding diagnose.Finding) *Veto {
+	for _, pod := range p.placedSuccessors(finding) {
+		if health := p.clock.Health(pod); health.Broken() || health.State != rollout.Working && p.clock.Reached(health.Since.Add(p.Policy.StuckAfter)) {
 			return revisionBrokenAt(pod, health)
 		}
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -26,7 +27,7 @@ func (p planner) watchPods(handover *v1alpha1.Handover) {
 		if i := slices.IndexFunc(handover.Pods, func(w v1alpha1.WatchedPod) bool { return w.UID == pod.UID }); i >= 0 {
 			watched = handover.Pods[i]
 		}
-		watched.Lost = pod.NodeUnreachable
+		watched.Lost, watched.Orderly = pod.NodeUnreachable, (!pod.Active() || p.doomed(pod)) && !pod.Forced()
 		// A terminating pod's namesake could have taken the lock between the two reads.
 		if held && holder.Is(pod) && !pod.Terminating() {
 			watched.Identity = lock.Identity
@@ -76,11 +77,31 @@ func (p planner) strandedLeases(handover *v1alpha1.Handover) []rollout.Lock {
 	})
 }
 
-// freeLease also waits for a missed renewal: a pod that somebody force-deleted is gone from the
-// API while its process still runs.
+// silent reports whether a Lease has missed a renewal. A pod that somebody force-deleted is gone
+// from the API while its process still runs. The Lease does not say how often it is renewed: most
+// holders do so within a fifth of its duration, and the slowest known within a third.
+func (p planner) silent(lock rollout.Lock, handover *v1alpha1.Handover) bool {
+	wait := lock.Duration / 2
+	if slices.ContainsFunc(handover.Pods, func(watched v1alpha1.WatchedPod) bool { return watched.Orderly && namesPod(watched)(lock) }) {
+		wait = lock.Duration / 5
+	}
+	return p.clock.Reached(lock.RenewedAt.Add(wait))
+}
+
+// expiryWait returns how long the heirs must watch a lock that this remedy will not free.
+func (p planner) expiryWait(handover *v1alpha1.Handover, heirs string) time.Duration {
+	const longest = 10 * time.Minute // The duration could be forged.
+	lock, _ := p.Snapshot.Lock(handover.Lock)
+	_, inherited := p.Snapshot.Leader(handover.Lock, heirs)
+	if inherited || slices.ContainsFunc(p.strandedLeases(handover), func(l rollout.Lock) bool { return l.UID == lock.UID }) {
+		return 0
+	}
+	return min(max(lock.Duration, 0), longest)
+}
+
 func (p planner) freeLease(handover *v1alpha1.Handover) Effect {
 	for _, lock := range p.strandedLeases(handover) {
-		if p.clock.Reached(lock.SilentAt()) {
+		if p.silent(lock, handover) {
 			return DeleteLease{Lease: Object{Name: lock.Name, UID: lock.UID, ResourceVersion: lock.ResourceVersion}}
 		}
 	}

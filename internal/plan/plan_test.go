@@ -83,15 +83,7 @@ func TestEvidenceAboutTheTargetRevision(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			decision := newWorld(tc.snapshot).decide()
-			got := waits
-			if vetoes := decision.Verdicts[0].Vetoes; len(vetoes) > 0 {
-				got = string(vetoes[0].Reason)
-			}
-			if decision.Effect != nil {
-				got = acts
-			}
-			NewWithT(t).Expect(got).To(Equal(tc.want))
+			NewWithT(t).Expect(newWorld(tc.snapshot).outcome()).To(Equal(tc.want))
 		})
 	}
 }

@@ -107,6 +107,14 @@ func (p planner) apply(remedy *v1alpha1.Remedy, effect Effect) transition {
 	return transition{remedy: remedy, effect: effect}
 }
 
+// applyAfresh gives what follows an effect its full time, unless the effect is being retried.
+func (p planner) applyAfresh(remedy *v1alpha1.Remedy, effect Effect, timeout time.Duration) transition {
+	if remedy.LastError == "" {
+		p.enter(remedy, remedy.Step, timeout)
+	}
+	return p.apply(remedy, effect)
+}
+
 func (p planner) end(remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome, message string) transition {
 	return transition{ended: &v1alpha1.RemedyRecord{Intent: remedy.Intent, FinishedAt: p.now(), Outcome: outcome, Message: message}}
 }

@@ -25,10 +25,10 @@ func (p planner) retireMembers(remedy *v1alpha1.Remedy, verdicts []Verdict) tran
 	if standbys := slices.DeleteFunc(p.Snapshot.OldPods(), holder.Is); len(standbys) > 0 {
 		next, step = standbys[len(standbys)-1], v1alpha1.StepRetireStandbys
 	}
-	if remedy.Step != step || remedy.LastError == "" {
-		p.enter(remedy, step, p.shutdownTimeout()) // Each pod has its own time to go.
+	if remedy.Step != step {
+		p.enter(remedy, step, p.shutdownTimeout())
 	}
-	return p.apply(remedy, removalEffect(remedy.Action, next))
+	return p.applyAfresh(remedy, removalEffect(remedy.Action, next), p.shutdownTimeout())
 }
 
 // removeTerminatedHolder deletes the pod, and the garbage collector or freeLease does the rest.

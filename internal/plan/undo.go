@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -16,6 +17,13 @@ import (
 // Recreate, or a paused controller still shares replicas between the sets; and its history limit
 // must be high, or it deletes the old set.
 
+const resumed = "somebody resumed the Deployment"
+
+// refused is givenUp for an undo, which time alone must not end: the controller may have been down.
+func (p planner) refused(remedy *v1alpha1.Remedy) bool {
+	return remedy.LastError != "" && p.givenUp(remedy)
+}
+
 func (p planner) undoPause(remedy *v1alpha1.Remedy) transition {
 	handover, deployment := remedy.Handover, p.Snapshot.Deployment
 	switch sent := handover.Borrowed.Paused != nil && deployment.Generation > handover.Borrowed.Generation; {
@@ -23,7 +31,7 @@ func (p planner) undoPause(remedy *v1alpha1.Remedy) transition {
 		return p.abandonUndo(remedy, "its ReplicaSet no longer exists")
 	case sent && deployment.Spec.Paused:
 		return p.proceed(remedy, v1alpha1.StepUndoRescale, p.shutdownTimeout())
-	case p.givenUp(remedy):
+	case p.refused(remedy) || sent && p.clock.Reached(remedy.Deadline.Time):
 		return p.abandonUndo(remedy, "the Deployment could not be paused")
 	default:
 		return p.apply(remedy, p.borrowForUndo(handover))
@@ -38,11 +46,11 @@ func (p planner) undoRescale(remedy *v1alpha1.Remedy) transition {
 	effect := p.rescaleToFallback(handover.Fallback)
 	switch {
 	case effect != nil && !deployment.Spec.Paused:
-		return p.abandonUndo(remedy, "somebody resumed the Deployment")
-	case effect != nil && p.givenUp(remedy):
+		return p.abandonUndo(remedy, resumed)
+	case effect != nil && p.refused(remedy):
 		return p.abandonUndo(remedy, "the ReplicaSets could not be scaled")
 	case effect != nil && deployment.StatusIsCurrent():
-		return p.apply(remedy, effect)
+		return p.applyAfresh(remedy, effect, p.shutdownTimeout())
 	case effect == nil && (p.released(handover, handover.Fallback) || p.clock.Reached(remedy.Deadline.Time)):
 		return p.beginRestart(remedy, handover.Fallback, v1alpha1.StepUndoRestartWaiters)
 	default:
@@ -71,6 +79,19 @@ func (p planner) rescaleToFallback(revision string) Effect {
 	return nil
 }
 
+func (p planner) undoRestartWaiters(remedy *v1alpha1.Remedy) transition {
+	if !p.Snapshot.Deployment.Spec.Paused {
+		return p.abandonUndo(remedy, resumed)
+	}
+	return p.restartWaiters(remedy, v1alpha1.StepUndoVerify)
+}
+
+// undoVerifyTimeout has a floor: a short verifyTimeout is a judgement on new revisions, not on the
+// one that worked.
+func (p planner) undoVerifyTimeout(handover *v1alpha1.Handover) time.Duration {
+	return max(stepTimeout, p.verifyTimeout()) + p.expiryWait(handover, handover.Fallback)
+}
+
 // undoVerify waits for the old pods to be Ready, so that the resumed rollout spares them.
 func (p planner) undoVerify(remedy *v1alpha1.Remedy) transition {
 	handover := remedy.Handover
@@ -80,6 +101,10 @@ func (p planner) undoVerify(remedy *v1alpha1.Remedy) transition {
 	case len(ready) >= needed:
 		return p.conclude(remedy, v1alpha1.OutcomeUndone, fmt.Sprintf(
 			"%s Revision %s was brought back. Fix or revert the template.", handover.UndoReason, handover.Fallback))
+	case !p.Snapshot.Deployment.Spec.Paused:
+		return p.abandonUndo(remedy, resumed)
+	case p.freeLease(handover) != nil && !p.refused(remedy):
+		return p.applyAfresh(remedy, p.freeLease(handover), p.undoVerifyTimeout(handover))
 	case p.clock.Reached(remedy.Deadline.Time):
 		return p.abandonUndo(remedy, "its pods did not become Ready in time")
 	default:

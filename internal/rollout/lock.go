@@ -42,9 +42,6 @@ type Lock struct {
 // ForLife reports whether the lock never expires.
 func (l Lock) ForLife() bool { return l.Owner != "" }
 
-// SilentAt returns when a holder that renews at the usual rate will have missed a renewal.
-func (l Lock) SilentAt() time.Time { return l.RenewedAt.Add(l.Duration / 5) }
-
 func lockOf(kind v1alpha1.LockKind, object metav1.Object) Lock {
 	return Lock{
 		LockReference:   v1alpha1.LockReference{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},

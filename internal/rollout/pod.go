@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,11 @@ func (p Pod) Terminating() bool { return p.DeletionTimestamp != nil }
 // Finished reports whether the pod's containers have ended for good.
 func (p Pod) Finished() bool {
 	return p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded
+}
+
+// Forced reports whether the pod was deleted with no grace period while a container ran.
+func (p Pod) Forced() bool {
+	return ptr.Deref(p.DeletionGracePeriodSeconds, 1) == 0 && slices.ContainsFunc(p.containers(), func(c container) bool { return c.State.Running != nil })
 }
 
 // Active reports whether the pod is neither terminating nor finished.

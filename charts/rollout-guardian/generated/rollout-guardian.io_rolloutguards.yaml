@@ -815,6 +815,10 @@ spec:
                             name:
                               description: Name is the pod's name.
                               type: string
+                            orderly:
+                              description: Orderly is true if it was ending in the
+                                ordinary way when it was last seen.
+                              type: boolean
                             restart:
                               description: Restart marks a waiter that is to be deleted,
                                 so that it asks for the lock afresh.
