@@ -14,6 +14,7 @@ tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
 race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
 go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
+chart = charts/rollout-guardian
 generated = api config charts
 
 .PHONY: help
@@ -56,8 +57,10 @@ bench: ## Measure the guardian beside a baseline, on a real control plane.
 .PHONY: generate
 generate: ## Regenerate the deep copies, the CRDs, the ClusterRole and the chart's copies of them.
 	$(call tool,controller-gen) object crd rbac:roleName=rollout-guardian paths=./api/... paths=./controllers/... \
-		output:crd:artifacts:config=config/crd/bases output:rbac:artifacts:config=config/rbac
-	cp config/crd/bases/*.yaml config/rbac/role.yaml charts/rollout-guardian/generated/
+		output:crd:artifacts:config=config/crd/bases output:rbac:artifacts:config=$(chart)/generated
+	cp config/crd/bases/*.yaml $(chart)/generated/
+	@# Only the first role: the others are for switches that config/default leaves off.
+	awk '/^---/ && ++documents > 1 {exit} {print}' $(chart)/generated/role.yaml >config/rbac/role.yaml
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint, and check that generated files and go.mod are current.

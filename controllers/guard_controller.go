@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,8 +16,8 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
@@ -32,10 +31,12 @@ const safetyNet = time.Second
 type guardReconciler struct {
 	client       client.Client
 	cached, live observe.Observer
-	actor        act.Actor
-	config       policy.Config
-	recorder     events.EventRecorder
-	metrics      *report.Metrics
+	// releases is nil unless Helm releases are watched.
+	releases *releases.Watch
+	actor    act.Actor
+	config   policy.Config
+	recorder events.EventRecorder
+	metrics  *report.Metrics
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -66,64 +67,12 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	if err != nil {
 		return time.Time{}, err
 	}
-	if review.Decision.Effect != nil {
-		return time.Now().Add(safetyNet), r.act(ctx, guard, review.Decision.Effect)
+	for _, effect := range []plan.Effect{review.Decision.Effect, review.Decision.Measures.Effect} {
+		if effect != nil {
+			return time.Now().Add(safetyNet), r.act(ctx, guard, effect)
+		}
 	}
 	return rollout.Earliest(review.Diagnosis.LookAgain, review.Decision.LookAgain), nil
-}
-
-// needsLiveRead leaves the cache to say when to look. Every step of a remedy is decided on what is
-// read live, and so is a new finding about a lock, which the cache cannot fully vouch for.
-func needsLiveRead(review report.Review) bool {
-	stored := review.Guard.Status.Findings
-	return review.Decision.Remedy != nil || review.Decision.Ended != nil || slices.ContainsFunc(review.Decision.Verdicts, func(v plan.Verdict) bool {
-		return v.Lock != nil && !slices.ContainsFunc(stored, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
-	})
-}
-
-// review reads and decides. It changes nothing.
-func (r *guardReconciler) review(ctx context.Context, from observe.Observer, key types.NamespacedName) (report.Review, error) {
-	guard, err := from.Guard(ctx, key)
-	if err != nil {
-		return report.Review{}, err
-	}
-	guards, err := from.Guards(ctx, key.Namespace, guard.Spec.TargetRef)
-	if err != nil {
-		return report.Review{}, err
-	}
-	snapshot, err := from.Snapshot(ctx, guard)
-	if err != nil {
-		return report.Review{}, err
-	}
-	relabelled, err := isRelabelled(ctx, from, guard, snapshot)
-	if err != nil {
-		return report.Review{}, err
-	}
-	peers := slices.DeleteFunc(guards, func(other *v1alpha1.RolloutGuard) bool { return other.Name == guard.Name })
-
-	review := report.Review{Guard: guard, Resolution: r.config.Resolve(guard, peers), Snapshot: snapshot, Now: time.Now()}
-	if review.Resolution.Problem == nil {
-		review.Diagnosis = diagnose.Diagnose(snapshot, review.Resolution.Policy, &guard.Status, review.Now)
-	}
-	review.Decision = plan.Decide(plan.Input{
-		Guard:      guard,
-		Peers:      peers,
-		Relabelled: relabelled,
-		Policy:     review.Resolution.Policy,
-		Snapshot:   snapshot,
-		Findings:   review.Diagnosis.Findings,
-		Now:        review.Now,
-	})
-	return review, nil
-}
-
-// isRelabelled keeps a remedy from outrunning an opt-out, which the other reconciler applies.
-func isRelabelled(ctx context.Context, from observe.Observer, guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot) (bool, error) {
-	if !policy.IsGenerated(guard) || snapshot.Workload() == nil {
-		return false, nil
-	}
-	namespaceLabels, err := from.NamespaceLabels(ctx, guard.Namespace)
-	return !policy.ReadLabels(snapshot.Workload().GetLabels(), namespaceLabels).FollowedBy(guard), err
 }
 
 // record stores the decision, and only then announces it.
@@ -146,7 +95,7 @@ func (r *guardReconciler) record(ctx context.Context, review report.Review) (*v1
 		ctrl.LoggerFrom(ctx).Info(event.Note, "reason", event.Reason)
 		event.Record(r.recorder, audience...)
 	}
-	r.metrics.Observe(guard, review.Decision.Ended)
+	r.metrics.Observe(guard, review.Decision.Records()...)
 	if review.Decision.MustFinish() {
 		return guard, nil
 	}
@@ -188,9 +137,8 @@ func (r *guardReconciler) act(ctx context.Context, guard *v1alpha1.RolloutGuard,
 		return nil
 	}
 	answer := report.Shorten(failure.Error(), v1alpha1.MaxMessageLength)
-	ctrl.LoggerFrom(ctx).Info("The API server did not accept a step of the remedy", "step", guard.Status.Remedy.Step, "answer", answer)
-	status := guard.Status
-	status.Remedy = plan.Setback(status.Remedy, answer, act.Denied(failure), time.Now())
+	ctrl.LoggerFrom(ctx).Info("The API server did not accept a step of a remedy", "effect", fmt.Sprintf("%T", effect), "answer", answer)
+	status := plan.AfterFailure(guard.Status, effect, answer, act.Denied(failure), time.Now())
 	_, err := r.store(ctx, guard, status)
 	return err
 }

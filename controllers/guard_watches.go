@@ -2,30 +2,39 @@ package controllers
 
 import (
 	"context"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 )
 
-func cachedKinds() []client.Object {
-	return []client.Object{
+func cachedKinds(config policy.Config) []client.Object {
+	kinds := []client.Object{
 		&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{},
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
 		&coordinationv1.Lease{}, observe.ConfigMapMetadata(), &corev1.PersistentVolumeClaim{}, &corev1.Service{},
 		&admissionv1.ValidatingWebhookConfiguration{}, &admissionv1.MutatingWebhookConfiguration{},
 	}
+	if config.Fencing.Enabled {
+		kinds = append(kinds, &v1alpha1.RolloutFence{}, &admissionv1.ValidatingAdmissionPolicy{}, &admissionv1.ValidatingAdmissionPolicyBinding{})
+	}
+	return kinds
 }
 
 func (r *guardReconciler) watch(mgr ctrl.Manager) error {
@@ -33,7 +42,7 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	byWorkload := handler.EnqueueRequestsFromMapFunc(r.guardsOfWorkload)
 	ifStuck, afterStart := handler.EnqueueRequestsFromMapFunc(r.stuckGuardsBeside), builder.WithPredicates(notInitialList())
 	byLock, onHandover := handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())
-	return ctrl.NewControllerManagedBy(mgr).
+	watches := ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.RolloutGuard{}).
 		WithOptions(controllerOptions[ctrl.Request](workers)).
 		Watches(&v1alpha1.RolloutGuard{}, byWorkload).
@@ -47,8 +56,36 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 		Watches(&admissionv1.MutatingWebhookConfiguration{}, ifStuck, afterStart).
 		Watches(&coordinationv1.Lease{}, byLock, onHandover).
 		WatchesMetadata(observe.ConfigMapMetadata(), byLock, onHandover).
-		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(notInitialList(), nodeReadinessChanged())).
-		Complete(r)
+		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(notInitialList(), nodeReadinessChanged()))
+	if r.config.Fencing.Enabled {
+		watches.Watches(&v1alpha1.RolloutFence{}, handler.EnqueueRequestsFromMapFunc(r.guardsBehind), afterStart).
+			Watches(&admissionv1.ValidatingAdmissionPolicy{}, ifStuck, afterStart).
+			Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, ifStuck, afterStart)
+	}
+	if r.releases != nil {
+		watches.WatchesRawSource(source.Func(r.followReleases))
+	}
+	return watches.Complete(r)
+}
+
+// followReleases gathers changes for a moment, since a loop makes several each second.
+func (r *guardReconciler) followReleases(ctx context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+	r.releases.OnChange(func(change releases.Change) {
+		delay := 2 * time.Second
+		if change.Urgent {
+			delay = 20 * time.Millisecond
+		}
+		guards, err := r.cached.GuardsIn(ctx, change.Namespace)
+		for _, request := range requestsFor(ctx, guards, err) {
+			queue.AddAfter(request, delay)
+		}
+	})
+	return nil
+}
+
+func (r *guardReconciler) guardsBehind(ctx context.Context, fence client.Object) []ctrl.Request {
+	guards, err := r.cached.GuardsIn(ctx, fencedNamespace(fence))
+	return requestsFor(ctx, guards, err)
 }
 
 func (r *guardReconciler) guardsOfWorkload(ctx context.Context, object client.Object) []ctrl.Request {

@@ -17,3 +17,17 @@ package controllers
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
+// Only with fencing.enabled. The guardian cannot edit the admission policies.
+
+// +kubebuilder:rbac:roleName=with-fencing,groups=rollout-guardian.io,resources=rolloutfences,verbs=list;watch;create;update;delete
+// +kubebuilder:rbac:roleName=with-fencing,groups=admissionregistration.k8s.io,resources=validatingadmissionpolicies;validatingadmissionpolicybindings,verbs=list;watch
+
+// Only with helmReleases.enabled, and only in its namespaces. The chart adds the owners' groups.
+
+// +kubebuilder:rbac:roleName=with-releases,groups="",resources=secrets,verbs=list;watch;delete
+// +kubebuilder:rbac:roleName=with-releases,groups="",resources=serviceaccounts;podtemplates;replicationcontrollers,verbs=list
+// +kubebuilder:rbac:roleName=with-releases,groups=apps,resources=daemonsets;controllerrevisions,verbs=list
+// +kubebuilder:rbac:roleName=with-releases,groups=batch,resources=jobs;cronjobs,verbs=list
+// +kubebuilder:rbac:roleName=with-releases,groups=apps.openshift.io,resources=deploymentconfigs,verbs=list
+// +kubebuilder:rbac:roleName=with-releases,groups=build.openshift.io,resources=buildconfigs,verbs=list

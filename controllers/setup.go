@@ -1,4 +1,4 @@
-// Package controllers wires the guardian to a cluster: its watches and its two reconcilers.
+// Package controllers wires the guardian to a cluster: its watches and its reconcilers.
 package controllers
 
 import (
@@ -10,10 +10,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -23,6 +26,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
 )
@@ -48,7 +52,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, config policy.Config, registry
 		return fmt.Errorf("preparing the cache (is the RolloutGuard CRD installed?): %w", err)
 	}
 	// Informers that exist before the manager starts run on every replica, so a standby is warm.
-	for _, object := range cachedKinds() {
+	for _, object := range cachedKinds(config) {
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil {
 			return fmt.Errorf("preparing the cache for %T: %w", object, err)
 		}
@@ -60,19 +64,44 @@ func Setup(ctx context.Context, mgr ctrl.Manager, config policy.Config, registry
 	metrics := report.NewMetrics()
 	recorder := mgr.GetEventRecorder(Name)
 	cached := observe.Cached(mgr.GetCache())
+	pruneRate := config.HelmReleases.PruneRate()
+	actor := act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate)}
 	guards := &guardReconciler{
 		client:   mgr.GetClient(),
 		cached:   cached,
 		live:     observe.Live(mgr.GetAPIReader()),
-		actor:    act.Actor{Client: clientset},
+		actor:    actor,
 		config:   config,
 		recorder: recorder,
 		metrics:  metrics,
+	}
+	if config.HelmReleases.Enabled {
+		if guards.releases, err = addReleaseWatch(mgr, config.HelmReleases); err != nil {
+			return fmt.Errorf("preparing to watch Helm releases: %w", err)
+		}
+	}
+	if config.Fencing.Enabled {
+		if err := (&fenceReconciler{cached: cached, actor: actor, metrics: metrics}).watch(mgr); err != nil {
+			return err
+		}
 	}
 	optIns := &optInReconciler{client: mgr.GetClient(), cached: cached, recorder: recorder}
 	synced := &cacheSynced{}
 	return errors.Join(
 		registry.Register(metrics), guards.watch(mgr), optIns.watch(mgr), mgr.Add(synced), mgr.AddReadyzCheck("cache", synced.check))
+}
+
+func addReleaseWatch(mgr ctrl.Manager, config policy.HelmReleases) (*releases.Watch, error) {
+	secrets, secretsErr := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	others, othersErr := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err := errors.Join(secretsErr, othersErr); err != nil {
+		return nil, err
+	}
+	watch, err := releases.NewWatch(config, secrets, others, mgr.GetRESTMapper())
+	if err != nil {
+		return nil, err
+	}
+	return watch, mgr.Add(watch)
 }
 
 func controllerOptions[Request comparable](workers int) controller.TypedOptions[Request] {

@@ -16,7 +16,7 @@ var GroupVersion = schema.GroupVersion{Group: "rollout-guardian.io", Version: "v
 
 // AddToScheme registers this API's types.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &RolloutGuard{}, &RolloutGuardList{})
+	scheme.AddKnownTypes(GroupVersion, &RolloutGuard{}, &RolloutGuardList{}, &RolloutFence{}, &RolloutFenceList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

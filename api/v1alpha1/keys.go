@@ -24,3 +24,10 @@ const AnnotationRetry = "rollout-guardian.io/retry"
 
 // AnnotationApprove on a guard holds the ID of the finding that a person approves.
 const AnnotationApprove = "rollout-guardian.io/approve"
+
+// AnnotationNudge is changed on a release's custom resource, to end its operator's back-off.
+const AnnotationNudge = "rollout-guardian.io/nudge"
+
+// LabelFence is a FenceKind. It is on each RolloutFence, and on the admission policy and the
+// binding that enforce that kind.
+const LabelFence = "rollout-guardian.io/fence"

@@ -1,6 +1,8 @@
 package v1alpha1
 
 // FindingType is a kind of deadlock.
+//
+// +kubebuilder:validation:MaxLength=64
 type FindingType string
 
 // The finding types.
@@ -15,6 +17,14 @@ const (
 	FindingTerminatedLockHolder FindingType = "TerminatedLockHolder"
 	// FindingHeldResource is a new pod that needs something which an old pod keeps until it is Ready.
 	FindingHeldResource FindingType = "HeldResource"
+	// FindingSplitBrain is an old and a new pod that both lead, under different locks.
+	FindingSplitBrain FindingType = "SplitBrain"
+	// FindingReleaseLoop is a Helm release that is upgraded again and again.
+	FindingReleaseLoop FindingType = "ReleaseLoop"
+	// FindingReleasePending is a Helm operation that does not end. No remedy applies.
+	FindingReleasePending FindingType = "ReleasePending"
+	// FindingSecretLeak is generated ServiceAccount Secrets that nothing refers to.
+	FindingSecretLeak FindingType = "SecretLeak"
 )
 
 // BlockReason names a veto. The name is the same in status, Events and metrics.
@@ -44,6 +54,9 @@ const (
 	BlockAmbiguousHolder    BlockReason = "AmbiguousHolder"
 	BlockLastWebhookBackend BlockReason = "LastWebhookBackend"
 	BlockCannotRelease      BlockReason = "CannotRelease"
+	BlockFencingDisabled    BlockReason = "FencingDisabled"
+	BlockFenceLimit         BlockReason = "FenceLimit"
+	BlockReleaseNotOwned    BlockReason = "ReleaseNotOwned"
 )
 
 // The condition types.
@@ -60,18 +73,22 @@ const (
 
 // Reasons of the Ready and Stalled conditions.
 const (
-	ReasonGuarding       = "Guarding"
-	ReasonSuspended      = "Suspended"
-	ReasonTargetNotFound = "TargetNotFound"
-	ReasonSharedTarget   = "SharedTarget"
-	ReasonDuplicateGuard = "DuplicateGuard"
-	ReasonUnknownProfile = "UnknownProfile"
-	ReasonInvalidSpec    = "InvalidSpec"
+	ReasonGuarding           = "Guarding"
+	ReasonSuspended          = "Suspended"
+	ReasonTargetNotFound     = "TargetNotFound"
+	ReasonSharedTarget       = "SharedTarget"
+	ReasonReleasesNotWatched = "ReleasesNotWatched"
+	ReasonDuplicateGuard     = "DuplicateGuard"
+	ReasonUnknownProfile     = "UnknownProfile"
+	ReasonInvalidSpec        = "InvalidSpec"
 )
 
 // ReasonRemedyFailed is why NeedsAttention is True while a remedy cannot finish, and after one
 // that has left the workload unhealthy without a finding.
 const ReasonRemedyFailed = "RemedyFailed"
+
+// ReasonReleaseHeld is why NeedsAttention is True while a release's upgrades are held.
+const ReasonReleaseHeld = "ReleaseHeld"
 
 // Reasons for which Stuck or NeedsAttention is False.
 const (

@@ -20,10 +20,12 @@ type Intent struct {
 	TargetUID types.UID `json:"targetUID"`
 
 	// Pod is the pod that the finding is about.
-	Pod string `json:"pod"`
+	// +optional
+	Pod string `json:"pod,omitempty"`
 
 	// PodUID tells the pod from its replacement.
-	PodUID types.UID `json:"podUID"`
+	// +optional
+	PodUID types.UID `json:"podUID,omitempty"`
 
 	// Evidence is what the guardian saw.
 	Evidence Evidence `json:"evidence"`
@@ -64,6 +66,16 @@ type Evidence struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Held string `json:"held,omitempty"`
+
+	// Release is the Helm release that the finding is about.
+	// +kubebuilder:validation:MaxLength=53
+	// +optional
+	Release string `json:"release,omitempty"`
+
+	// OperatorError is what the release's custom resource said of its failure.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	OperatorError string `json:"operatorError,omitempty"`
 
 	// PodRevision is the revision that the pod was on.
 	// +optional
@@ -114,6 +126,9 @@ const (
 	StepRemovePod        RemedyStep = "RemovePod"
 	StepAwaitReplacement RemedyStep = "AwaitReplacement"
 )
+
+// StepPrune is the only step of Prune.
+const StepPrune RemedyStep = "Prune"
 
 // The steps of a handover.
 const (

@@ -36,6 +36,54 @@ type Settings struct {
 	// quota which an old pod holds.
 	// +optional
 	HeldResource HeldResourceSettings `json:"heldResource,omitzero"`
+
+	// SplitBrain covers an old and a new pod that both lead, under different locks.
+	// +optional
+	SplitBrain SplitBrainSettings `json:"splitBrain,omitzero"`
+
+	// ReleaseLoop covers the Helm release that the workload belongs to.
+	// +optional
+	ReleaseLoop ReleaseLoopSettings `json:"releaseLoop,omitzero"`
+}
+
+// SplitBrainSettings say what to do about a SplitBrain finding.
+type SplitBrainSettings struct {
+	// Action is Report (the default) or Fence, which denies the old pod's API writes.
+	// +kubebuilder:validation:Enum=Report;Fence
+	// +optional
+	Action Action `json:"action,omitempty"`
+}
+
+// ReleaseLoopSettings say what to do about ReleaseLoop, ReleasePending and SecretLeak findings.
+type ReleaseLoopSettings struct {
+	// Action is Report (the default) or Hold, which denies further upgrades.
+	// +kubebuilder:validation:Enum=Report;Hold
+	// +optional
+	Action Action `json:"action,omitempty"`
+
+	// ReleaseName names a release of this namespace. The default is the one in the workload's
+	// Helm annotations. Only a guard can set it, not a profile.
+	// +kubebuilder:validation:MaxLength=53
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')",message="must be the name of one Helm release: lower-case letters, digits, '-' and '.'"
+	// +optional
+	ReleaseName string `json:"releaseName,omitempty"`
+
+	// TrialAfter is how long a hold lasts before one upgrade is admitted. It doubles after each
+	// trial, up to 6h. The default is 10m.
+	// +optional
+	TrialAfter Duration `json:"trialAfter,omitempty"`
+
+	// PendingAfter is how long one Helm operation may take. The default is 15m.
+	// +optional
+	PendingAfter Duration `json:"pendingAfter,omitempty"`
+
+	// PruneSecrets deletes leaked Secrets. Only a guard can set it, not a profile.
+	// +optional
+	PruneSecrets bool `json:"pruneSecrets,omitempty"`
+
+	// LeakedAfter is how old a Secret must be to count as leaked. The default is 1h.
+	// +optional
+	LeakedAfter Duration `json:"leakedAfter,omitempty"`
 }
 
 // StaleRevisionSettings say what to do about a StaleRevision finding.
@@ -130,6 +178,10 @@ const (
 	// ActionRecreate retires old pods before their successors are Ready, verifies the
 	// successors, and brings the old revision back if they fail.
 	ActionRecreate Action = "Recreate"
+	ActionFence    Action = "Fence"
+	ActionHold     Action = "Hold"
+	// ActionPrune is what releaseLoop.pruneSecrets asks for.
+	ActionPrune Action = "Prune"
 )
 
 // Duration is a length of time such as 90s, 10m or 1h30m.

@@ -10,6 +10,7 @@ const (
 	MaxFindings      = 20
 	MaxCrashLoops    = 50
 	MaxWatchedPods   = 64
+	MaxFencedPods    = 8
 	MaxHistory       = 10
 	MaxMessageLength = 4096
 )
@@ -55,6 +56,20 @@ type RolloutGuardStatus struct {
 	// Remedy is the remedy in flight.
 	// +optional
 	Remedy *Remedy `json:"remedy,omitempty"`
+
+	// FencedPods are the old leaders for which the guard asks for a RolloutFence.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	// +optional
+	FencedPods []PodFence `json:"fencedPods,omitempty"`
+
+	// Hold is the hold on the target's Helm release.
+	// +optional
+	Hold *Hold `json:"hold,omitempty"`
+
+	// Pruning is set while leaked Secrets are being deleted.
+	// +optional
+	Pruning *Remedy `json:"pruning,omitempty"`
 
 	// BrokenRevision is a StatefulSet's target revision, once a pod has failed on it during the
 	// rollout. The evidence must outlast that pod.

@@ -19,6 +19,23 @@ defaults: {}
 #     staleRevision: {unreadyAfter: 1h}
 profiles: {}
 
+fencing:
+  # Install the admission policies behind splitBrain.action Fence and releaseLoop.action Hold.
+  # They need Kubernetes 1.30 or later, and are left out on an older cluster.
+  enabled: false
+
+helmReleases:
+  # Watch Helm releases, for the findings ReleaseLoop, ReleasePending and SecretLeak. The guardian
+  # asks only for Secrets' metadata, but RBAC cannot say that: this lets it list and delete Secrets.
+  enabled: false
+  # Grant that only in these namespaces, which must exist. Empty means all.
+  namespaces: []
+  # API groups of the custom resources that your Helm operators serve. The guardian may read and
+  # annotate every resource in them. Without its owner's group, a hold lifts only for trials.
+  ownerAPIGroups: []
+  # How fast leaked Secrets are deleted, across all guards.
+  prunesPerSecond: 20
+
 crds:
   # Install the CRDs, and upgrade them with the release.
   enabled: true

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/time/rate"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,8 @@ const requestTimeout = 10 * time.Second
 // Actor runs effects against a cluster.
 type Actor struct {
 	Client kubernetes.Interface
+	// PruneRate is shared by all guards.
+	PruneRate *rate.Limiter
 }
 
 // Run carries out an effect. It never retries: by then the decision could be out of date.
@@ -52,6 +55,14 @@ func (a Actor) Run(ctx context.Context, namespace string, effect plan.Effect) er
 		return in.patch(ctx, "deployments", e.Deployment, setFields(e))
 	case plan.Disown:
 		return in.patch(ctx, "deployments", e.Deployment, disown(e))
+	case plan.Nudge:
+		return in.nudge(ctx, e)
+	case plan.DeleteSecrets:
+		return in.deleteSecrets(ctx, e.Secrets, a.PruneRate)
+	case plan.PutFence:
+		return a.putFence(ctx, e)
+	case plan.DeleteFence:
+		return a.deleteFence(ctx, e.Fence)
 	default:
 		return fmt.Errorf("effect %T is not known", effect)
 	}
@@ -81,6 +92,21 @@ func (n namespaced) delete(ctx context.Context, api rest.Interface, resource str
 	return n.send(ctx, api.Delete().Body(onlyIfUnchanged(object)), resource, object.Name)
 }
 
+// deleteSecrets never waits for the rate, and stops before the references that it was given are old.
+func (n namespaced) deleteSecrets(ctx context.Context, secrets []plan.Object, limit *rate.Limiter) error {
+	const longest = 2 * time.Second
+	started := time.Now()
+	for _, secret := range secrets {
+		if time.Since(started) > longest || !limit.Allow() {
+			break
+		}
+		if err := n.delete(ctx, n.client.CoreV1().RESTClient(), "secrets", secret); err != nil && !Overtaken(err) {
+			return err
+		}
+	}
+	return nil
+}
+
 // onlyIfUnchanged needs the UID because StatefulSets reuse names, and the resource version
 // because a pod may have recovered, or a Lease been renewed, since it was read.
 func onlyIfUnchanged(object plan.Object) *metav1.DeleteOptions {
@@ -91,7 +117,7 @@ func onlyIfUnchanged(object plan.Object) *metav1.DeleteOptions {
 
 // Overtaken reports whether an effect failed only because its object changed or went first.
 func Overtaken(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }
 
 // Denied reports whether sending the same request again would be refused again.

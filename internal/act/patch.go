@@ -21,7 +21,8 @@ type patch struct {
 }
 
 type metadataPatch struct {
-	ResourceVersion string                      `json:"resourceVersion"`
+	ResourceVersion string                      `json:"resourceVersion,omitempty"`
+	UID             types.UID                   `json:"uid,omitempty"`
 	Annotations     map[string]*string          `json:"annotations,omitempty"`
 	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }
@@ -42,12 +43,23 @@ type strategyPatch struct {
 // patch changes an object of the apps group, unless it has changed since it was read.
 func (n namespaced) patch(ctx context.Context, resource string, object plan.Object, change patch) error {
 	change.Metadata.ResourceVersion = object.ResourceVersion
+	return n.mergePatch(ctx, appsv1.SchemeGroupVersion.String(), resource, object.Name, change)
+}
+
+// nudge needs no resource version, which an operator at work changes all the time.
+func (n namespaced) nudge(ctx context.Context, e plan.Nudge) error {
+	change := patch{Metadata: annotate(v1alpha1.AnnotationNudge, &e.Stamp)}
+	change.Metadata.UID = e.Owner.UID
+	return n.mergePatch(ctx, e.APIVersion, e.Resource, e.Owner.Name, change)
+}
+
+func (n namespaced) mergePatch(ctx context.Context, apiVersion, resource, name string, change patch) error {
 	body, err := json.Marshal(change)
 	if err != nil {
 		return err
 	}
-	request := n.client.AppsV1().RESTClient().Patch(types.MergePatchType).Param("fieldManager", v1alpha1.FieldManager).Body(body)
-	return n.send(ctx, request, resource, object.Name)
+	request := n.client.AppsV1().RESTClient().Patch(types.MergePatchType).AbsPath("/apis", apiVersion)
+	return n.send(ctx, request.Param("fieldManager", v1alpha1.FieldManager).Body(body), resource, name)
 }
 
 func annotate(key string, value *string) metadataPatch {

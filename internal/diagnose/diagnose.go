@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
@@ -16,7 +17,7 @@ import (
 // Finding is one reason for which a workload is stuck.
 type Finding struct {
 	Type v1alpha1.FindingType
-	// Pod is the pod that is in the way.
+	// Pod is the pod that is in the way. A finding about a release has none.
 	Pod rollout.Pod
 	// Waiter names the new pod that waits for something which Pod holds, if one does.
 	Waiter string
@@ -34,6 +35,24 @@ type Finding struct {
 	Obstacle     string
 	Lock         *rollout.Lock
 	LockEvidence LockEvidence
+
+	// Successor is the new leader of a SplitBrain, and Lock the lock that it holds.
+	Successor rollout.Pod
+
+	// Release names the Helm release that the finding is about.
+	Release string
+	Loop    Loop
+	// OperatorError is what the release's operator says of the failure.
+	OperatorError string
+	Orphans       []*rollout.GeneratedSecret
+}
+
+// Subject returns the name and UID of the finding's pod, if it has one.
+func (f Finding) Subject() (name string, uid types.UID) {
+	if f.Pod.Pod == nil {
+		return "", ""
+	}
+	return f.Pod.Name, f.Pod.UID
 }
 
 // Diagnosis is all that is wrong with a workload.
@@ -65,15 +84,20 @@ func Diagnose(snapshot rollout.Snapshot, pol policy.Policy, status *v1alpha1.Rol
 	}
 	e := examination{Snapshot: snapshot, policy: pol, status: status, clock: rollout.NewClock(now)}
 	diagnosis := Diagnosis{Progress: e.progress(), CrashLoops: e.crashLoops()}
-	if workload.GetDeletionTimestamp() == nil && workload.TargetRevision() != "" {
-		diagnosis.Findings = e.findings()
+	if workload.GetDeletionTimestamp() == nil {
+		split := e.splitBrain()
+		diagnosis.Findings = slices.Concat(split, e.releaseLoop(), e.releasePending(), e.podFindings(split != nil), e.secretLeak())
 	}
 	diagnosis.LookAgain = e.clock.Next()
 	return diagnosis
 }
 
-// findings lets a cause speak for its symptoms: pods that wait for a lock also look failing.
-func (e examination) findings() []Finding {
+// podFindings lets a cause speak for its symptoms: pods that wait for a lock also look failing.
+// A new pod that leads under a lock of its own waits for none.
+func (e examination) podFindings(splitBrain bool) []Finding {
+	if e.Workload().TargetRevision() == "" {
+		return nil
+	}
 	if findings := e.terminatedLockHolder(); findings != nil {
 		return findings
 	}
@@ -81,7 +105,7 @@ func (e examination) findings() []Finding {
 		return findings
 	}
 	switch lock := e.leaderLock(); {
-	case lock == nil:
+	case lock == nil || splitBrain:
 		return slices.Concat(e.staleRevision(), e.failingRevision())
 	case lock[0].LockEvidence < WaitProven:
 		return slices.Concat(lock, e.staleRevision())

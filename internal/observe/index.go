@@ -97,6 +97,11 @@ func (o Observer) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
 	return podItems(ctx, o.reader, client.MatchingFields{indexNode: node}, client.UnsafeDisableDeepCopy)
 }
 
+// GuardsIn lists the guards of a namespace. Its results must not be modified.
+func (o Observer) GuardsIn(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
+	return o.guards(ctx, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+}
+
 // StuckGuards lists the guards with findings in a namespace, or in all for "". It needs a Cached
 // observer, and its results must not be modified.
 func (o Observer) StuckGuards(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {

@@ -30,6 +30,9 @@ func Cached(cache client.Reader) Observer { return Observer{reader: cache, index
 // Live reads from the API server.
 func Live(server client.Reader) Observer { return Observer{reader: server} }
 
+// IsLive reports whether the observer reads from the API server.
+func (o Observer) IsLive() bool { return !o.indexed }
+
 // Guard reads one guard.
 func (o Observer) Guard(ctx context.Context, key types.NamespacedName) (*v1alpha1.RolloutGuard, error) {
 	guard := &v1alpha1.RolloutGuard{}

@@ -20,7 +20,7 @@ import (
 func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapshot, guard *v1alpha1.RolloutGuard) error {
 	target := snapshot.Workload().TargetRevision()
 	_, amiss := snapshot.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() || pod.Revision != target })
-	if !amiss && guard.Status.Remedy == nil && guard.Status.Undone == nil {
+	if !amiss && guard.Status.Remedy == nil && guard.Status.Undone == nil && len(guard.Status.FencedPods) == 0 {
 		return nil
 	}
 

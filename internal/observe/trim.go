@@ -22,9 +22,12 @@ func Trim(object any) (any, error) {
 	case *corev1.Node:
 		trimNode(typed)
 	case *appsv1.StatefulSet:
-		typed.Annotations, typed.Spec.Template, typed.Spec.VolumeClaimTemplates = nil, corev1.PodTemplateSpec{}, nil
+		typed.Spec.Template, typed.Spec.VolumeClaimTemplates = corev1.PodTemplateSpec{}, nil
+		trimWorkload(&typed.ObjectMeta)
+		return typed, nil
 	case *appsv1.Deployment:
-		typed.Annotations = nil
+		trimWorkload(&typed.ObjectMeta)
+		return typed, nil
 	case *appsv1.ReplicaSet:
 		typed.Annotations = only(typed.Annotations, rollout.AnnotationDesiredReplicas, rollout.AnnotationRevision)
 	case *metav1.PartialObjectMetadata:
@@ -46,6 +49,17 @@ func Trim(object any) (any, error) {
 		meta.SetManagedFields(nil)
 	}
 	return object, nil
+}
+
+// trimWorkload keeps what says whose Helm release a workload belongs to.
+func trimWorkload(workload *metav1.ObjectMeta) {
+	workload.Annotations = only(workload.Annotations, rollout.AnnotationReleaseName, rollout.AnnotationReleaseNamespace)
+	if workload.Annotations == nil || len(workload.OwnerReferences) == 0 {
+		workload.ManagedFields = nil
+	}
+	for i, entry := range workload.ManagedFields {
+		workload.ManagedFields[i] = metav1.ManagedFieldsEntry{Manager: entry.Manager}
+	}
 }
 
 func identityOf(object metav1.Object) metav1.ObjectMeta {

@@ -4,9 +4,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// Effect is one idempotent change, always in the guard's own namespace.
+// Effect is one idempotent change, always in or for the guard's own namespace.
 type Effect interface {
 	effect()
 }
@@ -61,6 +63,29 @@ type Disown struct {
 	Keep       []metav1.ManagedFieldsEntry
 }
 
+// Nudge annotates a release's custom resource, which makes its operator look at it at once.
+type Nudge struct {
+	APIVersion, Resource string
+	Owner                Object
+	Stamp                string
+}
+
+// DeleteSecrets deletes as many of some Secrets as the installation's rate allows just now.
+type DeleteSecrets struct{ Secrets []Object }
+
+// PutFence creates a fence or, given its resource version, replaces it.
+type PutFence struct {
+	Spec            v1alpha1.RolloutFenceSpec
+	ResourceVersion string
+}
+
+// DeleteFence lifts a fence.
+type DeleteFence struct{ Fence Object }
+
+func (PutFence) effect()      {}
+func (DeleteFence) effect()   {}
+func (Nudge) effect()         {}
+func (DeleteSecrets) effect() {}
 func (EvictPod) effect()      {}
 func (DeletePod) effect()     {}
 func (DeleteLease) effect()   {}

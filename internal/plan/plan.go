@@ -40,6 +40,7 @@ type Decision struct {
 	// BrokenRevision is the target revision, if one of its pods has been seen to fail.
 	BrokenRevision string
 	Effect         Effect
+	Measures       Measures
 	// LookAgain is when the decision may change by time alone, or zero.
 	LookAgain time.Time
 }
@@ -57,10 +58,11 @@ func Decide(in Input) Decision {
 	p := planner{Input: in, clock: rollout.NewClock(in.Now), attempts: attemptsAtTarget(in)}
 	p.undone = p.undoneAtTarget()
 	decision := Decision{Verdicts: p.verdicts(), BrokenRevision: p.brokenRevision()}
+	decision.Measures = p.measures(decision.Verdicts)
 
 	remedy := in.Guard.Status.Remedy.DeepCopy()
 	if remedy == nil {
-		if i := slices.IndexFunc(decision.Verdicts, Verdict.Due); i >= 0 {
+		if i := slices.IndexFunc(decision.Verdicts, func(v Verdict) bool { return RemovesPods(v.Type) && v.Due() }); i >= 0 {
 			remedy = p.start(decision.Verdicts[i])
 		}
 	}
@@ -72,15 +74,47 @@ func Decide(in Input) Decision {
 	case decision.Ended != nil:
 		p.attempts = counted(p.attempts, remedy, decision.Ended.Outcome)
 		p.undone = p.undoneAfter(remedy, decision.Ended.Outcome)
-		// The findings were made without knowing how a Recreate ends. The next pass knows.
-		if decision.Verdicts = nil; remedy.Handover == nil {
-			decision.Verdicts = p.verdicts()
-		}
+		decision.Verdicts = p.afterRemedy(decision.Verdicts, remedy)
 	case underWay(remedy):
-		decision.Verdicts = nil // What looks wrong now is the remedy's own doing.
+		decision.Verdicts = slices.DeleteFunc(decision.Verdicts, aboutTheRollout) // What looks wrong now is the remedy's own doing.
 	}
+	p.attempts.Total += int64(len(decision.Measures.Ended))
 	decision.Attempts, decision.Undone, decision.LookAgain = p.attempts, p.undone, p.clock.Next()
 	return decision
+}
+
+// afterRemedy judges the findings again, with the remedy counted. After a handover they are out of
+// date, and are left to the next pass.
+func (p planner) afterRemedy(verdicts []Verdict, remedy *v1alpha1.Remedy) []Verdict {
+	if remedy.Handover != nil {
+		return slices.DeleteFunc(verdicts, aboutTheRollout)
+	}
+	for i := range verdicts {
+		if aboutTheRollout(verdicts[i]) {
+			verdicts[i] = p.judge(verdicts[i].Finding)
+		}
+	}
+	return verdicts
+}
+
+func aboutTheRollout(v Verdict) bool {
+	return RemovesPods(v.Type) || v.Type == v1alpha1.FindingFailingRevision
+}
+
+// Records returns every remedy and measure that this decision ends.
+func (d Decision) Records() []v1alpha1.RemedyRecord {
+	if d.Ended == nil {
+		return d.Measures.Ended
+	}
+	return append([]v1alpha1.RemedyRecord{*d.Ended}, d.Measures.Ended...)
+}
+
+// LastPodRemedy returns the newest record of a pod remedy, or nil.
+func LastPodRemedy(history []v1alpha1.RemedyRecord) *v1alpha1.RemedyRecord {
+	if i := slices.IndexFunc(history, func(record v1alpha1.RemedyRecord) bool { return RemovesPods(record.Type) }); i >= 0 {
+		return &history[i]
+	}
+	return nil
 }
 
 func underWay(remedy *v1alpha1.Remedy) bool {
@@ -118,3 +152,6 @@ func (p planner) now() metav1.Time { return p.after(0) }
 func (p planner) after(d time.Duration) metav1.Time {
 	return metav1.NewTime(p.Now.Add(d)).Rfc3339Copy()
 }
+
+// stamp is the time as an annotation's value.
+func (p planner) stamp() string { return p.Now.UTC().Format(time.RFC3339) }

@@ -76,7 +76,7 @@ func (p planner) retryCreation(revision string) Effect {
 	if err == nil && !last.After(p.Now) && !p.clock.Reached(last.Add(retryInterval)) {
 		return nil
 	}
-	return RetryCreation{ReplicaSet: pin(set), Stamp: p.Now.UTC().Format(time.RFC3339)}
+	return RetryCreation{ReplicaSet: pin(set), Stamp: p.stamp()}
 }
 
 func replicasOf(set *appsv1.ReplicaSet) int32 {

@@ -25,32 +25,36 @@ type transition struct {
 	ended  *v1alpha1.RemedyRecord
 }
 
-// start writes down the intent.
-func (p planner) start(v Verdict) *v1alpha1.Remedy {
+func (p planner) intent(v Verdict) v1alpha1.Intent {
 	workload := p.Snapshot.Workload()
-	remedy := &v1alpha1.Remedy{
-		Intent: v1alpha1.Intent{
-			FindingID: v.ID,
-			Type:      v.Type,
-			Action:    v.Action,
-			TargetUID: workload.GetUID(),
-			Pod:       v.Pod.Name,
-			PodUID:    v.Pod.UID,
-			Evidence: v1alpha1.Evidence{
-				Reason:          v.Health.Reason,
-				Container:       v.Health.Container,
-				ExitCode:        v.Health.ExitCode,
-				Waiter:          v.Waiter,
-				Held:            v.Held,
-				PodRevision:     v.Pod.Revision,
-				CurrentRevision: workload.CurrentRevision(),
-				TargetRevision:  workload.TargetRevision(),
-			},
-			Waived:    v.BlockedBy(),
-			Since:     metav1.NewTime(v.Since),
-			StartedAt: p.now(),
+	intent := v1alpha1.Intent{
+		FindingID: v.ID,
+		Type:      v.Type,
+		Action:    v.Action,
+		TargetUID: workload.GetUID(),
+		Evidence: v1alpha1.Evidence{
+			Reason:          v.Health.Reason,
+			Container:       v.Health.Container,
+			ExitCode:        v.Health.ExitCode,
+			Waiter:          v.Waiter,
+			Held:            v.Held,
+			Release:         v.Release,
+			OperatorError:   v.OperatorError,
+			PodRevision:     v.Pod.Revision,
+			CurrentRevision: workload.CurrentRevision(),
+			TargetRevision:  workload.TargetRevision(),
 		},
+		Waived:    v.BlockedBy(),
+		Since:     metav1.NewTime(v.Since),
+		StartedAt: p.now(),
 	}
+	intent.Pod, intent.PodUID = v.Subject()
+	return intent
+}
+
+// start writes down the intent of a pod remedy.
+func (p planner) start(v Verdict) *v1alpha1.Remedy {
+	remedy := &v1alpha1.Remedy{Intent: p.intent(v)}
 	switch {
 	case v.Type == v1alpha1.FindingStaleRevision:
 		p.enter(remedy, v1alpha1.StepRemovePod, stepTimeout)
@@ -117,6 +121,18 @@ func (p planner) applyAfresh(remedy *v1alpha1.Remedy, effect Effect, timeout tim
 
 func (p planner) end(remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome, message string) transition {
 	return transition{ended: &v1alpha1.RemedyRecord{Intent: remedy.Intent, FinishedAt: p.now(), Outcome: outcome, Message: message}}
+}
+
+// AfterFailure returns a guard's status after an effect failed.
+func AfterFailure(status v1alpha1.RolloutGuardStatus, effect Effect, answer string, denied bool, now time.Time) v1alpha1.RolloutGuardStatus {
+	switch effect.(type) {
+	case Nudge: // The operator tries again by itself in the end.
+	case DeleteSecrets:
+		status.Pruning = Setback(status.Pruning, answer, denied, now)
+	default:
+		status.Remedy = Setback(status.Remedy, answer, denied, now)
+	}
+	return status
 }
 
 // Setback returns the remedy after its effect failed.

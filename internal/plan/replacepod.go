@@ -37,14 +37,14 @@ func (p planner) removePod(remedy *v1alpha1.Remedy, verdicts []Verdict) transiti
 		return p.awaitReplacement(remedy)
 	}
 
-	verdict, objection := p.reconsider(remedy, verdicts)
+	verdict, because := p.reconsider(remedy, verdicts)
 	expired := p.givenUp(remedy)
 	switch {
 	case expired && remedy.LastError != "":
 		return p.end(remedy, v1alpha1.OutcomeFailed, fmt.Sprintf(
 			"Could not %s. Remove the cause, or do it by hand. The API server said: %s", removal(remedy.Action, pod.Name), remedy.LastError))
-	case objection != "":
-		return p.end(remedy, v1alpha1.OutcomeCancelled, fmt.Sprintf("Pod %s was left alone because %s.", pod.Name, objection))
+	case because != "":
+		return p.end(remedy, v1alpha1.OutcomeCancelled, fmt.Sprintf("Pod %s was left alone because %s.", pod.Name, because))
 	case expired:
 		return p.end(remedy, v1alpha1.OutcomeCancelled, fmt.Sprintf("Pod %s was left alone because the decision to remove it expired.", pod.Name))
 	case verdict.WaitingFor != "":
@@ -55,7 +55,7 @@ func (p planner) removePod(remedy *v1alpha1.Remedy, verdicts []Verdict) transiti
 }
 
 // reconsider finds the present verdict on a remedy's finding, or says why the remedy is off.
-func (p planner) reconsider(remedy *v1alpha1.Remedy, verdicts []Verdict) (verdict Verdict, objection string) {
+func (p planner) reconsider(remedy *v1alpha1.Remedy, verdicts []Verdict) (verdict Verdict, because string) {
 	i := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Type == remedy.Type && v.Pod.UID == remedy.PodUID })
 	switch {
 	case p.Snapshot.Workload().TargetRevision() != remedy.Evidence.TargetRevision:

@@ -26,13 +26,20 @@ type Verdict struct {
 	// WaitingFor names something that passes by itself and must pass first. Unlike a veto it
 	// is no refusal, needs nobody's attention and does not change the ID.
 	WaitingFor string
+	// InForce is set while a measure answers the finding.
+	InForce *Account
+}
+
+// Account says what a measure does: in whole sentences, and what comes next in a few words.
+type Account struct {
+	Sentences, Next string
 }
 
 // Allowed reports whether no veto stands.
 func (v Verdict) Allowed() bool { return len(v.Vetoes) == 0 || v.Approved }
 
 // Due reports whether the remedy may be applied now.
-func (v Verdict) Due() bool { return v.Allowed() && v.WaitingFor == "" }
+func (v Verdict) Due() bool { return v.Allowed() && v.WaitingFor == "" && v.InForce == nil }
 
 // Approvable reports whether an approval would let the remedy go ahead.
 func (v Verdict) Approvable() bool {
@@ -73,6 +80,14 @@ func (p planner) judge(finding diagnose.Finding) Verdict {
 		verdict = p.judgeTerminatedLockHolder(finding)
 	case v1alpha1.FindingHeldResource:
 		verdict = p.judgeHeldResource(finding)
+	case v1alpha1.FindingSplitBrain:
+		verdict = p.judgeSplitBrain(finding)
+	case v1alpha1.FindingReleaseLoop:
+		verdict = p.judgeReleaseLoop(finding)
+	case v1alpha1.FindingReleasePending:
+		verdict = judgeReleasePending(finding)
+	case v1alpha1.FindingSecretLeak:
+		verdict = p.judgeSecretLeak(finding)
 	}
 	verdict.ID = p.findingID(verdict)
 	verdict.Approved = verdict.Approvable() && strings.TrimSpace(p.Guard.Annotations[v1alpha1.AnnotationApprove]) == verdict.ID
@@ -82,7 +97,7 @@ func (p planner) judge(finding diagnose.Finding) Verdict {
 	if p.Relabelled {
 		verdict.WaitingFor = "the guard to follow its labels"
 	}
-	if verdict.WaitingFor == "" && p.Guard.Status.Remedy == nil {
+	if verdict.WaitingFor == "" && p.Guard.Status.Remedy == nil && RemovesPods(finding.Type) {
 		verdict.WaitingFor = p.waitBeforeStarting()
 	}
 	return verdict
@@ -91,8 +106,9 @@ func (p planner) judge(finding diagnose.Finding) Verdict {
 // findingID covers all that an approver saw, so that an approval waives only that. It includes
 // the number of remedies so far, so that an annotation which GitOps puts back does nothing.
 func (p planner) findingID(v Verdict) string {
+	_, podUID := v.Subject()
 	digest := sha256.Sum256(fmt.Appendln(nil,
-		p.Guard.UID, v.Type, v.Action, v.Pod.UID, p.Snapshot.Workload().TargetRevision(), p.attempts.Total, v.BlockedBy()))
+		p.Guard.UID, v.Type, v.Action, podUID, v.Release, p.Snapshot.Workload().TargetRevision(), p.attempts.Total, v.BlockedBy()))
 	return hex.EncodeToString(digest[:6])
 }
 
@@ -104,8 +120,8 @@ func (p planner) waitBeforeStarting() string {
 		}
 	}
 	const pausePerFailure = 10 * time.Second
-	if history := p.Guard.Status.History; len(history) > 0 && history[0].Outcome == v1alpha1.OutcomeFailed {
-		if !p.clock.Reached(history[0].FinishedAt.Add(time.Duration(p.attempts.Failed) * pausePerFailure)) {
+	if last := LastPodRemedy(p.Guard.Status.History); last != nil && last.Outcome == v1alpha1.OutcomeFailed {
+		if !p.clock.Reached(last.FinishedAt.Add(time.Duration(p.attempts.Failed) * pausePerFailure)) {
 			return "the next attempt"
 		}
 	}

@@ -42,11 +42,16 @@ func firstOf(pods []rollout.Pod, check func(rollout.Pod) *Veto) *Veto {
 	return nil
 }
 
-// withPolicyVetoes adds the vetoes that every remedy shares. actionField is the spec field
+// withPolicyVetoes adds the vetoes that every pod remedy shares. actionField is the spec field
 // that chose the verdict's action.
 func (p planner) withPolicyVetoes(v Verdict, actionField string) Verdict {
-	v.Vetoes = slices.Concat(v.Vetoes, standing(
-		p.statusOutdated(), cmp.Or(p.alreadyUndone(v), p.attemptsExhausted()), reportOnly(v, actionField), p.suspended(), p.mode(v)))
+	v.Vetoes = slices.Concat(v.Vetoes, standing(p.statusOutdated(), cmp.Or(p.alreadyUndone(v), p.attemptsExhausted())))
+	return p.withConsentVetoes(v, actionField)
+}
+
+// withConsentVetoes adds the ways in which a guard's owner says no.
+func (p planner) withConsentVetoes(v Verdict, actionField string) Verdict {
+	v.Vetoes = slices.Concat(v.Vetoes, standing(reportOnly(v, actionField), p.suspended(), p.mode(v)))
 	return v
 }
 

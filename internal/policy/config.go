@@ -19,8 +19,10 @@ import (
 
 // Config is the installation's configuration file. The zero value gives the built-in defaults.
 type Config struct {
-	Defaults v1alpha1.Settings            `json:"defaults"`
-	Profiles map[string]v1alpha1.Settings `json:"profiles"`
+	Defaults     v1alpha1.Settings            `json:"defaults"`
+	Profiles     map[string]v1alpha1.Settings `json:"profiles"`
+	Fencing      Fencing                      `json:"fencing"`
+	HelmReleases HelmReleases                 `json:"helmReleases"`
 }
 
 // ParseConfig reads a configuration file. It refuses what it does not know: a misspelt
@@ -37,6 +39,9 @@ func ParseConfig(data []byte) (Config, error) {
 	}
 	if len(unknown) > 0 {
 		return Config{}, fmt.Errorf("%w; correct or remove it", unknown[0])
+	}
+	if err := config.HelmReleases.validate(); err != nil {
+		return Config{}, fmt.Errorf("helmReleases.%w", err)
 	}
 	if err := validateShared(config.Defaults); err != nil {
 		return Config{}, fmt.Errorf("defaults: %w", err)
@@ -55,6 +60,9 @@ func ParseConfig(data []byte) (Config, error) {
 func validateShared(settings v1alpha1.Settings) error {
 	if settings.LeaderLock.LockRef != nil {
 		return errors.New("leaderLock.lockRef names one workload's lock; set it on that workload's RolloutGuard")
+	}
+	if settings.ReleaseLoop.ReleaseName != "" || settings.ReleaseLoop.PruneSecrets {
+		return errors.New("releaseLoop.releaseName and releaseLoop.pruneSecrets are decided for one workload at a time; set them on its RolloutGuard")
 	}
 	_, err := Policy{}.with(settings, v1alpha1.KindDeployment)
 	return err
@@ -101,6 +109,7 @@ func (c Config) merge(guard *v1alpha1.RolloutGuard) (Policy, *Problem) {
 	}
 	merged.Suspend = spec.Suspend
 	merged.LeaderLock.Lock = guard.NamedLock()
+	merged.Release.Name, merged.Release.PruneSecrets = spec.ReleaseLoop.ReleaseName, spec.ReleaseLoop.PruneSecrets
 	return merged, nil
 }
 

@@ -24,6 +24,19 @@ type Policy struct {
 	StaleRevision      StaleRevision
 	LeaderLock         LeaderLock
 	HeldResourceAction v1alpha1.Action
+	SplitBrainAction   v1alpha1.Action
+	Release            Release
+}
+
+// Release is the policy for ReleaseLoop, ReleasePending and SecretLeak findings.
+type Release struct {
+	Action v1alpha1.Action
+	// Name is empty when the workload's annotations decide.
+	Name         string
+	TrialAfter   time.Duration
+	PendingAfter time.Duration
+	PruneSecrets bool
+	LeakedAfter  time.Duration
 }
 
 // LeaderLock is the policy for LeaderLock and TerminatedLockHolder findings.
@@ -49,6 +62,8 @@ func Default(kind v1alpha1.WorkloadKind) Policy {
 		StaleRevision:      StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
 		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport}, // A StatefulSet has no undo.
 		HeldResourceAction: v1alpha1.ActionReport,
+		SplitBrainAction:   v1alpha1.ActionReport,
+		Release:            Release{Action: v1alpha1.ActionReport, TrialAfter: 10 * time.Minute, PendingAfter: 15 * time.Minute, LeakedAfter: time.Hour},
 	}
 	if kind == v1alpha1.KindDeployment {
 		policy.StaleRevision.Action, policy.LeaderLock.Action = v1alpha1.ActionReport, v1alpha1.ActionRecreate
@@ -71,6 +86,15 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 			},
 			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock},
 			HeldResource: v1alpha1.HeldResourceSettings{Action: p.HeldResourceAction},
+			SplitBrain:   v1alpha1.SplitBrainSettings{Action: p.SplitBrainAction},
+			ReleaseLoop: v1alpha1.ReleaseLoopSettings{
+				Action:       p.Release.Action,
+				ReleaseName:  p.Release.Name,
+				TrialAfter:   FormatDuration(p.Release.TrialAfter),
+				PendingAfter: FormatDuration(p.Release.PendingAfter),
+				PruneSecrets: p.Release.PruneSecrets,
+				LeakedAfter:  FormatDuration(p.Release.LeakedAfter),
+			},
 		},
 	}
 }
@@ -88,6 +112,11 @@ func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Po
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
 		setAction(&p.LeaderLock.Action, "leaderLock.action", settings.LeaderLock.Action, kind, report, recreate, evict, remove),
 		setAction(&p.HeldResourceAction, "heldResource.action", settings.HeldResource.Action, kind, report, recreate),
+		setOneOf(&p.SplitBrainAction, "splitBrain.action", settings.SplitBrain.Action, report, v1alpha1.ActionFence),
+		setOneOf(&p.Release.Action, "releaseLoop.action", settings.ReleaseLoop.Action, report, v1alpha1.ActionHold),
+		setDuration(&p.Release.TrialAfter, "releaseLoop.trialAfter", settings.ReleaseLoop.TrialAfter),
+		setDuration(&p.Release.PendingAfter, "releaseLoop.pendingAfter", settings.ReleaseLoop.PendingAfter),
+		setDuration(&p.Release.LeakedAfter, "releaseLoop.leakedAfter", settings.ReleaseLoop.LeakedAfter),
 	)
 	return p, err
 }

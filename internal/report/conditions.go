@@ -48,7 +48,7 @@ func (r Review) conditions() []metav1.Condition {
 }
 
 func (r Review) ready() state {
-	target := r.Guard.Spec.TargetRef
+	target, release := r.Guard.Spec.TargetRef, r.Resolution.Policy.Release
 	switch {
 	case len(r.Resolution.SharedWith) > 0:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonSharedTarget, fmt.Sprintf(
@@ -59,6 +59,10 @@ func (r Review) ready() state {
 	case r.Resolution.Policy.Suspend:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
 			"%s is watched, but no remedy starts. Set spec.suspend to false to resume.", target)}
+	case !r.ReleasesWatched && (release.Action == v1alpha1.ActionHold || release.PruneSecrets || release.Name != ""):
+		return state{metav1.ConditionTrue, v1alpha1.ReasonReleasesNotWatched, fmt.Sprintf(
+			"%s is guarded, but its Helm release is not. Set helmReleases.enabled in the guardian's chart, and have helmReleases.namespaces include %s.",
+			target, r.Guard.Namespace)}
 	default:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonGuarding, fmt.Sprintf("%s is guarded.", target)}
 	}
@@ -106,6 +110,9 @@ func (r Review) needsAttention() state {
 		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, failed.Message}
 	}
 	for _, verdict := range r.Decision.Verdicts {
+		if verdict.InForce != nil && verdict.Action == v1alpha1.ActionHold {
+			return state{metav1.ConditionTrue, v1alpha1.ReasonReleaseHeld, r.findingMessage(verdict)}
+		}
 		if verdict.Allowed() {
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -52,13 +53,16 @@ func (r Review) Events() []Event {
 	if remedy := r.Decision.Remedy; remedy != nil && r.Guard.Status.Remedy == nil {
 		news = append(news, r.remedyEvent(remedy.Intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, remedy.Intent)))
 	}
+	for _, intent := range r.Decision.Measures.Began {
+		news = append(news, r.remedyEvent(intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, intent)))
+	}
 	if remedy := r.Decision.Remedy; undoReason(remedy) != "" && undoReason(r.Guard.Status.Remedy) == "" {
 		event := r.remedyEvent(remedy.Intent, v1alpha1.EventUndoStarted, fmt.Sprintf(
 			"%s The guardian pauses the Deployment for a moment to bring revision %s back.", undoReason(remedy), remedy.Handover.Fallback))
 		event.Warning = true
 		news = append(news, event)
 	}
-	if ended := r.Decision.Ended; ended != nil {
+	for _, ended := range r.Decision.Records() {
 		event := r.remedyEvent(ended.Intent, "Remedy"+string(ended.Outcome), ended.Message)
 		event.Warning = ended.Outcome.IsFailure()
 		news = append(news, event)
@@ -76,28 +80,42 @@ func undoReason(remedy *v1alpha1.Remedy) string {
 func (r Review) findingEvents(v plan.Verdict) []Event {
 	var news []Event
 	var knownVetoes []v1alpha1.BlockReason
-	before := r.Guard.Status.Findings
-	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == v.Pod.Name }); i >= 0 {
+	pod, podUID := v.Subject()
+	before, related := r.Guard.Status.Findings, r.podReference(pod, podUID)
+	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == pod }); i >= 0 {
 		knownVetoes = before[i].BlockedBy
 	} else {
-		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: strings.TrimSpace(v.Summary + " " + v.Cure), Related: v.Pod.Pod})
+		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: strings.TrimSpace(v.Summary + " " + v.Cure), Related: related})
 	}
 	for _, veto := range v.Vetoes {
 		if !slices.Contains(knownVetoes, veto.Reason) {
-			note := fmt.Sprintf("Pod %s is left alone. %s", v.Pod.Name, veto.Advice)
-			news = append(news, Event{Warning: !veto.Passing, Reason: string(veto.Reason), Action: "HoldBack", Note: note, Related: v.Pod.Pod})
+			note := fmt.Sprintf("%s is left alone. %s", capitalize(subject(pod, v.Release)), veto.Advice)
+			news = append(news, Event{Warning: !veto.Passing, Reason: string(veto.Reason), Action: "HoldBack" + string(v.Type), Note: note, Related: related})
 		}
 	}
 	return news
 }
 
 func (r Review) remedyEvent(intent v1alpha1.Intent, reason, note string) Event {
-	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: r.Guard.Namespace, Name: intent.Pod, UID: intent.PodUID}
-	return Event{Reason: reason, Action: string(intent.Action), Note: note, Related: pod}
+	return Event{Reason: reason, Action: string(intent.Action), Note: note, Related: r.podReference(intent.Pod, intent.PodUID)}
+}
+
+func (r Review) podReference(name string, uid types.UID) runtime.Object {
+	if name == "" {
+		return nil
+	}
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: r.Guard.Namespace, Name: name, UID: uid}
+}
+
+func subject(pod, release string) string {
+	if pod == "" {
+		return "Helm release " + release
+	}
+	return "pod " + pod
 }
 
 func startNote(guard string, intent v1alpha1.Intent) string {
-	note := fmt.Sprintf("RolloutGuard %s applies %s to the %s finding on pod %s.", guard, intent.Action, intent.Type, intent.Pod)
+	note := fmt.Sprintf("RolloutGuard %s applies %s to the %s finding on %s.", guard, intent.Action, intent.Type, subject(intent.Pod, intent.Evidence.Release))
 	if len(intent.Waived) > 0 {
 		note += fmt.Sprintf(" An approval waived %v.", intent.Waived)
 	}

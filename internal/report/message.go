@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ func (r Review) findingMessage(v plan.Verdict) string {
 	sentences := []string{v.Summary}
 	var approval string
 	switch {
+	case v.InForce != nil:
+		sentences = append(sentences, v.InForce.Sentences)
 	case v.Due():
 		sentences = append(sentences, fmt.Sprintf("The guardian will %s.", v.Proposal))
 	case v.Allowed():
@@ -47,6 +50,9 @@ func (r Review) next() string {
 		return "Nothing"
 	}
 	verdict := r.Decision.Verdicts[0]
+	if verdict.InForce != nil {
+		return verdict.InForce.Next
+	}
 	if verdict.Allowed() {
 		if verdict.WaitingFor != "" {
 			return "Wait for " + verdict.WaitingFor
@@ -82,10 +88,7 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 // failedWithoutFinding returns the last remedy if it failed and left the workload unhealthy in a
 // way that no detector sees, such as a pod that cannot be created.
 func (r Review) failedWithoutFinding() *v1alpha1.RemedyRecord {
-	last := r.Decision.Ended
-	if history := r.Guard.Status.History; last == nil && len(history) > 0 {
-		last = &history[0]
-	}
+	last := cmp.Or(r.Decision.Ended, plan.LastPodRemedy(r.Guard.Status.History))
 	if last == nil || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil || len(r.Decision.Verdicts) > 0 ||
 		r.Diagnosis.Progress != diagnose.Progressing || last.Evidence.TargetRevision != r.Snapshot.Workload().TargetRevision() {
 		return nil

@@ -16,6 +16,7 @@ type Metrics struct {
 	blocked  *prometheus.Desc
 	remedies *prometheus.CounterVec
 	recovery prometheus.Histogram
+	fences   *prometheus.GaugeVec
 
 	mu    sync.Mutex
 	stuck map[types.NamespacedName]stuckWorkload
@@ -42,13 +43,17 @@ func NewMetrics() *Metrics {
 			Help:    "Time from when the trouble began until its remedy was verified.",
 			Buckets: []float64{15, 30, 60, 90, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600},
 		}),
+		fences: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "rollout_guardian_fences_active",
+			Help: "RolloutFences that exist, by the namespace that they are for and the type of finding.",
+		}, []string{"namespace", "type"}),
 		stuck: map[types.NamespacedName]stuckWorkload{},
 	}
 }
 
-// Observe takes in a guard's stored status, and the remedy that has just ended, if any.
-func (m *Metrics) Observe(guard *v1alpha1.RolloutGuard, ended *v1alpha1.RemedyRecord) {
-	if ended != nil {
+// Observe takes in a guard's stored status, and the remedies that have just ended.
+func (m *Metrics) Observe(guard *v1alpha1.RolloutGuard, records ...v1alpha1.RemedyRecord) {
+	for _, ended := range records {
 		m.remedies.WithLabelValues(string(ended.Type), string(ended.Action), string(ended.Outcome)).Inc()
 		if ended.Outcome == v1alpha1.OutcomeSucceeded {
 			m.recovery.Observe(ended.FinishedAt.Sub(ended.Since.Time).Seconds())
@@ -64,6 +69,21 @@ func (m *Metrics) Observe(guard *v1alpha1.RolloutGuard, ended *v1alpha1.RemedyRe
 	m.stuck[key] = stuckWorkload{target: guard.Spec.TargetRef, findings: guard.Status.Findings}
 }
 
+// ObserveFences takes in all the fences of a namespace.
+func (m *Metrics) ObserveFences(namespace string, fences []v1alpha1.RolloutFence) {
+	counts := map[v1alpha1.FindingType]float64{}
+	for i := range fences {
+		counts[fences[i].Spec.Reason]++
+	}
+	for _, reason := range []v1alpha1.FindingType{v1alpha1.FindingSplitBrain, v1alpha1.FindingReleaseLoop} {
+		if counts[reason] > 0 {
+			m.fences.WithLabelValues(namespace, string(reason)).Set(counts[reason])
+		} else {
+			m.fences.DeleteLabelValues(namespace, string(reason))
+		}
+	}
+}
+
 // Forget drops a guard's series.
 func (m *Metrics) Forget(guard types.NamespacedName) {
 	m.mu.Lock()
@@ -77,6 +97,7 @@ func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
 	out <- m.blocked
 	m.remedies.Describe(out)
 	m.recovery.Describe(out)
+	m.fences.Describe(out)
 }
 
 // Collect implements prometheus.Collector.
@@ -86,6 +107,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	m.remedies.Collect(out)
 	m.recovery.Collect(out)
+	m.fences.Collect(out)
 }
 
 type series struct {

@@ -22,7 +22,9 @@ type Review struct {
 	Snapshot   rollout.Snapshot
 	Diagnosis  diagnose.Diagnosis
 	Decision   plan.Decision
-	Now        time.Time
+	// ReleasesWatched is false if the installation does not watch the namespace's Helm releases.
+	ReleasesWatched bool
+	Now             time.Time
 }
 
 // Status returns the guard's next status. It equals the present one when nothing has changed.
@@ -33,6 +35,9 @@ func (r Review) Status() v1alpha1.RolloutGuardStatus {
 		Next:               Shorten(r.next(), v1alpha1.MaxMessageLength),
 		CrashLoops:         r.Diagnosis.CrashLoops,
 		Remedy:             r.Decision.Remedy,
+		FencedPods:         r.Decision.Measures.FencedPods,
+		Hold:               r.Decision.Measures.Hold,
+		Pruning:            r.Decision.Measures.Pruning,
 		Attempts:           r.Decision.Attempts,
 		Undone:             r.Decision.Undone,
 		BrokenRevision:     r.Decision.BrokenRevision,
@@ -42,17 +47,17 @@ func (r Review) Status() v1alpha1.RolloutGuardStatus {
 		status.EffectivePolicy = r.Resolution.Policy.Effective()
 	}
 	for _, verdict := range r.Decision.Verdicts {
+		pod, _ := verdict.Subject()
 		status.Findings = append(status.Findings, v1alpha1.Finding{
 			ID:        verdict.ID,
 			Type:      verdict.Type,
-			Pod:       verdict.Pod.Name,
+			Pod:       pod,
 			Since:     metav1.NewTime(verdict.Since),
 			Message:   r.findingMessage(verdict),
 			BlockedBy: verdict.BlockedBy(),
 		})
 	}
-	if r.Decision.Ended != nil {
-		record := *r.Decision.Ended
+	for _, record := range r.Decision.Records() {
 		record.Message = Shorten(record.Message, v1alpha1.MaxMessageLength)
 		history := slices.Concat([]v1alpha1.RemedyRecord{record}, status.History)
 		status.History = history[:min(len(history), v1alpha1.MaxHistory)]

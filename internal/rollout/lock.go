@@ -25,6 +25,7 @@ type Lock struct {
 
 	UID             types.UID
 	ResourceVersion string
+	CreatedAt       time.Time
 	AcquiredAt      time.Time
 
 	// Owner is the holder of a leader-for-life lock, which lasts until that pod's object is gone.
@@ -42,11 +43,17 @@ type Lock struct {
 // ForLife reports whether the lock never expires.
 func (l Lock) ForLife() bool { return l.Owner != "" }
 
+// Live reports whether the lock has not expired.
+func (l Lock) Live(clock *Clock) bool {
+	return l.ForLife() || !clock.Reached(l.RenewedAt.Add(l.Duration))
+}
+
 func lockOf(kind v1alpha1.LockKind, object metav1.Object) Lock {
 	return Lock{
 		LockReference:   v1alpha1.LockReference{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
 		UID:             object.GetUID(),
 		ResourceVersion: object.GetResourceVersion(),
+		CreatedAt:       object.GetCreationTimestamp().Time,
 	}
 }
 

@@ -38,7 +38,12 @@ func (p Pod) Finished() bool {
 
 // Forced reports whether the pod was deleted with no grace period while a container ran.
 func (p Pod) Forced() bool {
-	return ptr.Deref(p.DeletionGracePeriodSeconds, 1) == 0 && slices.ContainsFunc(p.containers(), func(c container) bool { return c.State.Running != nil })
+	return ptr.Deref(p.DeletionGracePeriodSeconds, 1) == 0 && p.Running()
+}
+
+// Running reports whether a container runs.
+func (p Pod) Running() bool {
+	return slices.ContainsFunc(p.containers(), func(c container) bool { return c.State.Running != nil })
 }
 
 // Active reports whether the pod is neither terminating nor finished.

@@ -29,6 +29,9 @@ type Snapshot struct {
 	Claims map[string][]corev1.PersistentVolumeAccessMode
 	// Webhooks are the admission webhooks that a Service of the namespace serves.
 	Webhooks []Webhook
+	// Release is nil if the workload belongs to no Helm release, or releases are not watched.
+	Release *Release
+	Fencing Fencing
 }
 
 // Workload is what both kinds have in common.

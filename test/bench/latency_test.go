@@ -1,9 +1,7 @@
-// Package bench measures the guardian on a real control plane, each figure beside a baseline.
 package bench
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"time"
 
@@ -23,12 +21,8 @@ import (
 // BenchmarkRevertToEviction measures, in the audit log, from when the API server receives the
 // revert until it receives the eviction, for a pod that is already past stuckAfter.
 func BenchmarkRevertToEviction(b *testing.B) {
-	g := NewWithT(b)
-	on, err := cluster.StartUnprivileged(b.Context())
-	g.Expect(err).NotTo(HaveOccurred())
-	b.Cleanup(func() { on.Close(b.Failed()) })
-	g.Expect(on.InstallWithoutPods(b.Context(), "")).To(Succeed())
-	g.Expect(on.StartManager(b.Context(), cluster.ManagerOptions{})).Error().NotTo(HaveOccurred())
+	on := installed(b, "")
+	startManager(b, on)
 
 	b.Run("guardian", func(b *testing.B) {
 		s := stage.New(b, on)
@@ -64,10 +58,7 @@ func measure(b *testing.B, s *stage.Stage, zk stage.StatefulSet, prepare func(br
 		s.Expect(last["pods/eviction"]).To(BeTemporally(">", last["statefulsets"]))
 		latencies = append(latencies, last["pods/eviction"].Sub(last["statefulsets"]))
 	}
-	slices.Sort(latencies)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(latencies[len(latencies)/2].Seconds()*1000, "median-ms")
-	b.ReportMetric(latencies[len(latencies)-1].Seconds()*1000, "max-ms")
+	stage.ReportTimes(b, latencies)
 }
 
 // evictOnNewRevision is the least that any tool must do: it evicts, with no checks, as soon as the

@@ -49,8 +49,12 @@ func (s *Store) BuildFixtureImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if programs[FixtureImage("helm-operator")], err = s.HelmOperator(ctx, "linux"); err != nil {
+		return err
+	}
 	for image, program := range programs {
-		command := s.goCommand(ctx, "hack/tools/image", "run", ".", "-binary", program, "-tag", image, "-output", program+".tar")
+		archive := filepath.Join(s.imageDir(), filepath.Base(program)+".tar")
+		command := s.goCommand(ctx, "hack/tools/image", "run", ".", "-binary", program, "-tag", image, "-output", archive)
 		if err := s.run("Building "+image, command); err != nil {
 			return err
 		}
@@ -61,7 +65,7 @@ func (s *Store) BuildFixtureImages(ctx context.Context) error {
 // Images lists the archives that a real kubelet needs: the one from `make image`, and the fixtures.
 func (s *Store) Images() []string {
 	archives := []string{filepath.Join(s.Root, "dist", "image.tar")}
-	for _, name := range fixtureNames() {
+	for _, name := range append(fixtureNames(), "helm-operator") {
 		archives = append(archives, filepath.Join(s.imageDir(), name+".tar"))
 	}
 	return archives

@@ -14,6 +14,8 @@ const (
 	// prebuiltKubernetes is the newest version on conda-forge.
 	prebuiltKubernetes = "1.34.3"
 	prebuiltEtcd       = "3.4.16"
+	// helmOperator is the version in hack/tools/helm-operator.
+	helmOperator = "1.42.0"
 )
 
 // The versions in hack/tools/helm3 and hack/tools/helm4, which conda-forge has too.
@@ -63,6 +65,17 @@ func (s *Store) Helm(ctx context.Context, version string) (string, error) {
 			"build", "-ldflags=-s -w -X "+module+"/internal/version.version=v"+version, "-o", dir+"/bin/helm", module+"/cmd/helm"))
 	})
 	return filepath.Join(bin, "helm"), err
+}
+
+// HelmOperator returns the path of the helm-operator in hack/tools, built for an operating system.
+func (s *Store) HelmOperator(ctx context.Context, goos string) (string, error) {
+	bin, err := s.cached("helm-operator-"+helmOperator+"-"+goos, func(dir string) error {
+		command := s.goCommand(ctx, "hack/tools/helm-operator", "build", "-ldflags=-s -w", "-o", dir+"/bin/",
+			"github.com/operator-framework/operator-sdk/cmd/helm-operator")
+		command.Env = append(command.Env, "GOOS="+goos)
+		return s.run("Building helm-operator "+helmOperator+" from source (once; about 4 minutes on 2 cores)", command)
+	})
+	return filepath.Join(bin, "helm-operator"), err
 }
 
 func (s *Store) install(ctx context.Context, dir string, packages ...string) error {

@@ -13,8 +13,12 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
-// chartValues shortens the default wait of a minute.
-const chartValues = "defaults: {stuckAfter: 5s}"
+// chartValues shortens the default wait of a minute, and turns on what a hold needs.
+const chartValues = `
+defaults: {stuckAfter: 5s, releaseLoop: {action: Hold}}
+fencing: {enabled: true}
+helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
+`
 
 func main() {
 	keep := flag.Bool("keep", false, "leave the cluster running until Ctrl-C")
@@ -35,7 +39,7 @@ func run(keep bool) (err error) {
 		return err
 	}
 	defer func() { on.Close(err != nil && ctx.Err() == nil) }()
-	fmt.Printf("Installing the guardian on Kubernetes %s, with %s.\n", on.Version, chartValues)
+	fmt.Printf("Installing the guardian on Kubernetes %s, with these values:\n%s", on.Version, chartValues)
 	if err := on.InstallWithoutPods(ctx, chartValues); err != nil {
 		return err
 	}
@@ -46,6 +50,7 @@ func run(keep bool) (err error) {
 	s := &script{cluster: on}
 	staleRevision(ctx, s)
 	leaderLock(ctx, s)
+	releaseLoop(ctx, s)
 	if s.err != nil || !keep {
 		return s.err
 	}

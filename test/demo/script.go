@@ -12,6 +12,8 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
+var jsonArgument = regexp.MustCompile(`\{\S+`)
+
 // script runs steps until one fails, and skips the rest.
 type script struct {
 	cluster *cluster.Cluster
@@ -29,7 +31,7 @@ func (s *script) show(ctx context.Context, command string) {
 	if s.err != nil {
 		return
 	}
-	fmt.Println("$ kubectl", command)
+	fmt.Println("$ kubectl", jsonArgument.ReplaceAllString(command, "'$0'"))
 	var output string
 	output, s.err = s.cluster.Kubectl(ctx, "", strings.Fields(command)...)
 	fmt.Print(output)

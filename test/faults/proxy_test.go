@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -37,7 +38,7 @@ type guardian struct {
 }
 
 func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) {
-	if err := on.InstallWithoutPods(ctx, ""); err != nil {
+	if err := errors.Join(on.InstallWithoutPods(ctx, "fencing: {enabled: true}"), on.InstallStores(ctx)); err != nil {
 		return nil, err
 	}
 	server, err := url.Parse(on.Config.Host)
@@ -48,21 +49,22 @@ func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) 
 	if err != nil {
 		return nil, err
 	}
-	quiet := log.New(io.Discard, "", 0)
 	g := &guardian{cluster: on, upstream: &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}}
-	proxy := httptest.NewUnstartedServer(g)
-	proxy.EnableHTTP2, proxy.Config.ErrorLog = true, quiet
-	proxy.StartTLS()
-	g.options = cluster.ManagerOptions{
-		Server:    proxy.URL,
-		Authority: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}),
-		// Each crash would otherwise cost the 15 seconds of the dead leader's Lease.
-		Flags: []string{"--leader-elect=false", "--metrics-bind-address=0"},
-	}
+	// With leader election, each crash would cost the 15 seconds of the dead leader's Lease.
+	g.options = cluster.ManagerOptions{Flags: []string{"--leader-elect=false", "--metrics-bind-address=0"}}
+	g.options.Server, g.options.Authority = serve(g)
 	g.manager, err = on.StartManager(ctx, g.options)
 	return g, err
+}
+
+// serve listens on loopback until the tests end.
+func serve(handler http.Handler) (server string, authority []byte) {
+	proxy := httptest.NewUnstartedServer(handler)
+	proxy.EnableHTTP2, proxy.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	proxy.StartTLS()
+	return proxy.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})
 }
 
 func (g *guardian) ServeHTTP(w http.ResponseWriter, r *http.Request) {

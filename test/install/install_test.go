@@ -20,10 +20,7 @@ const crdName = "rolloutguards.rollout-guardian.io"
 // The subtests take turns, since an install is cluster-wide.
 func TestInstall(t *testing.T) {
 	t.Parallel()
-	on, err := cluster.StartUnprivileged(t.Context())
-	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	t.Cleanup(func() { on.Close(t.Failed()) })
-
+	on := ownCluster(t)
 	for _, helm := range []string{binaries.Helm3, binaries.Helm4} {
 		t.Run("bad values with Helm "+helm, func(t *testing.T) { testBadValues(stage.New(t, on), helm) })
 		t.Run("life cycle with Helm "+helm, func(t *testing.T) { testLifeCycle(stage.New(t, on), helm) })
@@ -31,6 +28,20 @@ func TestInstall(t *testing.T) {
 	t.Run("kustomize equals the chart", func(t *testing.T) { testKustomizeEqualsChart(stage.New(t, on)) })
 	t.Run("kustomize installs", func(t *testing.T) { testKustomizeInstalls(stage.New(t, on)) })
 	t.Run("leader election", func(t *testing.T) { testLeaderElection(stage.New(t, on)) })
+	t.Run("fencing on an old cluster", func(t *testing.T) { testFencingOnAnOldCluster(stage.New(t, on)) })
+}
+
+func TestSwitches(t *testing.T) {
+	t.Parallel()
+	testSwitches(stage.New(t, ownCluster(t)))
+}
+
+func ownCluster(t *testing.T) *cluster.Cluster {
+	t.Helper()
+	on, err := cluster.StartUnprivileged(t.Context())
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { on.Close(t.Failed()) })
+	return on
 }
 
 func helm(s *stage.Stage, version, values, command string) (string, error) {
@@ -44,13 +55,16 @@ func helm(s *stage.Stage, version, values, command string) (string, error) {
 func testBadValues(s *stage.Stage, version string) {
 	s.Expect(helm(s, version, "", "lint --strict --kube-version=1.25.0 "+cluster.Chart)).To(ContainSubstring("0 chart(s) failed"))
 	for values, complaint := range map[string]string{
-		"replicas: 2":                                      "replicas",
-		"defaults: {mode: observe}":                        "'Enforce', 'Approve', 'Observe'",
-		"defaults: {stuckAfter: -1m}":                      "stuckAfter",
-		"profiles: {db: {staleRevision: {acton: Report}}}": "acton",
-		"profiles: {'two words': {}}":                      "two words",
-		"image: {digest: latest}":                          "digest",
-		"metrics: {secure: false, tlsSecretName: tls}":     "has no effect unless",
+		"replicas: 2":                                                 "replicas",
+		"defaults: {mode: observe}":                                   "'Enforce', 'Approve', 'Observe'",
+		"defaults: {stuckAfter: -1m}":                                 "stuckAfter",
+		"profiles: {db: {staleRevision: {acton: Report}}}":            "acton",
+		"profiles: {'two words': {}}":                                 "two words",
+		"helmReleases: {ownerAPIGroups: ['*']}":                       "ownerAPIGroups",
+		"helmReleases: {ownerAPIGroups: [rbac.authorization.k8s.io]}": "ownerAPIGroups",
+		"defaults: {releaseLoop: {pruneSecrets: true}}":               "pruneSecrets",
+		"image: {digest: latest}":                                     "digest",
+		"metrics: {secure: false, tlsSecretName: tls}":                "has no effect unless",
 	} {
 		_, err := helm(s, version, values, "template --kube-version=1.25.0 guardian "+cluster.Chart)
 		s.Expect(err).To(MatchError(ContainSubstring(complaint)), values)

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/test/binaries"
 )
@@ -32,10 +33,11 @@ func prepare(ctx context.Context, images bool) error {
 	}
 	_, helmErr := store.Helm(ctx, binaries.Helm4)
 	_, fixturesErr := store.Fixtures(ctx)
+	_, operatorErr := store.HelmOperator(ctx, runtime.GOOS)
 	if images {
-		return errors.Join(helmErr, fixturesErr, store.BuildFixtureImages(ctx))
+		return errors.Join(helmErr, fixturesErr, operatorErr, store.BuildFixtureImages(ctx))
 	}
 	_, oldHelmErr := store.Helm(ctx, binaries.Helm3)
 	_, managerErr := store.Manager(ctx)
-	return errors.Join(helmErr, fixturesErr, oldHelmErr, managerErr)
+	return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, managerErr)
 }

@@ -2,8 +2,10 @@
 package process
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -82,4 +84,16 @@ func (p *Process) Tail() string {
 		return err.Error()
 	}
 	return string(content[max(0, len(content)-length):])
+}
+
+// PeakMemory returns the most resident memory that the process has had, in MiB. It needs Linux.
+func (p *Process) PeakMemory() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	var kibibytes float64
+	_, after, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(after, &kibibytes)
+	return kibibytes / 1024, err
 }

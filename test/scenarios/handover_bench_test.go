@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -48,10 +47,7 @@ func BenchmarkTimeWithNoLeader(b *testing.B) {
 			for _, guard := range guards {
 				guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 			}
-			slices.Sort(gaps)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(gaps[len(gaps)/2].Seconds(), "median-s")
-			b.ReportMetric(gaps[len(gaps)-1].Seconds(), "max-s")
+			stage.ReportTimes(b, gaps)
 		})
 	}
 }

@@ -14,6 +14,8 @@ import (
 
 const chartValues = `
 defaults: {maxAttempts: 4}
+fencing: {enabled: true}
+helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
 profiles:
   quick: {stuckAfter: 2s}
   careful: {mode: Approve, stuckAfter: 3s, staleRevision: {unreadyAfter: 1h}}
@@ -33,6 +35,9 @@ var shared tier //nolint:gochecknoglobals // TestMain has no other way to hand i
 func TestMain(m *testing.M) {
 	var err error
 	shared, err = startTier(context.Background())
+	if err == nil {
+		err = shared.InstallStores(context.Background())
+	}
 	code := 1
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Could not start the cluster:", err)

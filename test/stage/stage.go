@@ -66,6 +66,7 @@ func (s *Stage) describe(ctx context.Context) {
 	for _, query := range []string{
 		"get statefulsets,deployments,replicasets,pods,leases,configmaps,poddisruptionbudgets --output=wide",
 		"get rolloutguards --output=yaml",
+		"get secrets --show-labels",
 		"get events --sort-by=.metadata.creationTimestamp --field-selector=involvedObject.kind!=Pod",
 	} {
 		output, _ := s.Cluster.Kubectl(ctx, "", append(strings.Fields(query), "--namespace="+s.Namespace)...)

@@ -67,7 +67,7 @@ func (w *podWorker) sync(ctx context.Context, pod *corev1.Pod) {
 		w.endReason = "DeadlineExceeded"
 	}
 	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, *pod.Spec.TerminationGracePeriodSeconds)) * time.Second
-	ending := pod.DeletionTimestamp != nil || w.endReason != ""
+	ending := pod.DeletionTimestamp != nil || w.endReason != "" || w.ranOnce(pod)
 	ended := ending
 	for _, c := range w.all() {
 		c.observe(grace)
@@ -104,8 +104,15 @@ func (w *podWorker) startContainers(ctx context.Context, pod *corev1.Pod) {
 		}
 	}
 	for _, c := range w.main {
-		c.start(ctx, w.sandbox)
+		if !c.everRan || pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+			c.start(ctx, w.sandbox)
+		}
 	}
+}
+
+// ranOnce reports whether a pod whose containers are never restarted is done.
+func (w *podWorker) ranOnce(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever && !slices.ContainsFunc(w.main, func(c *container) bool { return !c.everRan || c.running() })
 }
 
 func (w *podWorker) status(pod *corev1.Pod, ended bool) corev1.PodStatus {

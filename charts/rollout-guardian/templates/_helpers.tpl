@@ -30,6 +30,22 @@ labels:
 {{- end -}}
 {{- end -}}
 
+{{/* Not empty if fencing is asked for and the cluster can do it. */}}
+{{- define "rollout-guardian.fencing" -}}
+{{- if and .Values.fencing.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
+{{- end -}}
+
 {{- define "rollout-guardian.config" -}}
-{{- toYaml (dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict)) -}}
+{{- $config := dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict) -}}
+{{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" .Values.fencing }}{{ end -}}
+{{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/* The rules of a generated role, given the top context and the role's name. */}}
+{{- define "rollout-guardian.rules" -}}
+{{- range (index . 0).Files.Get "generated/role.yaml" | splitList "\n---\n" -}}
+{{- $role := fromYaml . -}}
+{{- if eq $role.metadata.name (index $ 1) }}{{ toYaml $role.rules }}{{ end -}}
+{{- end -}}
 {{- end -}}

@@ -1,9 +1,10 @@
 {{- /* Templates, because Helm never upgrades what is in a chart's crds folder. */ -}}
 {{- if .Values.crds.enabled }}
-{{- range $path, $_ := .Files.Glob "generated/rollout-guardian.io_*.yaml" }}
-{{- $crd := $.Files.Get $path | fromYaml }}
+{{- range $plural := compact (list "rolloutguards" (ternary "" "rolloutfences" (empty (include "rollout-guardian.fencing" .)))) }}
+{{- $crd := printf "generated/rollout-guardian.io_%s.yaml" $plural | $.Files.Get | fromYaml }}
 {{- $_ := set $crd.metadata "labels" (include "rollout-guardian.labels" $ | fromYaml) }}
-{{- if $.Values.crds.keep }}
+{{- /* Fences are rebuilt from the guards, and must not outlast an uninstall. */ -}}
+{{- if and $.Values.crds.keep (eq $plural "rolloutguards") }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
 {{- end }}
 ---

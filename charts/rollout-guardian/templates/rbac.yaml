@@ -11,7 +11,10 @@ metadata:
   labels:
     {{- include "rollout-guardian.labels" . | nindent 4 }}
 rules:
-  {{- (.Files.Get "generated/role.yaml" | fromYaml).rules | toYaml | nindent 2 }}
+  {{- include "rollout-guardian.rules" (list . "rollout-guardian") | nindent 2 }}
+  {{- if include "rollout-guardian.fencing" . }}
+  {{- include "rollout-guardian.rules" (list . "with-fencing") | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

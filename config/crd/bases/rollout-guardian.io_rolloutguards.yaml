@@ -157,6 +157,72 @@ spec:
                   Fields of this spec override it.
                 maxLength: 63
                 type: string
+              releaseLoop:
+                description: ReleaseLoop covers the Helm release that the workload
+                  belongs to.
+                properties:
+                  action:
+                    description: Action is Report (the default) or Hold, which denies
+                      further upgrades.
+                    enum:
+                    - Report
+                    - Hold
+                    type: string
+                  leakedAfter:
+                    description: LeakedAfter is how old a Secret must be to count
+                      as leaked. The default is 1h.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of zero or more in the units ms,
+                        s, m and h, such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                  pendingAfter:
+                    description: PendingAfter is how long one Helm operation may take.
+                      The default is 15m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of zero or more in the units ms,
+                        s, m and h, such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                  pruneSecrets:
+                    description: PruneSecrets deletes leaked Secrets. Only a guard
+                      can set it, not a profile.
+                    type: boolean
+                  releaseName:
+                    description: |-
+                      ReleaseName names a release of this namespace. The default is the one in the workload's
+                      Helm annotations. Only a guard can set it, not a profile.
+                    maxLength: 53
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be the name of one Helm release: lower-case letters,
+                        digits, ''-'' and ''.'''
+                      rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                  trialAfter:
+                    description: |-
+                      TrialAfter is how long a hold lasts before one upgrade is admitted. It doubles after each
+                      trial, up to 6h. The default is 10m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of zero or more in the units ms,
+                        s, m and h, such as 90s, 10m or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                type: object
+              splitBrain:
+                description: SplitBrain covers an old and a new pod that both lead,
+                  under different locks.
+                properties:
+                  action:
+                    description: Action is Report (the default) or Fence, which denies
+                      the old pod's API writes.
+                    enum:
+                    - Report
+                    - Fence
+                    type: string
+                type: object
               staleRevision:
                 description: StaleRevision covers a StatefulSet that waits for a broken
                   pod of an earlier template.
@@ -455,6 +521,72 @@ spec:
                     - Approve
                     - Observe
                     type: string
+                  releaseLoop:
+                    description: ReleaseLoop covers the Helm release that the workload
+                      belongs to.
+                    properties:
+                      action:
+                        description: Action is Report (the default) or Hold, which
+                          denies further upgrades.
+                        enum:
+                        - Report
+                        - Hold
+                        type: string
+                      leakedAfter:
+                        description: LeakedAfter is how old a Secret must be to count
+                          as leaked. The default is 1h.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of zero or more in the units
+                            ms, s, m and h, such as 90s, 10m or 1h30m
+                          rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                      pendingAfter:
+                        description: PendingAfter is how long one Helm operation may
+                          take. The default is 15m.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of zero or more in the units
+                            ms, s, m and h, such as 90s, 10m or 1h30m
+                          rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                      pruneSecrets:
+                        description: PruneSecrets deletes leaked Secrets. Only a guard
+                          can set it, not a profile.
+                        type: boolean
+                      releaseName:
+                        description: |-
+                          ReleaseName names a release of this namespace. The default is the one in the workload's
+                          Helm annotations. Only a guard can set it, not a profile.
+                        maxLength: 53
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of one Helm release: lower-case
+                            letters, digits, ''-'' and ''.'''
+                          rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$')
+                      trialAfter:
+                        description: |-
+                          TrialAfter is how long a hold lasts before one upgrade is admitted. It doubles after each
+                          trial, up to 6h. The default is 10m.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of zero or more in the units
+                            ms, s, m and h, such as 90s, 10m or 1h30m
+                          rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                    type: object
+                  splitBrain:
+                    description: SplitBrain covers an old and a new pod that both
+                      lead, under different locks.
+                    properties:
+                      action:
+                        description: Action is Report (the default) or Fence, which
+                          denies the old pod's API writes.
+                        enum:
+                        - Report
+                        - Fence
+                        type: string
+                    type: object
                   staleRevision:
                     description: StaleRevision covers a StatefulSet that waits for
                       a broken pod of an earlier template.
@@ -501,6 +633,142 @@ spec:
                         s, m and h, such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
                 type: object
+              fencedPods:
+                description: FencedPods are the old leaders for which the guard asks
+                  for a RolloutFence.
+                items:
+                  description: PodFence is an old leader whose API writes are to be
+                    denied.
+                  properties:
+                    action:
+                      description: Action is what the guardian does.
+                      type: string
+                    evidence:
+                      description: Evidence is what the guardian saw.
+                      properties:
+                        container:
+                          description: Container is the container at fault.
+                          type: string
+                        currentRevision:
+                          description: CurrentRevision is the revision that the workload
+                            was moving from.
+                          type: string
+                        exitCode:
+                          description: ExitCode is that container's last exit code.
+                          format: int32
+                          type: integer
+                        held:
+                          description: Held names the lock or resource that the finding's
+                            pod held.
+                          maxLength: 4096
+                          type: string
+                        operatorError:
+                          description: OperatorError is what the release's custom
+                            resource said of its failure.
+                          maxLength: 4096
+                          type: string
+                        podRevision:
+                          description: PodRevision is the revision that the pod was
+                            on.
+                          type: string
+                        reason:
+                          description: |-
+                            Reason is the container's waiting reason, such as ImagePullBackOff, or else
+                            Unschedulable or NotReady.
+                          type: string
+                        release:
+                          description: Release is the Helm release that the finding
+                            is about.
+                          maxLength: 53
+                          type: string
+                        targetRevision:
+                          description: TargetRevision is the revision that the workload
+                            was moving to.
+                          type: string
+                        waiter:
+                          description: Waiter is the new pod that waited, and the
+                            one that the fields above describe.
+                          type: string
+                      type: object
+                    findingID:
+                      description: FindingID is the ID that the finding had when the
+                        remedy started.
+                      type: string
+                    pod:
+                      description: Pod is the pod that the finding is about.
+                      type: string
+                    podUID:
+                      description: PodUID tells the pod from its replacement.
+                      type: string
+                    since:
+                      description: Since is when the trouble began.
+                      format: date-time
+                      type: string
+                    startedAt:
+                      description: StartedAt is when the remedy started.
+                      format: date-time
+                      type: string
+                    successorLock:
+                      description: SuccessorLock is the lock under which the new revision
+                        leads.
+                      properties:
+                        kind:
+                          description: Kind is Lease or ConfigMap.
+                          enum:
+                          - Lease
+                          - ConfigMap
+                          type: string
+                        name:
+                          description: Name is the lock's name.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be the name of one lock: lower-case letters,
+                              digits, ''-'' and ''.'''
+                            rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        namespace:
+                          description: Namespace defaults to the guard's own. A lock
+                            in another namespace is only read.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be the name of a namespace: lower-case
+                              letters, digits and ''-'''
+                            rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    targetUID:
+                      description: TargetUID tells the workload from a later one of
+                        the same name.
+                      type: string
+                    type:
+                      description: Type is the finding's type.
+                      maxLength: 64
+                      type: string
+                    waived:
+                      description: Waived lists the vetoes that an approval set aside.
+                      items:
+                        description: BlockReason names a veto. The name is the same
+                          in status, Events and metrics.
+                        type: string
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - action
+                  - evidence
+                  - findingID
+                  - since
+                  - startedAt
+                  - successorLock
+                  - targetUID
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               findings:
                 description: Findings are the reasons for which the workload is stuck
                   now.
@@ -535,6 +803,7 @@ spec:
                       type: string
                     type:
                       description: Type is the kind of deadlock.
+                      maxLength: 64
                       type: string
                   required:
                   - id
@@ -572,6 +841,11 @@ spec:
                             pod held.
                           maxLength: 4096
                           type: string
+                        operatorError:
+                          description: OperatorError is what the release's custom
+                            resource said of its failure.
+                          maxLength: 4096
+                          type: string
                         podRevision:
                           description: PodRevision is the revision that the pod was
                             on.
@@ -580,6 +854,11 @@ spec:
                           description: |-
                             Reason is the container's waiting reason, such as ImagePullBackOff, or else
                             Unschedulable or NotReady.
+                          type: string
+                        release:
+                          description: Release is the Helm release that the finding
+                            is about.
+                          maxLength: 53
                           type: string
                         targetRevision:
                           description: TargetRevision is the revision that the workload
@@ -625,6 +904,7 @@ spec:
                       type: string
                     type:
                       description: Type is the finding's type.
+                      maxLength: 64
                       type: string
                     waived:
                       description: Waived lists the vetoes that an approval set aside.
@@ -642,8 +922,6 @@ spec:
                   - finishedAt
                   - message
                   - outcome
-                  - pod
-                  - podUID
                   - since
                   - startedAt
                   - targetUID
@@ -652,6 +930,161 @@ spec:
                 maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
+              hold:
+                description: Hold is the hold on the target's Helm release.
+                properties:
+                  action:
+                    description: Action is what the guardian does.
+                    type: string
+                  evidence:
+                    description: Evidence is what the guardian saw.
+                    properties:
+                      container:
+                        description: Container is the container at fault.
+                        type: string
+                      currentRevision:
+                        description: CurrentRevision is the revision that the workload
+                          was moving from.
+                        type: string
+                      exitCode:
+                        description: ExitCode is that container's last exit code.
+                        format: int32
+                        type: integer
+                      held:
+                        description: Held names the lock or resource that the finding's
+                          pod held.
+                        maxLength: 4096
+                        type: string
+                      operatorError:
+                        description: OperatorError is what the release's custom resource
+                          said of its failure.
+                        maxLength: 4096
+                        type: string
+                      podRevision:
+                        description: PodRevision is the revision that the pod was
+                          on.
+                        type: string
+                      reason:
+                        description: |-
+                          Reason is the container's waiting reason, such as ImagePullBackOff, or else
+                          Unschedulable or NotReady.
+                        type: string
+                      release:
+                        description: Release is the Helm release that the finding
+                          is about.
+                        maxLength: 53
+                        type: string
+                      targetRevision:
+                        description: TargetRevision is the revision that the workload
+                          was moving to.
+                        type: string
+                      waiter:
+                        description: Waiter is the new pod that waited, and the one
+                          that the fields above describe.
+                        type: string
+                    type: object
+                  findingID:
+                    description: FindingID is the ID that the finding had when the
+                      remedy started.
+                    type: string
+                  message:
+                    description: Message explains the outcome.
+                    maxLength: 4096
+                    type: string
+                  nextTrial:
+                    description: NextTrial is when the next one is.
+                    format: date-time
+                    type: string
+                  openAt:
+                    description: OpenAt is when every API server will know that the
+                      fence is gone, and the operator is nudged.
+                    format: date-time
+                    type: string
+                  outcome:
+                    description: Outcome is set in the Lifting phase.
+                    type: string
+                  owner:
+                    description: Owner is the release's custom resource as it was
+                      when the hold began.
+                    properties:
+                      generation:
+                        description: Generation is unset if the guardian may not read
+                          it.
+                        format: int64
+                        type: integer
+                      kind:
+                        description: Kind is its kind.
+                        maxLength: 63
+                        type: string
+                      name:
+                        description: Name is its name.
+                        maxLength: 253
+                        type: string
+                      uid:
+                        description: UID tells it from a later one of the same name.
+                        maxLength: 128
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    - uid
+                    type: object
+                  phase:
+                    description: Phase is Holding, Trial (one upgrade is admitted)
+                      or Lifting.
+                    maxLength: 64
+                    type: string
+                  phaseSince:
+                    description: PhaseSince is when the phase began.
+                    format: date-time
+                    type: string
+                  pod:
+                    description: Pod is the pod that the finding is about.
+                    type: string
+                  podUID:
+                    description: PodUID tells the pod from its replacement.
+                    type: string
+                  since:
+                    description: Since is when the trouble began.
+                    format: date-time
+                    type: string
+                  startedAt:
+                    description: StartedAt is when the remedy started.
+                    format: date-time
+                    type: string
+                  targetUID:
+                    description: TargetUID tells the workload from a later one of
+                      the same name.
+                    type: string
+                  trials:
+                    description: Trials counts the upgrades that have been admitted.
+                    format: int32
+                    type: integer
+                  type:
+                    description: Type is the finding's type.
+                    maxLength: 64
+                    type: string
+                  waived:
+                    description: Waived lists the vetoes that an approval set aside.
+                    items:
+                      description: BlockReason names a veto. The name is the same
+                        in status, Events and metrics.
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - action
+                - evidence
+                - findingID
+                - owner
+                - phase
+                - phaseSince
+                - since
+                - startedAt
+                - targetUID
+                - type
+                type: object
               next:
                 description: Next says in a few words what happens next, or what a
                   person should do.
@@ -663,8 +1096,8 @@ spec:
                   controller has seen the guard.
                 format: int64
                 type: integer
-              remedy:
-                description: Remedy is the remedy in flight.
+              pruning:
+                description: Pruning is set while leaked Secrets are being deleted.
                 properties:
                   action:
                     description: Action is what the guardian does.
@@ -695,6 +1128,11 @@ spec:
                           pod held.
                         maxLength: 4096
                         type: string
+                      operatorError:
+                        description: OperatorError is what the release's custom resource
+                          said of its failure.
+                        maxLength: 4096
+                        type: string
                       podRevision:
                         description: PodRevision is the revision that the pod was
                           on.
@@ -703,6 +1141,11 @@ spec:
                         description: |-
                           Reason is the container's waiting reason, such as ImagePullBackOff, or else
                           Unschedulable or NotReady.
+                        type: string
+                      release:
+                        description: Release is the Helm release that the finding
+                          is about.
+                        maxLength: 53
                         type: string
                       targetRevision:
                         description: TargetRevision is the revision that the workload
@@ -891,6 +1334,7 @@ spec:
                     type: string
                   type:
                     description: Type is the finding's type.
+                    maxLength: 64
                     type: string
                   waived:
                     description: Waived lists the vetoes that an approval set aside.
@@ -906,8 +1350,266 @@ spec:
                 - deadline
                 - evidence
                 - findingID
-                - pod
-                - podUID
+                - since
+                - startedAt
+                - step
+                - targetUID
+                - type
+                type: object
+              remedy:
+                description: Remedy is the remedy in flight.
+                properties:
+                  action:
+                    description: Action is what the guardian does.
+                    type: string
+                  deadline:
+                    description: Deadline is when the step is given up.
+                    format: date-time
+                    type: string
+                  denied:
+                    description: Denied is true if that answer would only be repeated.
+                    type: boolean
+                  evidence:
+                    description: Evidence is what the guardian saw.
+                    properties:
+                      container:
+                        description: Container is the container at fault.
+                        type: string
+                      currentRevision:
+                        description: CurrentRevision is the revision that the workload
+                          was moving from.
+                        type: string
+                      exitCode:
+                        description: ExitCode is that container's last exit code.
+                        format: int32
+                        type: integer
+                      held:
+                        description: Held names the lock or resource that the finding's
+                          pod held.
+                        maxLength: 4096
+                        type: string
+                      operatorError:
+                        description: OperatorError is what the release's custom resource
+                          said of its failure.
+                        maxLength: 4096
+                        type: string
+                      podRevision:
+                        description: PodRevision is the revision that the pod was
+                          on.
+                        type: string
+                      reason:
+                        description: |-
+                          Reason is the container's waiting reason, such as ImagePullBackOff, or else
+                          Unschedulable or NotReady.
+                        type: string
+                      release:
+                        description: Release is the Helm release that the finding
+                          is about.
+                        maxLength: 53
+                        type: string
+                      targetRevision:
+                        description: TargetRevision is the revision that the workload
+                          was moving to.
+                        type: string
+                      waiter:
+                        description: Waiter is the new pod that waited, and the one
+                          that the fields above describe.
+                        type: string
+                    type: object
+                  findingID:
+                    description: FindingID is the ID that the finding had when the
+                      remedy started.
+                    type: string
+                  handover:
+                    description: Handover is the state of a remedy that passes a lock
+                      or a resource on.
+                    properties:
+                      borrowed:
+                        description: Borrowed holds the owner's values of the Deployment's
+                          fields that the remedy changes.
+                        properties:
+                          generation:
+                            description: Generation is the Deployment's generation
+                              before the latest borrowing.
+                            format: int64
+                            type: integer
+                          paused:
+                            description: Paused is spec.paused.
+                            type: boolean
+                          revisionHistoryLimit:
+                            description: RevisionHistoryLimit is spec.revisionHistoryLimit.
+                            format: int32
+                            type: integer
+                          rollingUpdate:
+                            description: RollingUpdate is spec.strategy.rollingUpdate,
+                              for which the undo puts type Recreate.
+                            properties:
+                              maxSurge:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: MaxSurge is as in the Deployment.
+                                x-kubernetes-int-or-string: true
+                              maxUnavailable:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                description: MaxUnavailable is as in the Deployment.
+                                x-kubernetes-int-or-string: true
+                            type: object
+                        type: object
+                      fallback:
+                        description: Fallback is the revision that an undo brings
+                          back.
+                        type: string
+                      lock:
+                        description: Lock is the lock, if that is what is passed on.
+                        properties:
+                          kind:
+                            description: Kind is Lease or ConfigMap.
+                            enum:
+                            - Lease
+                            - ConfigMap
+                            type: string
+                          name:
+                            description: Name is the lock's name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of one lock: lower-case letters,
+                                digits, ''-'' and ''.'''
+                              rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                          namespace:
+                            description: Namespace defaults to the guard's own. A
+                              lock in another namespace is only read.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a namespace: lower-case
+                                letters, digits and ''-'''
+                              rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$')
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      message:
+                        description: Message explains the outcome.
+                        maxLength: 16384
+                        type: string
+                      outcome:
+                        description: Outcome is set at the Finish step.
+                        type: string
+                      pods:
+                        description: Pods are the workload's pods, and those that
+                          have gone while a Lease still names them.
+                        items:
+                          description: WatchedPod is a pod that a remedy has seen.
+                            Only the Lease of such a pod is ever freed.
+                          properties:
+                            identity:
+                              description: Identity is the holder identity under which
+                                it was seen to hold the lock.
+                              maxLength: 512
+                              type: string
+                            lost:
+                              description: Lost is true if its node was unreachable
+                                when it was last seen, so it may still run.
+                              type: boolean
+                            name:
+                              description: Name is the pod's name.
+                              type: string
+                            orderly:
+                              description: Orderly is true if it was ending in the
+                                ordinary way when it was last seen.
+                              type: boolean
+                            restart:
+                              description: Restart marks a waiter that is to be deleted,
+                                so that it asks for the lock afresh.
+                              type: boolean
+                            uid:
+                              description: UID tells the pod from a later one of the
+                                same name.
+                              type: string
+                          required:
+                          - name
+                          - uid
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      turn:
+                        description: Turn is the present turn, when old pods are retired
+                          one at a time.
+                        properties:
+                          replicaSet:
+                            description: ReplicaSet is the set that gives up a pod.
+                              It is empty between two turns.
+                            type: string
+                          replicas:
+                            description: Replicas is its size afterwards.
+                            format: int32
+                            type: integer
+                          successors:
+                            description: Successors is how many new pods must then
+                              prove themselves, those of earlier turns included.
+                            format: int32
+                            type: integer
+                        required:
+                        - replicas
+                        - successors
+                        type: object
+                      undoReason:
+                        description: UndoReason is set once the remedy is being undone.
+                        maxLength: 4096
+                        type: string
+                    type: object
+                  lastError:
+                    description: LastError is the API server's answer to that request.
+                    maxLength: 4096
+                    type: string
+                  pod:
+                    description: Pod is the pod that the finding is about.
+                    type: string
+                  podUID:
+                    description: PodUID tells the pod from its replacement.
+                    type: string
+                  retryAt:
+                    description: RetryAt is when a request that failed is sent again.
+                    format: date-time
+                    type: string
+                  since:
+                    description: Since is when the trouble began.
+                    format: date-time
+                    type: string
+                  startedAt:
+                    description: StartedAt is when the remedy started.
+                    format: date-time
+                    type: string
+                  step:
+                    description: Step is how far the remedy has come.
+                    type: string
+                  targetUID:
+                    description: TargetUID tells the workload from a later one of
+                      the same name.
+                    type: string
+                  type:
+                    description: Type is the finding's type.
+                    maxLength: 64
+                    type: string
+                  waived:
+                    description: Waived lists the vetoes that an approval set aside.
+                    items:
+                      description: BlockReason names a veto. The name is the same
+                        in status, Events and metrics.
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - action
+                - deadline
+                - evidence
+                - findingID
                 - since
                 - startedAt
                 - step

@@ -1,0 +1,66 @@
+{{- /*
+Each policy runs once for each fence of its kind, and not at all without one. There are two so that
+holds, which can last for days, cost something only when a Helm record is created.
+*/ -}}
+{{- if include "rollout-guardian.fencing" . }}
+{{- $name := include "rollout-guardian.fullname" . }}
+{{- range $kind := list "pod" "release" }}
+{{- $metadata := dict "name" (printf "%s-%s-fence" $name $kind) "labels" (set (include "rollout-guardian.labels" $ | fromYaml) "rollout-guardian.io/fence" $kind) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  # A fault in here must not stop the cluster's writes.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: rollout-guardian.io/v1alpha1, kind: RolloutFence}
+  {{- if eq $kind "pod" }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE, CONNECT], resources: ["*/*"]}
+  validations:
+    # The pod may still update a Helm record. Stopping Helm between marking the old version
+    # superseded and the new one deployed would lead to a reinstall.
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) != [params.spec.pod.uid] ||
+        !request.userInfo.username.startsWith('system:serviceaccount:' + params.spec.namespace + ':') ||
+        request.operation == 'UPDATE' && request.resource.group == '' && request.resource.resource == 'secrets' &&
+        oldObject.?type.orValue('') == 'helm.sh/release.v1'
+      {{- $what := "'pod ' + params.spec.pod.name + ' may not write, because a newer pod leads.'" }}
+      {{- include "rollout-guardian.denial" $what | nindent 6 }}
+  {{- else }}
+  matchConstraints:
+    objectSelector:
+      matchLabels: {owner: helm, status: pending-upgrade}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}
+  validations:
+    - expression: >-
+        request.namespace != params.spec.namespace || object.metadata.labels.?name.orValue('') != params.spec.release
+      {{- $what := "'upgrades of Helm release ' + params.spec.release + ' are held, because they keep failing.'" }}
+      {{- include "rollout-guardian.denial" $what | nindent 6 }}
+  {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  policyName: {{ $metadata.name }}
+  validationActions: [Deny]
+  paramRef:
+    selector:
+      matchLabels: {rollout-guardian.io/fence: {{ $kind }}}
+    parameterNotFoundAction: Allow
+{{- end }}
+{{- end }}
+
+{{- define "rollout-guardian.denial" -}}
+reason: Forbidden
+message: a RolloutFence denies this request; kubectl get rolloutfences shows for which guard
+messageExpression: >-
+  {{ . }} + ' To lift this, suspend RolloutGuard ' + params.spec.guard + ': kubectl patch -n ' + params.spec.namespace +
+  ' rolloutguard ' + params.spec.guard + " --type=merge -p '{\"spec\":{\"suspend\":true}}'" +
+  ' If the guardian is not running, delete RolloutFence ' + params.metadata.name + '.'
+{{- end -}}

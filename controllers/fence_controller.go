@@ -1,0 +1,73 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/report"
+)
+
+// fenceReconciler makes a namespace's RolloutFences what its guards' status asks for. So a fence
+// comes back after a restart or a deletion, and goes with its guard, without any finalizer.
+type fenceReconciler struct {
+	cached  observe.Observer
+	actor   act.Actor
+	metrics *report.Metrics
+}
+
+// Reconcile implements reconcile.TypedReconciler.
+func (r *fenceReconciler) Reconcile(ctx context.Context, namespace string) (ctrl.Result, error) {
+	guards, guardsErr := r.cached.GuardsIn(ctx, namespace)
+	fences, fencesErr := r.cached.Fences(ctx, namespace)
+	if err := errors.Join(guardsErr, fencesErr); err != nil {
+		return ctrl.Result{}, err
+	}
+	r.metrics.ObserveFences(namespace, fences)
+
+	var result ctrl.Result
+	var failures error
+	for _, effect := range plan.SyncFences(guards, fences) {
+		if err := r.actor.Run(ctx, namespace, effect); act.Overtaken(err) {
+			result.RequeueAfter = safetyNet
+		} else if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("changing a RolloutFence for namespace %s: %w", namespace, err))
+		}
+	}
+	if failures != nil {
+		return ctrl.Result{}, failures
+	}
+	return result, nil
+}
+
+func (r *fenceReconciler) watch(mgr ctrl.Manager) error {
+	const workers = 2
+	byNamespace := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []string {
+		if guard, isGuard := object.(*v1alpha1.RolloutGuard); isGuard && len(guard.Fences()) == 0 {
+			return nil // An update is mapped both before and after, so a fence that goes is seen.
+		}
+		return []string{fencedNamespace(object)}
+	})
+	return builder.TypedControllerManagedBy[string](mgr).
+		Named("fence").
+		WithOptions(controllerOptions[string](workers)).
+		Watches(&v1alpha1.RolloutGuard{}, byNamespace).
+		Watches(&v1alpha1.RolloutFence{}, byNamespace).
+		Complete(r)
+}
+
+func fencedNamespace(object client.Object) string {
+	if fence, isFence := object.(*v1alpha1.RolloutFence); isFence {
+		return fence.Spec.Namespace
+	}
+	return object.GetNamespace()
+}

@@ -1,0 +1,111 @@
+package diagnose
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// bucketLease is one of several among which Knative's controllers share their work.
+var bucketLease = regexp.MustCompile(`[0-9]+-of-[0-9]+$`)
+
+// leadership is a pod and a lock that it holds.
+type leadership struct {
+	pod  rollout.Pod
+	lock rollout.Lock
+}
+
+// splitBrain finds old pods that lead while a new pod leads under another lock. stuckAfter does not
+// apply, since the whole incident may last only for the old pod's grace period.
+func (e examination) splitBrain() []Finding {
+	findings := e.stillSplit()
+	target := e.Workload().TargetRevision()
+	leaders := e.leaders()
+	for _, old := range leaders {
+		if old.pod.Revision == target || slices.ContainsFunc(findings, func(f Finding) bool { return f.Pod.Is(old.pod) }) {
+			continue
+		}
+		if i := slices.IndexFunc(leaders, func(next leadership) bool { return next.pod.Revision == target && e.rivals(old, next, leaders) }); i >= 0 {
+			findings = append(findings, e.splitFinding(old.pod, old.lock.String(), leaders[i]))
+		}
+	}
+	return findings
+}
+
+// stillSplit keeps the finding of a fenced pod. The fence stops it from renewing its lock, but it
+// may not notice, and would take the lock again if the fence were lifted.
+func (e examination) stillSplit() []Finding {
+	var findings []Finding
+	for i := range e.status.FencedPods {
+		fence := &e.status.FencedPods[i]
+		old, present := e.PodWithUID(fence.PodUID)
+		lock, _ := e.Lock(&fence.SuccessorLock)
+		successor, held := e.Holder(lock)
+		if present && !old.Finished() && old.Revision != e.Workload().TargetRevision() &&
+			held && successor.Revision != old.Revision && !successor.Finished() && lock.Live(e.clock) {
+			finding := e.splitFinding(old, fence.Evidence.Held, leadership{successor, lock})
+			finding.Since = fence.Since.Time
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+// leaders returns the live locks of the namespace that elect one of the workload's pods.
+func (e examination) leaders() []leadership {
+	var leaders []leadership
+	for _, lock := range e.Locks {
+		pod, held := e.Holder(lock)
+		if !held || lock.Namespace != pod.Namespace || pod.Finished() || bucketLease.MatchString(lock.Name) || namedAfter(lock, pod) {
+			continue
+		}
+		if lock.Live(e.clock) {
+			leaders = append(leaders, leadership{pod, lock})
+		}
+	}
+	return leaders
+}
+
+func namedAfter(lock rollout.Lock, pod rollout.Pod) bool {
+	return slices.ContainsFunc([]string{pod.Name, string(pod.UID), pod.Spec.NodeName}, func(own string) bool {
+		return own != "" && strings.Contains(lock.Name, own)
+	})
+}
+
+// rivals reports whether two locks stand for the same job, and know nothing of each other.
+func (e examination) rivals(old, next leadership, leaders []leadership) bool {
+	// A new pod's status can lag behind its first write, so only the old pod must be seen to run.
+	if !old.pod.Running() || !next.pod.Active() {
+		return false
+	}
+	for _, other := range leaders {
+		sharesWork := other.pod.Revision == old.pod.Revision && !other.pod.Is(old.pod) || other.pod.Revision == next.pod.Revision && !other.pod.Is(next.pod)
+		// Some programs keep one election in both a ConfigMap and a Lease, which pass on one after the other.
+		midHandover := other.pod.Is(old.pod) && other.lock.Name == next.lock.Name && !other.lock.ForLife() && !next.lock.ForLife()
+		if sharesWork || midHandover {
+			return false
+		}
+	}
+	cameWithTheRevision := slices.ContainsFunc(e.Pods, func(pod rollout.Pod) bool {
+		return pod.Revision == next.pod.Revision && !next.lock.CreatedAt.Before(pod.CreationTimestamp.Time)
+	})
+	return cameWithTheRevision || old.lock.ForLife() && !next.lock.ForLife()
+}
+
+func (e examination) splitFinding(old rollout.Pod, oldLock string, next leadership) Finding {
+	return Finding{
+		Type:      v1alpha1.FindingSplitBrain,
+		Pod:       old,
+		Successor: next.pod,
+		Health:    e.clock.Health(next.pod),
+		Since:     rollout.Latest(next.lock.AcquiredAt, next.pod.CreationTimestamp.Time),
+		Held:      oldLock,
+		Lock:      &next.lock,
+		Summary:   fmt.Sprintf("Old pod %s leads under %s while new pod %s leads under %s.", old.Name, oldLock, next.pod.Name, next.lock),
+		Cure:      "To end this for good, keep the lock the same across versions, or upgrade with the Recreate strategy.",
+	}
+}

@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// A hold denies new pending-upgrade records, so Helm stops before it touches anything. Its fence
+// exists only in the Holding phase. Guards of one release ask for the same fence, and so share it.
+
+const (
+	longestHold = 6 * time.Hour
+	// ownerPoll stands in for a watch on each kind of custom resource.
+	ownerPoll = 5 * time.Second
+	// fenceLag covers the time that API servers take to see that a fence is gone.
+	fenceLag    = 2 * time.Second
+	nudgeWindow = 30 * time.Second
+)
+
+func (p planner) holdRelease(m *Measures, v *Verdict) {
+	hold := p.Guard.Status.Hold.DeepCopy()
+	if hold == nil {
+		if v == nil || !v.Due() {
+			return
+		}
+		owner := p.Snapshot.Release.Owner
+		hold = &v1alpha1.Hold{Intent: p.begin(m, v), Owner: v1alpha1.ReleaseOwner{Kind: owner.Kind, Name: owner.Name, UID: owner.UID}}
+		p.enterHolding(hold)
+	}
+	if hold.Phase != v1alpha1.PhaseLifting {
+		if outcome, because := p.reasonToLift(hold, v); because != "" {
+			p.enterPhase(hold, v1alpha1.PhaseLifting)
+			hold.Outcome, hold.Message = outcome, fmt.Sprintf("The hold on Helm release %s was lifted because %s.", hold.Evidence.Release, because)
+		} else {
+			p.keepHolding(m, hold, v)
+		}
+	}
+	if hold.Phase == v1alpha1.PhaseLifting && p.open(m, hold) {
+		p.close(m, hold.Intent, hold.Outcome, hold.Message)
+		return
+	}
+	m.Hold = hold
+}
+
+func (p planner) enterPhase(hold *v1alpha1.Hold, phase v1alpha1.HoldPhase) {
+	hold.Phase, hold.PhaseSince, hold.NextTrial, hold.OpenAt = phase, p.now(), nil, nil
+}
+
+func (p planner) enterHolding(hold *v1alpha1.Hold) {
+	wait := max(p.Policy.Release.TrialAfter, time.Second)
+	for trial := int32(0); trial < hold.Trials && wait < longestHold; trial++ {
+		wait = min(2*wait, longestHold)
+	}
+	p.enterPhase(hold, v1alpha1.PhaseHolding)
+	hold.NextTrial = new(p.after(wait))
+}
+
+func (p planner) reasonToLift(hold *v1alpha1.Hold, v *Verdict) (outcome v1alpha1.Outcome, because string) {
+	if v == nil {
+		return v1alpha1.OutcomeCancelled, "the guard no longer watches it"
+	}
+	if veto := objection(v, hold.Intent); veto != nil {
+		return v1alpha1.OutcomeCancelled, "of " + string(veto.Reason)
+	}
+	release := p.Snapshot.Release
+	switch owner := release.Owner; {
+	case !release.Known:
+		return "", ""
+	case len(release.Records) == 0:
+		return v1alpha1.OutcomeSucceeded, "it was uninstalled"
+	case owner == nil || owner.UID != hold.Owner.UID:
+		return v1alpha1.OutcomeSucceeded, "it has another owner now"
+	case owner.Generation != 0 && hold.Owner.Generation != 0 && owner.Generation != hold.Owner.Generation:
+		return v1alpha1.OutcomeSucceeded, owner.Kind + " " + owner.Name + " was changed"
+	case slices.ContainsFunc(release.UpgradesSince(hold.PhaseSince.Time), succeeded):
+		return v1alpha1.OutcomeSucceeded, "an upgrade succeeded"
+	case hold.OpenAt != nil && len(release.UpgradesSince(hold.PhaseSince.Time)) == 0 && p.clock.Reached(hold.OpenAt.Add(patienceWith(owner))):
+		return v1alpha1.OutcomeSucceeded, "its operator no longer tries to upgrade it"
+	default:
+		return "", ""
+	}
+}
+
+func succeeded(upgrade rollout.Upgrade) bool { return upgrade.Status == rollout.StatusDeployed }
+
+// patienceWith returns how long an operator may take to try again. Without a nudge that is
+// controller-runtime's longest back-off.
+func patienceWith(owner *rollout.ReleaseOwner) time.Duration {
+	if owner.Resource != "" {
+		return 2 * time.Minute
+	}
+	return 20 * time.Minute
+}
+
+// keepHolding admits a trial when one is due. It closes the fence again as soon as that upgrade has
+// begun, which does not hinder it.
+func (p planner) keepHolding(m *Measures, hold *v1alpha1.Hold, v *Verdict) {
+	release := p.Snapshot.Release
+	hold.Evidence.OperatorError = v.OperatorError
+	if owner := release.Owner; owner != nil && owner.Resource != "" {
+		hold.Owner.Generation = owner.Generation
+	}
+	p.clock.WakeAt(p.Now.Add(ownerPoll))
+	_, busy := release.Pending()
+	switch {
+	case !release.Known:
+	case hold.Phase == v1alpha1.PhaseTrial && len(release.UpgradesSince(hold.PhaseSince.Time)) > 0:
+		hold.Trials++
+		p.enterHolding(hold)
+	case hold.Phase == v1alpha1.PhaseTrial:
+		p.open(m, hold)
+	case hold.NextTrial == nil || p.clock.Reached(hold.NextTrial.Time) && (!busy || p.clock.Reached(hold.NextTrial.Add(p.Policy.Release.PendingAfter))):
+		p.enterPhase(hold, v1alpha1.PhaseTrial)
+	}
+	p.accountForHold(hold, v)
+}
+
+// open nudges the operator once the fence is gone, and reports whether nothing is left to do. The
+// operator's back-off is long by now.
+func (p planner) open(m *Measures, hold *v1alpha1.Hold) (done bool) {
+	if hold.OpenAt == nil {
+		if p.Snapshot.Fencing.Exists(p.Guard.ReleaseFence(hold.Evidence.Release)) {
+			return p.clock.Reached(hold.PhaseSince.Add(nudgeWindow)) // Another guard may hold it, too.
+		}
+		hold.OpenAt = new(p.after(fenceLag))
+	}
+	if !p.clock.Reached(hold.OpenAt.Time) {
+		return false
+	}
+	release := p.Snapshot.Release
+	if release == nil || release.Name != hold.Evidence.Release || release.Owner == nil || release.Owner.Resource == "" ||
+		!release.Owner.NudgedAt.Before(hold.PhaseSince.Time) || p.clock.Reached(hold.OpenAt.Add(nudgeWindow)) {
+		return true
+	}
+	owner := release.Owner
+	m.Effect = Nudge{APIVersion: owner.APIVersion, Resource: owner.Resource, Owner: Object{Name: owner.Name, UID: owner.UID}, Stamp: p.stamp()}
+	return false
+}
+
+func (p planner) accountForHold(hold *v1alpha1.Hold, v *Verdict) {
+	owner := hold.Owner.Kind + " " + hold.Owner.Name
+	if hold.Phase == v1alpha1.PhaseTrial {
+		v.inForce(hold.Intent, "Try one upgrade", "One upgrade is admitted, to see whether it works now.")
+		return
+	}
+	sentences := []string{"A RolloutFence denies its upgrades, which also stops the operator from repairing drift."}
+	if !p.Snapshot.Fencing.Exists(p.Guard.ReleaseFence(hold.Evidence.Release)) {
+		sentences[0] = "The guardian is creating a RolloutFence for it. If this lasts, read the guardian's log."
+	}
+	sentences = append(sentences, "One upgrade is admitted at "+hold.NextTrial.UTC().Format(time.RFC3339)+".")
+	if hold.Owner.Generation != 0 {
+		sentences = append(sentences, "A change to "+owner+" lifts the hold at once.")
+	} else {
+		sentences = append(sentences, "To have a change to "+owner+" lift the hold at once, add its API group to the chart's helmReleases.ownerAPIGroups.")
+	}
+	v.inForce(hold.Intent, "Correct "+owner, strings.Join(sentences, " "))
+}

@@ -1,0 +1,149 @@
+package rollout
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Annotations that Helm puts on the objects of a release.
+const (
+	AnnotationReleaseName      = "meta.helm.sh/release-name"
+	AnnotationReleaseNamespace = "meta.helm.sh/release-namespace"
+)
+
+// ReleaseStatus is the status label of a release record.
+type ReleaseStatus string
+
+// The statuses that matter here.
+const (
+	StatusDeployed        ReleaseStatus = "deployed"
+	StatusFailed          ReleaseStatus = "failed"
+	StatusPendingInstall  ReleaseStatus = "pending-install"
+	StatusPendingUpgrade  ReleaseStatus = "pending-upgrade"
+	StatusPendingRollback ReleaseStatus = "pending-rollback"
+)
+
+// Pending reports whether Helm is still at work.
+func (s ReleaseStatus) Pending() bool {
+	return s == StatusPendingInstall || s == StatusPendingUpgrade || s == StatusPendingRollback
+}
+
+// Release is a Helm release of the workload's namespace. Anybody who can edit that namespace can
+// forge all of it.
+type Release struct {
+	Name string
+	// Known is false until the watch has caught up. Nothing below says anything until then.
+	Known bool
+	// Records are those that exist now, by version.
+	Records []ReleaseRecord
+	// Upgrades are the latest that the watch has seen since the install, oldest first.
+	Upgrades []Upgrade
+	// Owner is the custom resource from which an operator makes the release, or nil.
+	Owner *ReleaseOwner
+	// Hooks names the hook Jobs that run. It is read only while a record is pending for too long.
+	Hooks []string
+	// Secrets is nil unless some ServiceAccount has more generated Secrets than it needs.
+	Secrets *AccountSecrets
+	// SecretsUnreadable is true if it is nil only because a read failed.
+	SecretsUnreadable bool
+}
+
+// ReleaseRecord is the metadata of the Secret in which Helm stores one version of a release.
+type ReleaseRecord struct {
+	Release   string
+	Version   int
+	Status    ReleaseStatus
+	UID       types.UID
+	CreatedAt time.Time
+	// Writer is the field manager that created it.
+	Writer string
+	Owner  *metav1.OwnerReference
+}
+
+// Upgrade is one attempt. An operator reuses the names of records and deletes failed ones, so only
+// a watch can count them.
+type Upgrade struct {
+	// ReleaseRecord has the first status after pending-upgrade, once there is one.
+	ReleaseRecord
+
+	// SeenAt is when the watch saw it begin or end.
+	SeenAt time.Time
+}
+
+// ReleaseOwner is a release's custom resource.
+type ReleaseOwner struct {
+	metav1.OwnerReference
+
+	// Resource is its plural name, or "" if it could not be read. Nothing below is set then.
+	Resource   string
+	Generation int64
+	// Error is what its conditions say of a failure.
+	Error string
+	// Settled is true if they say that it is deployed, and nothing of a failure.
+	Settled  bool
+	NudgedAt time.Time
+}
+
+// ValidReleaseName applies Helm's own rule.
+func ValidReleaseName(name string) bool {
+	const longest = 53
+	return len(name) <= longest && len(validation.IsDNS1123Subdomain(name)) == 0
+}
+
+// ReleaseOf returns the release of its own namespace that an object belongs to, or "".
+func ReleaseOf(object metav1.Object) string {
+	annotations := object.GetAnnotations()
+	if name := annotations[AnnotationReleaseName]; annotations[AnnotationReleaseNamespace] == object.GetNamespace() && ValidReleaseName(name) {
+		return name
+	}
+	return ""
+}
+
+// OwnerReference finds the controller that makes a release.
+//
+// Before version 1.27, helm-operator owned only the chart's objects. But a workload also has an
+// owner and Helm's annotations when a person's chart holds a custom resource, whose operator copies
+// them. So the workload's owner counts only if the workload and the records have one writer.
+func (r *Release) OwnerReference(workload metav1.Object) *metav1.OwnerReference {
+	for _, record := range slices.Backward(r.Records) {
+		if record.Owner != nil {
+			return record.Owner
+		}
+	}
+	if ReleaseOf(workload) != r.Name || !slices.ContainsFunc(r.Records, func(record ReleaseRecord) bool { return record.wroteTo(workload) }) {
+		return nil
+	}
+	return metav1.GetControllerOfNoCopy(workload)
+}
+
+// ByOwner reports whether the release's operator made an upgrade, as opposed to a person.
+func (r *Release) ByOwner(upgrade Upgrade, workload metav1.Object) bool {
+	if slices.ContainsFunc(r.Records, func(record ReleaseRecord) bool { return record.Owner != nil }) {
+		return upgrade.Owner != nil
+	}
+	const commandLine = "helm"
+	return r.Owner != nil && !strings.EqualFold(upgrade.Writer, commandLine) && upgrade.wroteTo(workload)
+}
+
+func (r ReleaseRecord) wroteTo(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == r.Writer })
+}
+
+// Pending returns the newest record, if Helm is still at work on it.
+func (r *Release) Pending() (ReleaseRecord, bool) {
+	if len(r.Records) == 0 {
+		return ReleaseRecord{}, false
+	}
+	newest := r.Records[len(r.Records)-1]
+	return newest, newest.Status.Pending()
+}
+
+// UpgradesSince returns the upgrades that began or ended at t or later.
+func (r *Release) UpgradesSince(t time.Time) []Upgrade {
+	return slices.DeleteFunc(slices.Clone(r.Upgrades), func(upgrade Upgrade) bool { return upgrade.SeenAt.Before(t) })
+}
