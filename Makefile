@@ -47,7 +47,7 @@ e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as
 	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
 	go run ./test/prepare -images
 	@echo 'Running the scenarios. They take several minutes.'
-	$(go_test) -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios
+	$(go_test) -parallel=16 -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios
 
 .PHONY: bench
 bench: ## Measure the guardian beside a baseline, on a real control plane.

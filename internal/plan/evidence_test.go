@@ -13,11 +13,15 @@ import (
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
-// outcome sums up a decision as "acts", "waits", its first veto, or "no finding".
+// outcome sums up a decision as "acts", "fences", "holds", "waits", its first veto, or "no finding".
 func (w *world) outcome() string {
 	switch decision := w.decide(); {
-	case decision.Effect != nil:
+	case decision.Effect != nil || decision.Measures.Effect != nil:
 		return "acts"
+	case decision.Measures.FencedPods != nil:
+		return "fences"
+	case decision.Measures.Hold != nil:
+		return "holds"
 	case len(decision.Verdicts) == 0:
 		return "no finding"
 	case len(decision.Verdicts[0].Vetoes) > 0:

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -34,9 +35,8 @@ func (w *world) decide() plan.Decision {
 	decision := plan.Decide(w.Input)
 	w.Guard.Status.Remedy, w.Guard.Status.Attempts = decision.Remedy, decision.Attempts
 	w.Guard.Status.Undone, w.Guard.Status.BrokenRevision = decision.Undone, decision.BrokenRevision
-	if decision.Ended != nil {
-		w.Guard.Status.History = append([]v1alpha1.RemedyRecord{*decision.Ended}, w.Guard.Status.History...)
-	}
+	w.Guard.Status.FencedPods, w.Guard.Status.Hold, w.Guard.Status.Pruning = decision.Measures.FencedPods, decision.Measures.Hold, decision.Measures.Pruning
+	w.Guard.Status.History = slices.Concat(decision.Records(), w.Guard.Status.History)
 	return decision
 }
 

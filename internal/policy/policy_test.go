@@ -29,6 +29,8 @@ func TestBuiltInDefaults(t *testing.T) {
 		VerifyTimeout: "2m",
 		LeaderLock:    v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionReport},
 		HeldResource:  v1alpha1.HeldResourceSettings{Action: v1alpha1.ActionReport},
+		SplitBrain:    v1alpha1.SplitBrainSettings{Action: v1alpha1.ActionReport},
+		ReleaseLoop:   v1alpha1.ReleaseLoopSettings{Action: v1alpha1.ActionReport, TrialAfter: "10m", PendingAfter: "15m", LeakedAfter: "1h"},
 		MaxAttempts:   new(int32(3)),
 		StaleRevision: v1alpha1.StaleRevisionSettings{Action: v1alpha1.ActionEvict, UnreadyAfter: "10m"},
 	}))

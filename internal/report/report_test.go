@@ -74,7 +74,9 @@ func TestShorten(t *testing.T) {
 func TestFailedRemedyWithAPodStillMissingNeedsAttention(t *testing.T) {
 	t.Parallel()
 	guard := observingGuard()
-	guard.Status.History = []v1alpha1.RemedyRecord{{Outcome: v1alpha1.OutcomeFailed, Intent: v1alpha1.Intent{Evidence: v1alpha1.Evidence{TargetRevision: "b"}}}}
+	guard.Status.History = []v1alpha1.RemedyRecord{{Outcome: v1alpha1.OutcomeFailed, Intent: v1alpha1.Intent{
+		Type: v1alpha1.FindingStaleRevision, Evidence: v1alpha1.Evidence{TargetRevision: "b"},
+	}}}
 	attention := ContainElement(And(HaveField("Type", "NeedsAttention"), HaveField("Reason", "RemedyFailed")))
 
 	NewWithT(t).Expect(review(guard, StatefulSet(1, "a", "b"), Now()).Status().Conditions).To(attention)
