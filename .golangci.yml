@@ -53,7 +53,7 @@ linters:
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/diagnose, desc: imports run one way}
         internal:
           list-mode: lax
-          files: ["**/internal/**", "**/api/**", "!$test"]
+          files: ["**/internal/**", "**/api/**", "!$test", "!**/internal/cleanup/**", "!**/internal/cli/**"]
           deny:
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/act, desc: only controllers run effects}
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/report, desc: only controllers report}

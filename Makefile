@@ -8,6 +8,9 @@ RACE ?=
 RUN ?= .
 KEEP ?=
 TESTFLAGS ?=
+K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
+FAULTS ?= 100
+SEED ?= 1
 
 # tool builds a program that hack/tools pins, and gives its path.
 tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
@@ -19,7 +22,7 @@ generated = api config charts
 
 .PHONY: help
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 
 .PHONY: build
 build: ## Build bin/manager.
@@ -40,7 +43,17 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 test: ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 	go run $(race) ./test/prepare
 	@echo 'Running the tests. The scenarios take about three minutes.'
-	$(go_test) $(race) ./...
+	$(go_test) $(race) -p=4 ./...
+
+.PHONY: test-versions
+test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.
+	for version in $(K8S_VERSIONS); do \
+		export K8S_VERSION=$$version && go run ./test/prepare && $(go_test) ./test/scenarios || exit 1; done
+
+.PHONY: faults
+faults: ## Play incidents under FAULTS random faults, in the order that SEED gives.
+	go run ./test/prepare
+	go test -count=1 -parallel=32 -timeout=60m -tags=chaos -run TestChaos ./test/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
 
 .PHONY: e2e
 e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
@@ -52,7 +65,7 @@ e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as
 .PHONY: bench
 bench: ## Measure the guardian beside a baseline, on a real control plane.
 	go run ./test/prepare
-	go test -run '^$$' -bench '$(RUN)' -benchtime=20x -timeout=30m ./test/bench
+	go test -run '^$$' -bench '$(RUN)' -benchtime=1x -timeout=90m ./test/bench $(TESTFLAGS)
 
 .PHONY: generate
 generate: ## Regenerate the deep copies, the CRDs, the ClusterRole and the chart's copies of them.
@@ -65,9 +78,9 @@ generate: ## Regenerate the deep copies, the CRDs, the ClusterRole and the chart
 .PHONY: lint
 lint: ## Run go vet and golangci-lint, and check that generated files and go.mod are current.
 	go vet ./...
-	go vet -tags=e2e ./test/...
+	go vet -tags=e2e,chaos ./test/...
 	$(call tool,golangci-lint) run ./...
-	$(call tool,golangci-lint) run --build-tags=e2e ./test/scenarios/...
+	$(call tool,golangci-lint) run --build-tags=e2e,chaos ./test/...
 	linter=$(call tool,golangci-lint) && cd hack/tools/image && go vet . && "$$linter" run .
 	go mod tidy -diff
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(generated) "$$before" && $(MAKE) generate && \

@@ -23,6 +23,7 @@ type fenceReconciler struct {
 	cached  observe.Observer
 	actor   act.Actor
 	metrics *report.Metrics
+	watches func(namespace string) bool
 }
 
 // Reconcile implements reconcile.TypedReconciler.
@@ -54,6 +55,9 @@ func (r *fenceReconciler) watch(mgr ctrl.Manager) error {
 	byNamespace := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []string {
 		if guard, isGuard := object.(*v1alpha1.RolloutGuard); isGuard && len(guard.Fences()) == 0 {
 			return nil // An update is mapped both before and after, so a fence that goes is seen.
+		}
+		if !r.watches(fencedNamespace(object)) {
+			return nil // It is another installation's.
 		}
 		return []string{fencedNamespace(object)}
 	})

@@ -35,6 +35,11 @@ type guardReconciler struct {
 	releases *releases.Watch
 	actor    act.Actor
 	config   policy.Config
+	// home is the controller's own namespace, or "" outside a pod.
+	home     string
+	draining bool
+	leases   *observe.LeaseWatch
+	rate     *rateLedger
 	recorder events.EventRecorder
 	metrics  *report.Metrics
 }
@@ -45,6 +50,8 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 	switch {
 	case apierrors.IsNotFound(err):
 		r.metrics.Forget(request.NamespacedName)
+		r.rate.leave(request.NamespacedName)
+		r.leases.Follow(request.NamespacedName, nil)
 		return ctrl.Result{}, nil
 	case apierrors.IsConflict(err):
 		return ctrl.Result{RequeueAfter: safetyNet}, nil
@@ -56,38 +63,49 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 }
 
 func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedName) (lookAgain time.Time, err error) {
-	review, err := r.review(ctx, r.cached, key)
-	if err == nil && needsLiveRead(review) {
-		review, err = r.review(ctx, r.live, key)
-	}
+	guard, err := r.cached.Guard(ctx, key)
 	if err != nil {
 		return time.Time{}, err
 	}
-	guard, err := r.record(ctx, review)
+	review, err := r.decide(ctx, guard)
+	if apierrors.IsForbidden(err) {
+		_, _ = r.store(ctx, guard, report.Forbidden(guard, err)) // The retry stores it, if this fails.
+	}
 	if err != nil {
+		r.rate.leave(key)
 		return time.Time{}, err
 	}
-	for _, effect := range []plan.Effect{review.Decision.Effect, review.Decision.Measures.Effect} {
-		if effect != nil {
-			return time.Now().Add(safetyNet), r.act(ctx, guard, effect)
+	decision := review.Decision
+	if guard, err = r.record(ctx, review); err != nil {
+		if decision.Starts && apierrors.IsConflict(err) {
+			r.rate.refund(plan.Start{Namespace: key.Namespace, At: review.Now})
 		}
+		return time.Time{}, err
 	}
-	return rollout.Earliest(review.Diagnosis.LookAgain, review.Decision.LookAgain), nil
+
+	defer r.announce(ctx, review, guard) // Only what is stored is announced, and the effect need not wait for that.
+	lookAgain = rollout.Earliest(review.Diagnosis.LookAgain, decision.LookAgain)
+	if effect := decision.NextEffect(); effect != nil {
+		lookAgain = time.Now().Add(safetyNet)
+		guard, err = r.act(ctx, guard, effect)
+	}
+	if err == nil && !decision.MustFinish() {
+		_, err = r.setFinalizer(ctx, guard, controllerutil.RemoveFinalizer)
+	}
+	return lookAgain, err
 }
 
-// record stores the decision, and only then announces it.
-func (r *guardReconciler) record(ctx context.Context, review report.Review) (*v1alpha1.RolloutGuard, error) {
-	guard, err := review.Guard, error(nil)
-	if review.Decision.MustFinish() {
-		guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer)
+func (r *guardReconciler) record(ctx context.Context, review report.Review) (guard *v1alpha1.RolloutGuard, err error) {
+	if guard = review.Guard; review.Decision.MustFinish() {
+		if guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		guard, err = r.store(ctx, guard, review.Status())
-	}
-	if err != nil {
-		return nil, err
-	}
-	audience := []runtime.Object{guard}
+	return r.store(ctx, guard, review.Status())
+}
+
+func (r *guardReconciler) announce(ctx context.Context, review report.Review, stored *v1alpha1.RolloutGuard) {
+	audience := []runtime.Object{stored}
 	if workload := review.Snapshot.Object(); workload != nil {
 		audience = append(audience, workload)
 	}
@@ -95,11 +113,7 @@ func (r *guardReconciler) record(ctx context.Context, review report.Review) (*v1
 		ctrl.LoggerFrom(ctx).Info(event.Note, "reason", event.Reason)
 		event.Record(r.recorder, audience...)
 	}
-	r.metrics.Observe(guard, review.Decision.Records()...)
-	if review.Decision.MustFinish() {
-		return guard, nil
-	}
-	return r.setFinalizer(ctx, guard, controllerutil.RemoveFinalizer)
+	r.metrics.Observe(stored, review.Decision.Records()...)
 }
 
 func (r *guardReconciler) setFinalizer(
@@ -131,14 +145,12 @@ func (r *guardReconciler) store(
 	return updated, nil
 }
 
-func (r *guardReconciler) act(ctx context.Context, guard *v1alpha1.RolloutGuard, effect plan.Effect) error {
+func (r *guardReconciler) act(ctx context.Context, guard *v1alpha1.RolloutGuard, effect plan.Effect) (*v1alpha1.RolloutGuard, error) {
 	failure := r.actor.Run(ctx, guard.Namespace, effect)
 	if failure == nil || act.Overtaken(failure) {
-		return nil
+		return guard, nil
 	}
 	answer := report.Shorten(failure.Error(), v1alpha1.MaxMessageLength)
 	ctrl.LoggerFrom(ctx).Info("The API server did not accept a step of a remedy", "effect", fmt.Sprintf("%T", effect), "answer", answer)
-	status := plan.AfterFailure(guard.Status, effect, answer, act.Denied(failure), time.Now())
-	_, err := r.store(ctx, guard, status)
-	return err
+	return r.store(ctx, guard, plan.AfterFailure(guard.Status, effect, answer, act.Denied(failure), time.Now()))
 }

@@ -6,13 +6,14 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -21,14 +22,16 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 func cachedKinds(config policy.Config) []client.Object {
 	kinds := []client.Object{
 		&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{},
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
-		&coordinationv1.Lease{}, observe.ConfigMapMetadata(), &corev1.PersistentVolumeClaim{}, &corev1.Service{},
+		observe.ConfigMapMetadata(), &corev1.PersistentVolumeClaim{}, &corev1.Service{},
 		&admissionv1.ValidatingWebhookConfiguration{}, &admissionv1.MutatingWebhookConfiguration{},
 	}
 	if config.Fencing.Enabled {
@@ -41,21 +44,22 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	const workers = 8
 	byWorkload := handler.EnqueueRequestsFromMapFunc(r.guardsOfWorkload)
 	ifStuck, afterStart := handler.EnqueueRequestsFromMapFunc(r.stuckGuardsBeside), builder.WithPredicates(notInitialList())
-	byLock, onHandover := handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())
 	watches := ctrl.NewControllerManagedBy(mgr).
-		For(&v1alpha1.RolloutGuard{}).
+		Named("rolloutguard").
 		WithOptions(controllerOptions[ctrl.Request](workers)).
-		Watches(&v1alpha1.RolloutGuard{}, byWorkload).
-		Watches(&appsv1.StatefulSet{}, byWorkload).
-		Watches(&appsv1.Deployment{}, byWorkload).
-		Watches(&appsv1.ReplicaSet{}, byWorkload).
-		Watches(&corev1.Pod{}, byWorkload).
+		Watches(&v1alpha1.RolloutGuard{}, r.guardChanges()).
+		Watches(&appsv1.StatefulSet{}, byWorkload, afterStart).
+		Watches(&appsv1.Deployment{}, byWorkload, afterStart).
+		Watches(&appsv1.ReplicaSet{}, byWorkload, afterStart).
+		Watches(&corev1.Pod{}, byWorkload, afterStart).
 		Watches(&policyv1.PodDisruptionBudget{}, ifStuck, afterStart).
 		Watches(&corev1.Service{}, ifStuck, afterStart).
 		Watches(&admissionv1.ValidatingWebhookConfiguration{}, ifStuck, afterStart).
 		Watches(&admissionv1.MutatingWebhookConfiguration{}, ifStuck, afterStart).
-		Watches(&coordinationv1.Lease{}, byLock, onHandover).
-		WatchesMetadata(observe.ConfigMapMetadata(), byLock, onHandover).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.guardsStoppedBy),
+			builder.WithPredicates(notInitialList(), predicate.AnnotationChangedPredicate{})).
+		WatchesMetadata(observe.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())).
+		WatchesRawSource(source.Func(r.followLeases)).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(notInitialList(), nodeReadinessChanged()))
 	if r.config.Fencing.Enabled {
 		watches.Watches(&v1alpha1.RolloutFence{}, handler.EnqueueRequestsFromMapFunc(r.guardsBehind), afterStart).
@@ -68,8 +72,52 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	return watches.Complete(r)
 }
 
+// guardChanges wakes a guard and its peers. Those with nothing open wait behind everything else, so
+// that thousands of new guards do not delay one incident.
+func (r *guardReconciler) guardChanges() handler.EventHandler {
+	wake := func(ctx context.Context, object client.Object, queue requestQueue) {
+		requests := append(r.guardsOfWorkload(ctx, object), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+		guard, isGuard := object.(*v1alpha1.RolloutGuard)
+		if ranked, ok := queue.(priorityqueue.PriorityQueue[ctrl.Request]); ok && isGuard && len(guard.Status.Findings) == 0 && !plan.Busy(guard) {
+			ranked.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requests...)
+			return
+		}
+		for _, request := range requests {
+			queue.Add(request)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue requestQueue) { wake(ctx, e.Object, queue) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue requestQueue) { wake(ctx, e.ObjectNew, queue) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue requestQueue) { wake(ctx, e.Object, queue) },
+	}
+}
+
+type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+func (r *guardReconciler) followLeases(ctx context.Context, queue requestQueue) error {
+	r.leases.Start(ctx, func(namespace string) {
+		guards, err := r.cached.GuardsSeeingLocksIn(ctx, namespace)
+		for _, request := range requestsFor(ctx, guards, err) {
+			queue.Add(request)
+		}
+	})
+	return nil
+}
+
+func (r *guardReconciler) guardsStoppedBy(ctx context.Context, namespace client.Object) []ctrl.Request {
+	within := namespace.GetName()
+	if within == r.home {
+		within = metav1.NamespaceAll
+	} else if !r.config.Watches(within) {
+		return nil
+	}
+	guards, err := r.cached.StuckGuards(ctx, within)
+	return requestsFor(ctx, guards, err)
+}
+
 // followReleases gathers changes for a moment, since a loop makes several each second.
-func (r *guardReconciler) followReleases(ctx context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+func (r *guardReconciler) followReleases(ctx context.Context, queue requestQueue) error {
 	r.releases.OnChange(func(change releases.Change) {
 		delay := 2 * time.Second
 		if change.Urgent {
@@ -84,12 +132,15 @@ func (r *guardReconciler) followReleases(ctx context.Context, queue workqueue.Ty
 }
 
 func (r *guardReconciler) guardsBehind(ctx context.Context, fence client.Object) []ctrl.Request {
+	if !r.config.Watches(fencedNamespace(fence)) {
+		return nil
+	}
 	guards, err := r.cached.GuardsIn(ctx, fencedNamespace(fence))
 	return requestsFor(ctx, guards, err)
 }
 
 func (r *guardReconciler) guardsOfWorkload(ctx context.Context, object client.Object) []ctrl.Request {
-	target, found := r.cached.WorkloadOf(ctx, object)
+	target, found := r.cached.WorkloadOf(object)
 	if !found {
 		return nil
 	}
@@ -119,16 +170,14 @@ func requestsFor(ctx context.Context, guards []*v1alpha1.RolloutGuard, err error
 }
 
 func (r *guardReconciler) guardsOnNode(ctx context.Context, node client.Object) []ctrl.Request {
-	pods, err := r.cached.PodsOn(ctx, node.GetName())
-	logLookup(ctx, err)
 	var requests []ctrl.Request
-	for i := range pods {
-		requests = append(requests, r.guardsOfWorkload(ctx, &pods[i])...)
+	for _, pod := range r.cached.PodsOn(node.GetName()) {
+		requests = append(requests, r.guardsOfWorkload(ctx, pod)...)
 	}
 	return requests
 }
 
-// notInitialList is for a workload's surroundings. At the start every guard is reconciled anyway.
+// notInitialList saves work: at the start every guard is reconciled anyway.
 func notInitialList() predicate.Predicate {
 	return predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList }}
 }
@@ -136,7 +185,7 @@ func notInitialList() predicate.Predicate {
 // holderChanged keeps renewals, and ConfigMaps that are no locks, from causing work.
 func holderChanged() predicate.Predicate {
 	holder := func(object client.Object) string {
-		lock, _ := observe.LockOf(object, true)
+		lock, _ := rollout.ConfigMapLock(object, true)
 		return string(lock.Owner) + lock.Identity
 	}
 	return predicate.Funcs{

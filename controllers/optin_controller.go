@@ -38,6 +38,7 @@ type optInReconciler struct {
 	client   client.Client
 	cached   observe.Observer
 	recorder events.EventRecorder
+	watches  func(namespace string) bool
 }
 
 // Reconcile implements reconcile.TypedReconciler.

@@ -33,8 +33,8 @@ func (r *optInReconciler) watch(mgr ctrl.Manager) error {
 		Complete(r)
 }
 
-func (r *optInReconciler) workloadsConcerned(ctx context.Context, object client.Object) []workloadKey {
-	target, _ := r.cached.WorkloadOf(ctx, object)
+func (r *optInReconciler) workloadsConcerned(_ context.Context, object client.Object) []workloadKey {
+	target, _ := r.cached.WorkloadOf(object)
 	keys := []workloadKey{{Namespace: object.GetNamespace(), Kind: target.Kind, Name: target.Name}}
 	if _, isGuard := object.(*v1alpha1.RolloutGuard); !isGuard {
 		return keys
@@ -49,6 +49,9 @@ func (r *optInReconciler) workloadsConcerned(ctx context.Context, object client.
 }
 
 func (r *optInReconciler) workloadsIn(ctx context.Context, namespace client.Object) []workloadKey {
+	if !r.watches(namespace.GetName()) {
+		return nil
+	}
 	var statefulSets appsv1.StatefulSetList
 	var deployments appsv1.DeploymentList
 	for _, list := range []client.ObjectList{&statefulSets, &deployments} {

@@ -11,22 +11,19 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
 )
@@ -34,20 +31,37 @@ import (
 // Name identifies the guardian in Events and as the manager of fields.
 const Name = v1alpha1.FieldManager
 
+// Guardian is the controller, before it is given a manager.
+type Guardian struct {
+	Config policy.Config
+	// Namespace is its own, whose stop annotation stops everything. It may be empty.
+	Namespace string
+	// Draining makes it start nothing, and only finish or undo what is under way.
+	Draining bool
+
+	packed observe.Packed
+}
+
 // CacheOptions returns the cache settings that Setup expects.
-func CacheOptions() cache.Options {
-	return cache.Options{
+func (g *Guardian) CacheOptions() cache.Options {
+	options := cache.Options{
 		DefaultTransform: observe.Trim,
+		NewInformer:      g.packed.NewInformer,
 		// This keeps a stray read from caching a whole kind.
 		ReaderFailOnMissingInformer: true,
-		ByObject: map[client.Object]cache.ByObject{
-			&coordinationv1.Lease{}: {Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)},
-		},
 	}
+	if len(g.Config.WatchNamespaces) > 0 {
+		options.DefaultNamespaces = map[string]cache.Config{}
+	}
+	for _, namespace := range g.Config.WatchNamespaces {
+		options.DefaultNamespaces[namespace] = cache.Config{}
+	}
+	return options
 }
 
 // Setup adds the reconcilers and a readiness check to a manager.
-func Setup(ctx context.Context, mgr ctrl.Manager, config policy.Config, registry prometheus.Registerer) error {
+func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometheus.Registerer) error {
+	config := g.Config
 	if err := observe.AddIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return fmt.Errorf("preparing the cache (is the RolloutGuard CRD installed?): %w", err)
 	}
@@ -61,19 +75,19 @@ func Setup(ctx context.Context, mgr ctrl.Manager, config policy.Config, registry
 	if err != nil {
 		return fmt.Errorf("creating the API client: %w", err)
 	}
-	metrics := report.NewMetrics()
-	recorder := mgr.GetEventRecorder(Name)
-	cached := observe.Cached(mgr.GetCache())
-	pruneRate := config.HelmReleases.PruneRate()
-	actor := act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate)}
+	leases, pruneRate := observe.NewLeaseWatch(clientset), config.HelmReleases.PruneRate()
 	guards := &guardReconciler{
 		client:   mgr.GetClient(),
-		cached:   cached,
-		live:     observe.Live(mgr.GetAPIReader()),
-		actor:    actor,
+		cached:   observe.Cached(mgr.GetCache(), &g.packed, leases).Within(config.Watches),
+		live:     observe.Live(mgr.GetAPIReader()).Within(config.Watches),
+		actor:    act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate*int(plan.PruneInterval/time.Second))},
 		config:   config,
-		recorder: recorder,
-		metrics:  metrics,
+		home:     g.Namespace,
+		draining: g.Draining,
+		leases:   leases,
+		rate:     newRateLedger(config.Limits.Rate()),
+		recorder: mgr.GetEventRecorder(Name),
+		metrics:  report.NewMetrics(),
 	}
 	if config.HelmReleases.Enabled {
 		if guards.releases, err = addReleaseWatch(mgr, config.HelmReleases); err != nil {
@@ -81,14 +95,15 @@ func Setup(ctx context.Context, mgr ctrl.Manager, config policy.Config, registry
 		}
 	}
 	if config.Fencing.Enabled {
-		if err := (&fenceReconciler{cached: cached, actor: actor, metrics: metrics}).watch(mgr); err != nil {
+		fences := &fenceReconciler{cached: guards.cached, actor: guards.actor, metrics: guards.metrics, watches: config.Watches}
+		if err := fences.watch(mgr); err != nil {
 			return err
 		}
 	}
-	optIns := &optInReconciler{client: mgr.GetClient(), cached: cached, recorder: recorder}
+	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, watches: config.Watches}
 	synced := &cacheSynced{}
 	return errors.Join(
-		registry.Register(metrics), guards.watch(mgr), optIns.watch(mgr), mgr.Add(synced), mgr.AddReadyzCheck("cache", synced.check))
+		registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr), mgr.Add(synced), mgr.AddReadyzCheck("cache", synced.check))
 }
 
 func addReleaseWatch(mgr ctrl.Manager, config policy.HelmReleases) (*releases.Watch, error) {

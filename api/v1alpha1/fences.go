@@ -80,8 +80,12 @@ type ReleaseOwner struct {
 	Generation int64 `json:"generation,omitempty"`
 }
 
-// Fences returns the fences that the guard's status asks for.
+// Fences returns the fences that the guard's status asks for. Suspending is the way out that a
+// denial names, so it works even while the status cannot be brought up to date.
 func (g *RolloutGuard) Fences() []RolloutFenceSpec {
+	if g.Spec.Suspend {
+		return nil
+	}
 	var fences []RolloutFenceSpec
 	for i := range g.Status.FencedPods {
 		fence := &g.Status.FencedPods[i]

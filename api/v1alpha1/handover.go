@@ -13,6 +13,7 @@ type Handover struct {
 	Lock *LockReference `json:"lock,omitempty"`
 
 	// Fallback is the revision that an undo brings back.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Fallback string `json:"fallback,omitempty"`
 
@@ -48,9 +49,12 @@ type Handover struct {
 // WatchedPod is a pod that a remedy has seen. Only the Lease of such a pod is ever freed.
 type WatchedPod struct {
 	// Name is the pod's name.
+	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
 	// UID tells the pod from a later one of the same name.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
 	UID types.UID `json:"uid"`
 
 	// Identity is the holder identity under which it was seen to hold the lock.
@@ -74,6 +78,7 @@ type WatchedPod struct {
 // Turn is the retirement of one old pod.
 type Turn struct {
 	// ReplicaSet is the set that gives up a pod. It is empty between two turns.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	ReplicaSet string `json:"replicaSet,omitempty"`
 
@@ -118,9 +123,11 @@ type RollingUpdate struct {
 // approval, and is undone again if its waiter gets the lock by itself.
 type Undone struct {
 	// Revision is the target revision.
+	// +kubebuilder:validation:MaxLength=253
 	Revision string `json:"revision"`
 
 	// Fallback is the revision that was brought back.
+	// +kubebuilder:validation:MaxLength=253
 	Fallback string `json:"fallback"`
 
 	// Lock is the lock, if there was one.

@@ -31,3 +31,7 @@ const AnnotationNudge = "rollout-guardian.io/nudge"
 // LabelFence is a FenceKind. It is on each RolloutFence, and on the admission policy and the
 // binding that enforce that kind.
 const LabelFence = "rollout-guardian.io/fence"
+
+// AnnotationStop on a Namespace stops the guardian there, and on its own Namespace everywhere. The
+// value is the reason.
+const AnnotationStop = "rollout-guardian.io/stop"

@@ -28,6 +28,8 @@ const (
 )
 
 // BlockReason names a veto. The name is the same in status, Events and metrics.
+//
+// +kubebuilder:validation:MaxLength=64
 type BlockReason string
 
 // Vetoes that an approval waives.
@@ -37,6 +39,8 @@ const (
 	BlockLockWaitUnproven  BlockReason = "LockWaitUnproven"
 	BlockOnDeleteStrategy  BlockReason = "OnDeleteStrategy"
 	BlockAttemptsExhausted BlockReason = "AttemptsExhausted"
+	BlockOutsideWindow     BlockReason = "OutsideWindow"
+	BlockStorm             BlockReason = "Storm"
 	// BlockDisruptionBudget is waived only for a pod that is not Ready.
 	BlockDisruptionBudget BlockReason = "DisruptionBudget"
 )
@@ -46,6 +50,10 @@ const (
 	BlockObserveMode        BlockReason = "ObserveMode"
 	BlockReportOnly         BlockReason = "ReportOnly"
 	BlockSuspended          BlockReason = "Suspended"
+	BlockStopped            BlockReason = "Stopped"
+	BlockNamespaceExcluded  BlockReason = "NamespaceExcluded"
+	BlockRateLimited        BlockReason = "RateLimited"
+	BlockMissingPermission  BlockReason = "MissingPermission"
 	BlockNewRevisionBroken  BlockReason = "NewRevisionBroken"
 	BlockSameRevision       BlockReason = "SameRevision"
 	BlockNodeUnreachable    BlockReason = "NodeUnreachable"
@@ -80,6 +88,7 @@ const (
 	ReasonReleasesNotWatched = "ReleasesNotWatched"
 	ReasonDuplicateGuard     = "DuplicateGuard"
 	ReasonUnknownProfile     = "UnknownProfile"
+	ReasonMissingPermission  = "MissingPermission"
 	ReasonInvalidSpec        = "InvalidSpec"
 )
 

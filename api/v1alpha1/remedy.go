@@ -8,6 +8,7 @@ import (
 // Intent says what a remedy sets out to do, and why. It is stored before anything is changed.
 type Intent struct {
 	// FindingID is the ID that the finding had when the remedy started.
+	// +kubebuilder:validation:MaxLength=253
 	FindingID string `json:"findingID"`
 
 	// Type is the finding's type.
@@ -17,13 +18,18 @@ type Intent struct {
 	Action Action `json:"action"`
 
 	// TargetUID tells the workload from a later one of the same name.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
 	TargetUID types.UID `json:"targetUID"`
 
 	// Pod is the pod that the finding is about.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Pod string `json:"pod,omitempty"`
 
 	// PodUID tells the pod from its replacement.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
 	// +optional
 	PodUID types.UID `json:"podUID,omitempty"`
 
@@ -47,10 +53,12 @@ type Intent struct {
 type Evidence struct {
 	// Reason is the container's waiting reason, such as ImagePullBackOff, or else
 	// Unschedulable or NotReady.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
 	// Container is the container at fault.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Container string `json:"container,omitempty"`
 
@@ -59,6 +67,7 @@ type Evidence struct {
 	ExitCode *int32 `json:"exitCode,omitempty"`
 
 	// Waiter is the new pod that waited, and the one that the fields above describe.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Waiter string `json:"waiter,omitempty"`
 
@@ -78,14 +87,17 @@ type Evidence struct {
 	OperatorError string `json:"operatorError,omitempty"`
 
 	// PodRevision is the revision that the pod was on.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	PodRevision string `json:"podRevision,omitempty"`
 
 	// CurrentRevision is the revision that the workload was moving from.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	CurrentRevision string `json:"currentRevision,omitempty"`
 
 	// TargetRevision is the revision that the workload was moving to.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	TargetRevision string `json:"targetRevision,omitempty"`
 }
@@ -119,6 +131,8 @@ type Remedy struct {
 }
 
 // RemedyStep is a stage of a remedy.
+//
+// +kubebuilder:validation:MaxLength=64
 type RemedyStep string
 
 // The steps of Evict and Delete.
@@ -165,6 +179,8 @@ type RemedyRecord struct {
 }
 
 // Outcome is how a remedy ended.
+//
+// +kubebuilder:validation:MaxLength=64
 type Outcome string
 
 // The outcomes.

@@ -24,6 +24,13 @@ type Settings struct {
 	// +optional
 	MaxAttempts *int32 `json:"maxAttempts,omitempty"`
 
+	// AllowedWindows are the times at which a pod or Secret may be removed. Empty means always.
+	// Fences, holds and undos do not wait for them.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +optional
+	AllowedWindows []Window `json:"allowedWindows,omitzero"`
+
 	// StaleRevision covers a StatefulSet that waits for a broken pod of an earlier template.
 	// +optional
 	StaleRevision StaleRevisionSettings `json:"staleRevision,omitzero"`
@@ -44,6 +51,24 @@ type Settings struct {
 	// ReleaseLoop covers the Helm release that the workload belongs to.
 	// +optional
 	ReleaseLoop ReleaseLoopSettings `json:"releaseLoop,omitzero"`
+}
+
+// Window is a stretch of time that recurs.
+type Window struct {
+	// Schedule says when it opens, in cron's five fields, such as "0 22 * * MON-FRI".
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')",message="must have cron's five fields: minute, hour, day of month, month and day of week, such as '0 22 * * MON-FRI'"
+	// +required
+	Schedule string `json:"schedule"`
+
+	// Duration is how long it stays open.
+	// +required
+	Duration Duration `json:"duration"`
+
+	// TimeZone is a name such as Europe/Berlin. The default is UTC.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	TimeZone string `json:"timeZone,omitempty"`
 }
 
 // SplitBrainSettings say what to do about a SplitBrain finding.
@@ -168,6 +193,8 @@ const (
 )
 
 // Action is what the guardian does about a finding.
+//
+// +kubebuilder:validation:MaxLength=64
 type Action string
 
 // The actions.

@@ -73,6 +73,7 @@ type RolloutGuardStatus struct {
 
 	// BrokenRevision is a StatefulSet's target revision, once a pod has failed on it during the
 	// rollout. The evidence must outlast that pod.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	BrokenRevision string `json:"brokenRevision,omitempty"`
 
@@ -104,12 +105,14 @@ type EffectivePolicy struct {
 type Finding struct {
 	// ID is the value for the rollout-guardian.io/approve annotation. It changes with the
 	// pod, the target revision, the attempt and blockedBy.
+	// +kubebuilder:validation:MaxLength=253
 	ID string `json:"id"`
 
 	// Type is the kind of deadlock.
 	Type FindingType `json:"type"`
 
 	// Pod is the pod that the finding is about.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Pod string `json:"pod,omitempty"`
 
@@ -130,9 +133,12 @@ type Finding struct {
 // CrashLoop records when a pod began to crash.
 type CrashLoop struct {
 	// Pod is the pod's name.
+	// +kubebuilder:validation:MaxLength=253
 	Pod string `json:"pod"`
 
 	// PodUID tells the pod from a later one of the same name.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
 	PodUID types.UID `json:"podUID"`
 
 	// Since is when it began to fail.
@@ -142,6 +148,7 @@ type CrashLoop struct {
 // Attempts counts a guard's remedies.
 type Attempts struct {
 	// Revision is the target revision that Failed refers to.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Revision string `json:"revision,omitempty"`
 

@@ -19,6 +19,19 @@ defaults: {}
 #     staleRevision: {unreadyAfter: 1h}
 profiles: {}
 
+# What no guard can exceed.
+limits:
+  # The boldest mode: Enforce, Approve or Observe.
+  maxMode: Enforce
+  # Namespaces in which the guardian only reports. * stands for anything.
+  excludeNamespaces: [kube-system, "openshift-*"]
+  # How many pod remedies may start in any minute. Namespaces that wait take turns.
+  remediesPerMinute: 10
+
+# Look only at these namespaces, which must exist, with Roles in place of most of the ClusterRole.
+# Empty means all.
+watchNamespaces: []
+
 fencing:
   # Install the admission policies behind splitBrain.action Fence and releaseLoop.action Hold.
   # They need Kubernetes 1.30 or later, and are left out on an older cluster.
@@ -28,7 +41,7 @@ helmReleases:
   # Watch Helm releases, for the findings ReleaseLoop, ReleasePending and SecretLeak. The guardian
   # asks only for Secrets' metadata, but RBAC cannot say that: this lets it list and delete Secrets.
   enabled: false
-  # Grant that only in these namespaces, which must exist. Empty means all.
+  # Grant that only in these namespaces, which must exist. Empty means all that are watched.
   namespaces: []
   # API groups of the custom resources that your Helm operators serve. The guardian may read and
   # annotate every resource in them. Without its owner's group, a hold lifts only for trials.
@@ -43,6 +56,8 @@ crds:
   keep: true
 
 rbac:
+  # Grant no right to change a workload, pod, Lease or Secret. Every guard then only observes.
+  readOnly: false
   # Let the built-in view role read guards, and edit and admin write them.
   aggregate: true
 
@@ -55,7 +70,20 @@ metrics:
   tlsSecretName: ""
 
 # One replica leads; any others stand by.
-replicaCount: 1
+replicaCount: 2
+podDisruptionBudget:
+  # With more than one replica, let a drain take only one at a time.
+  enabled: true
+networkPolicy:
+  # Admit only scrapes of the metrics, and let the pods reach only the API server's ports.
+  enabled: false
+  # Who may scrape, as a NetworkPolicy's `from`. Empty means anybody.
+  metricsFrom: []
+  # The API server's ports, both of its Service and behind it.
+  apiServerPorts: [443, 6443]
+uninstallHook:
+  # Before an uninstall, run a Job that finishes or undoes the remedies under way.
+  enabled: true
 # error, info or debug.
 logLevel: info
 resources:
@@ -74,6 +102,7 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
 affinity: {}
+# Empty spreads the replicas over nodes, where that is possible.
 topologySpreadConstraints: []
 extraArgs: []
 extraEnv: []

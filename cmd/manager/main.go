@@ -7,11 +7,15 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -35,6 +39,8 @@ type options struct {
 	leaderElect    bool
 	leaseNamespace string
 	leaseName      string
+	drain          string
+	drainTimeout   time.Duration
 	printVersion   bool
 	logging        zap.Options
 }
@@ -47,8 +53,10 @@ func main() {
 	flag.StringVar(&o.metricsCertDir, "metrics-cert-dir", "", "Folder with tls.crt and tls.key for metrics. Without them, a self-signed pair is used.")
 	flag.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz, or 0 for none.")
 	flag.BoolVar(&o.leaderElect, "leader-elect", true, "Act only while holding a Lease, so that several replicas can run.")
-	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "Namespace of that Lease. In a pod, the default is the pod's own.")
+	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "The guardian's own namespace, which has that Lease. In a pod, the default is the pod's.")
 	flag.StringVar(&o.leaseName, "leader-election-id", controllers.Name, "Name of that Lease.")
+	flag.StringVar(&o.drain, "drain", "", "For an uninstall: scale this Deployment of the guardian to zero, finish or undo its remedies, and exit.")
+	flag.DurationVar(&o.drainTimeout, "drain-timeout", 3*time.Minute, "How long --drain waits, before it restores Deployments and drops the remedies.")
 	flag.BoolVar(&o.printVersion, "version", false, "Print the version and exit.")
 	o.logging.BindFlags(flag.CommandLine)
 	flag.Parse()
@@ -56,6 +64,9 @@ func main() {
 	if o.printVersion {
 		fmt.Println(version)
 		return
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // The heap is mostly a cache that seldom changes, so collecting sooner costs little.
 	}
 	logger := zap.New(zap.UseFlagOptions(&o.logging))
 	ctrl.SetLogger(logger)
@@ -74,15 +85,27 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := newManager(o)
+	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o), Draining: o.drain != ""}
+	mgr, err := newManager(o, guardian.CacheOptions())
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), controllers.Setup(ctx, mgr, config, metrics.Registry)); err != nil {
+	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), guardian.Setup(ctx, mgr, metrics.Registry)); err != nil {
 		return err
 	}
 	ctrl.Log.Info("Starting Rollout Guardian", "version", version)
+	if guardian.Draining {
+		return guardian.Drain(ctx, mgr, o.drain, o.drainTimeout)
+	}
 	return mgr.Start(ctx)
+}
+
+func ownNamespace(o options) string {
+	if o.leaseNamespace != "" {
+		return o.leaseNamespace
+	}
+	name, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace") // Outside a pod there is none.
+	return strings.TrimSpace(string(name))
 }
 
 func loadConfig(path string) (policy.Config, error) {
@@ -100,7 +123,7 @@ func loadConfig(path string) (policy.Config, error) {
 	return config, nil
 }
 
-func newManager(o options) (ctrl.Manager, error) {
+func newManager(o options, caching cache.Options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -117,7 +140,7 @@ func newManager(o options) (ctrl.Manager, error) {
 	}
 	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme:                        scheme,
-		Cache:                         controllers.CacheOptions(),
+		Cache:                         caching,
 		Metrics:                       serving,
 		HealthProbeBindAddress:        o.probeAddress,
 		LeaderElection:                o.leaderElect,

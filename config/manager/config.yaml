@@ -1,2 +1,8 @@
 defaults: {}
+limits:
+  excludeNamespaces:
+  - kube-system
+  - openshift-*
+  maxMode: Enforce
+  remediesPerMinute: 10
 profiles: {}

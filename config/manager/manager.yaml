@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: rollout-guardian
 spec:
-  replicas: 1
+  replicas: 2
   template:
     spec:
       serviceAccountName: rollout-guardian
@@ -12,6 +12,12 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       nodeSelector:
         kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: rollout-guardian}
       containers:
         - name: manager
           image: ghcr.io/rollout-guardian/rollout-guardian:0.1.0
@@ -52,3 +58,12 @@ metadata:
 spec:
   ports:
     - {name: metrics, port: 8443, targetPort: metrics}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: rollout-guardian
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: rollout-guardian}

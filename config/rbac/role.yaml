@@ -81,7 +81,6 @@ rules:
   - leases
   verbs:
   - delete
-  - get
   - list
   - watch
 - apiGroups:

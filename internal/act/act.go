@@ -55,6 +55,8 @@ func (a Actor) Run(ctx context.Context, namespace string, effect plan.Effect) er
 		return in.patch(ctx, "deployments", e.Deployment, setFields(e))
 	case plan.Disown:
 		return in.patch(ctx, "deployments", e.Deployment, disown(e))
+	case plan.StopController:
+		return in.patch(ctx, "deployments", plan.Object{Name: e.Deployment}, patch{Spec: specPatch{Replicas: new(int32)}})
 	case plan.Nudge:
 		return in.nudge(ctx, e)
 	case plan.DeleteSecrets:
@@ -94,7 +96,7 @@ func (n namespaced) delete(ctx context.Context, api rest.Interface, resource str
 
 // deleteSecrets never waits for the rate, and stops before the references that it was given are old.
 func (n namespaced) deleteSecrets(ctx context.Context, secrets []plan.Object, limit *rate.Limiter) error {
-	const longest = 2 * time.Second
+	const longest = 4 * time.Second
 	started := time.Now()
 	for _, secret := range secrets {
 		if time.Since(started) > longest || !limit.Allow() {

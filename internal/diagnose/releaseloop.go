@@ -83,7 +83,7 @@ func (e examination) failuresInARow(ended []rollout.Upgrade) []rollout.Upgrade {
 	var failures []rollout.Upgrade
 	next := e.clock.Now()
 	for _, upgrade := range slices.Backward(ended) {
-		if upgrade.Status != rollout.StatusFailed || next.Sub(upgrade.SeenAt) >= longestCycle {
+		if upgrade.Status != rollout.StatusFailed || next.Sub(upgrade.SeenAt) >= longestCycle || e.ownerChangedSince(upgrade) {
 			break
 		}
 		failures, next = append(failures, upgrade), upgrade.SeenAt
@@ -92,6 +92,12 @@ func (e examination) failuresInARow(ended []rollout.Upgrade) []rollout.Upgrade {
 		e.clock.WakeAt(failures[0].SeenAt.Add(longestCycle))
 	}
 	return failures
+}
+
+// ownerChangedSince keeps a fix that arrives during the third failure from being held.
+func (e examination) ownerChangedSince(upgrade rollout.Upgrade) bool {
+	owner := e.Release.Owner
+	return owner != nil && owner.Generation != 0 && upgrade.OwnerGeneration != 0 && upgrade.OwnerGeneration != owner.Generation
 }
 
 // settledAfter notices a custom resource that was put back as it was, after which its operator

@@ -30,6 +30,6 @@ func (e examination) secretLeak() []Finding {
 		Release: e.Release.Name,
 		Orphans: orphans,
 		Since:   e.sinceFirstFound(v1alpha1.FindingSecretLeak, oldest),
-		Summary: fmt.Sprintf("The ServiceAccounts of Helm release %s have generated Secrets that nothing in the namespace refers to.", e.Release.Name),
+		Summary: fmt.Sprintf("The ServiceAccounts of Helm release %s have generated Secrets that no ServiceAccount, pod or workload refers to.", e.Release.Name),
 	}}
 }

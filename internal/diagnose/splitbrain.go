@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -12,6 +13,9 @@ import (
 
 // bucketLease is one of several among which Knative's controllers share their work.
 var bucketLease = regexp.MustCompile(`[0-9]+-of-[0-9]+$`)
+
+// shardSuffix is what tells one pod's shard or membership from another's.
+var shardSuffix = regexp.MustCompile(`[-.]([0-9]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$`)
 
 // leadership is a pod and a lock that it holds.
 type leadership struct {
@@ -22,9 +26,8 @@ type leadership struct {
 // splitBrain finds old pods that lead while a new pod leads under another lock. stuckAfter does not
 // apply, since the whole incident may last only for the old pod's grace period.
 func (e examination) splitBrain() []Finding {
-	findings := e.stillSplit()
-	target := e.Workload().TargetRevision()
-	leaders := e.leaders()
+	target, leaders := e.Workload().TargetRevision(), e.leaders()
+	findings := e.stillSplit(leaders)
 	for _, old := range leaders {
 		if old.pod.Revision == target || slices.ContainsFunc(findings, func(f Finding) bool { return f.Pod.Is(old.pod) }) {
 			continue
@@ -38,13 +41,18 @@ func (e examination) splitBrain() []Finding {
 
 // stillSplit keeps the finding of a fenced pod. The fence stops it from renewing its lock, but it
 // may not notice, and would take the lock again if the fence were lifted.
-func (e examination) stillSplit() []Finding {
+func (e examination) stillSplit(leaders []leadership) []Finding {
 	var findings []Finding
 	for i := range e.status.FencedPods {
 		fence := &e.status.FencedPods[i]
 		old, present := e.PodWithUID(fence.PodUID)
 		lock, _ := e.Lock(&fence.SuccessorLock)
 		successor, held := e.Holder(lock)
+		if held && slices.ContainsFunc(leaders, func(l leadership) bool {
+			return l.lock.String() == fence.Evidence.Held && l.pod.Revision == successor.Revision
+		}) {
+			continue // The new revision takes the old lock too, so the old pod is an ordinary standby.
+		}
 		if present && !old.Finished() && old.Revision != e.Workload().TargetRevision() &&
 			held && successor.Revision != old.Revision && !successor.Finished() && lock.Live(e.clock) {
 			finding := e.splitFinding(old, fence.Evidence.Held, leadership{successor, lock})
@@ -82,6 +90,9 @@ func (e examination) rivals(old, next leadership, leaders []leadership) bool {
 	if !old.pod.Running() || !next.pod.Active() {
 		return false
 	}
+	if a, b := old.lock.Name, next.lock.Name; a != b && shardSuffix.ReplaceAllString(a, "-") == shardSuffix.ReplaceAllString(b, "-") {
+		return false
+	}
 	for _, other := range leaders {
 		sharesWork := other.pod.Revision == old.pod.Revision && !other.pod.Is(old.pod) || other.pod.Revision == next.pod.Revision && !other.pod.Is(next.pod)
 		// Some programs keep one election in both a ConfigMap and a Lease, which pass on one after the other.
@@ -102,7 +113,7 @@ func (e examination) splitFinding(old rollout.Pod, oldLock string, next leadersh
 		Pod:       old,
 		Successor: next.pod,
 		Health:    e.clock.Health(next.pod),
-		Since:     rollout.Latest(next.lock.AcquiredAt, next.pod.CreationTimestamp.Time),
+		Since:     rollout.Latest(next.lock.AcquiredAt, next.pod.CreationTimestamp.Time).Truncate(time.Second),
 		Held:      oldLock,
 		Lock:      &next.lock,
 		Summary:   fmt.Sprintf("Old pod %s leads under %s while new pod %s leads under %s.", old.Name, oldLock, next.pod.Name, next.lock),

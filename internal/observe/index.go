@@ -3,12 +3,11 @@ package observe
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -18,6 +17,7 @@ const (
 	indexTarget        = "target"
 	indexController    = "controller"
 	indexStuck         = "stuck"
+	indexFailed        = "failed"
 	indexLockNamespace = "lockNamespace"
 	indexNode          = "node"
 )
@@ -32,9 +32,9 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			return strconv.FormatBool(len(guard.Status.Findings) > 0)
 		})),
 		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexLockNamespace, lockNamespaces),
-		indexer.IndexField(ctx, &corev1.Pod{}, indexNode, keyed(func(pod *corev1.Pod) string { return pod.Spec.NodeName })),
-		indexer.IndexField(ctx, &corev1.Pod{}, indexController, keyed(controllerUID)),
-		indexer.IndexField(ctx, &appsv1.ReplicaSet{}, indexController, keyed(controllerUID)),
+		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexFailed, keyed(func(guard *v1alpha1.RolloutGuard) string {
+			return strconv.FormatBool(slices.ContainsFunc(guard.Status.History, func(record v1alpha1.RemedyRecord) bool { return record.Outcome.IsFailure() }))
+		})),
 	)
 }
 
@@ -57,16 +57,9 @@ func lockNamespaces(object client.Object) []string {
 	return namespaces
 }
 
-func controllerUID(object client.Object) string {
-	if controller := metav1.GetControllerOfNoCopy(object); controller != nil {
-		return string(controller.UID)
-	}
-	return ""
-}
-
 // WorkloadOf names the workload that an object is or belongs to. It goes by names, which is
-// enough to wake a guard and never enough to act.
-func (o Observer) WorkloadOf(ctx context.Context, object client.Object) (target v1alpha1.TargetReference, found bool) {
+// enough to wake a guard and never enough to act. It needs a Cached observer.
+func (o Observer) WorkloadOf(object client.Object) (target v1alpha1.TargetReference, found bool) {
 	switch typed := object.(type) {
 	case *v1alpha1.RolloutGuard:
 		return typed.Spec.TargetRef, true
@@ -80,21 +73,23 @@ func (o Observer) WorkloadOf(ctx context.Context, object client.Object) (target 
 	if controller == nil {
 		return target, false
 	}
-	if _, isPod := object.(*corev1.Pod); isPod && controller.Kind == "ReplicaSet" {
-		set := &appsv1.ReplicaSet{}
-		key := types.NamespacedName{Namespace: object.GetNamespace(), Name: controller.Name}
-		if err := o.reader.Get(ctx, key, set, client.UnsafeDisableDeepCopy); err != nil {
+	if controller.Kind == "ReplicaSet" {
+		set, cached := o.packed.replicaSet(object.GetNamespace(), controller.Name)
+		if !cached || len(set.OwnerReferences) == 0 {
 			return target, false // The ReplicaSet's own event will wake the guard.
 		}
-		return o.WorkloadOf(ctx, set)
+		controller = &set.OwnerReferences[0]
 	}
 	kind := v1alpha1.WorkloadKind(controller.Kind)
 	return v1alpha1.TargetReference{Kind: kind, Name: controller.Name}, kind == v1alpha1.KindStatefulSet || kind == v1alpha1.KindDeployment
 }
 
-// PodsOn lists the pods of a node. It needs a Cached observer.
-func (o Observer) PodsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
-	return podItems(ctx, o.reader, client.MatchingFields{indexNode: node}, client.UnsafeDisableDeepCopy)
+// PodsOn lists the identities of a node's pods. It needs a Cached observer.
+func (o Observer) PodsOn(node string) (pods []client.Object) {
+	for _, pod := range find(o.packed.pods, indexNode, node) {
+		pods = append(pods, pod)
+	}
+	return pods
 }
 
 // GuardsIn lists the guards of a namespace. Its results must not be modified.
@@ -111,4 +106,9 @@ func (o Observer) StuckGuards(ctx context.Context, namespace string) ([]*v1alpha
 // GuardsSeeingLocksIn lists, as StuckGuards does, the guards that read a namespace's locks.
 func (o Observer) GuardsSeeingLocksIn(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
 	return o.guards(ctx, client.MatchingFields{indexLockNamespace: namespace}, client.UnsafeDisableDeepCopy)
+}
+
+// FailedGuards lists, as StuckGuards does, the guards that have a failure in their history.
+func (o Observer) FailedGuards(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
+	return o.guards(ctx, client.InNamespace(namespace), client.MatchingFields{indexFailed: "true"}, client.UnsafeDisableDeepCopy)
 }

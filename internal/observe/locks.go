@@ -20,14 +20,6 @@ func ConfigMapMetadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 }
 
-// LockOf reads a Lease or a ConfigMap's metadata as a lock. named is as for rollout.ConfigMapLock.
-func LockOf(object client.Object, named bool) (lock rollout.Lock, held bool) {
-	if lease, isLease := object.(*coordinationv1.Lease); isLease {
-		return rollout.LeaseLock(lease)
-	}
-	return rollout.ConfigMapLock(object, named)
-}
-
 // locks reads the locks of the guard's namespace, and any other that its spec or remedy names.
 func (o Observer) locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods []rollout.Pod) ([]rollout.Lock, error) {
 	locks, err := o.discoverLocks(ctx, guard.Namespace, pods)
@@ -35,36 +27,62 @@ func (o Observer) locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods 
 		return nil, err
 	}
 	for _, reference := range guard.KnownLocks() {
-		if _, found := (rollout.Snapshot{Locks: locks}).Lock(&reference); found {
+		if _, found := (rollout.Snapshot{Locks: locks}).Lock(&reference); found || !o.canRead(reference.Namespace) {
 			continue
 		}
-		var object client.Object = ConfigMapMetadata()
-		if reference.Kind == v1alpha1.LockLease {
-			object = &coordinationv1.Lease{}
-		}
-		if err := o.reader.Get(ctx, types.NamespacedName{Namespace: reference.Namespace, Name: reference.Name}, object); client.IgnoreNotFound(err) != nil {
+		named, err := o.namedLock(ctx, reference)
+		if err != nil {
 			return nil, err
 		}
-		if lock, held := LockOf(object, true); held {
-			locks = append(locks, lock)
-		}
+		locks = append(locks, named...)
 	}
 	slices.SortFunc(locks, func(a, b rollout.Lock) int { return cmp.Compare(a.String(), b.String()) })
 	return locks, o.markContested(ctx, locks, pods)
 }
 
-func (o Observer) discoverLocks(ctx context.Context, namespace string, pods []rollout.Pod) ([]rollout.Lock, error) {
-	var leases coordinationv1.LeaseList
-	if err := o.reader.List(ctx, &leases, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
+func (o Observer) canRead(namespace string) bool { return o.covers == nil || o.covers(namespace) }
+
+func (o Observer) lockNamespaces(guard *v1alpha1.RolloutGuard, locksMatter bool) []string {
+	if !locksMatter {
+		return nil
 	}
-	var locks []rollout.Lock
+	return slices.DeleteFunc(lockNamespaces(guard), func(namespace string) bool { return !o.canRead(namespace) })
+}
+
+// namedLock returns the lock, or none if it is not held.
+func (o Observer) namedLock(ctx context.Context, reference v1alpha1.LockReference) ([]rollout.Lock, error) {
+	if reference.Kind == v1alpha1.LockLease {
+		locks, err := o.leaseLocks(ctx, reference.Namespace)
+		return slices.DeleteFunc(locks, func(lock rollout.Lock) bool { return lock.Name != reference.Name }), err
+	}
+	configMap := ConfigMapMetadata()
+	err := o.reader.Get(ctx, types.NamespacedName{Namespace: reference.Namespace, Name: reference.Name}, configMap)
+	if lock, held := rollout.ConfigMapLock(configMap, true); held && err == nil {
+		return []rollout.Lock{lock}, nil
+	}
+	return nil, client.IgnoreNotFound(err)
+}
+
+func (o Observer) leaseLocks(ctx context.Context, namespace string) (locks []rollout.Lock, err error) {
+	var leases coordinationv1.LeaseList
+	if o.IsLive() {
+		err = o.reader.List(ctx, &leases, client.InNamespace(namespace))
+	} else {
+		leases.Items, err = o.leases.List(ctx, namespace)
+	}
 	for i := range leases.Items {
 		if lock, held := rollout.LeaseLock(&leases.Items[i]); held {
 			locks = append(locks, lock)
 		}
 	}
+	return locks, err
+}
 
+func (o Observer) discoverLocks(ctx context.Context, namespace string, pods []rollout.Pod) ([]rollout.Lock, error) {
+	locks, err := o.leaseLocks(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
 	configMaps := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
 	if err := o.reader.List(ctx, &configMaps, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
@@ -88,7 +106,7 @@ func (o Observer) discoverLocks(ctx context.Context, namespace string, pods []ro
 // genuine tells a leader-for-life lock, which is empty, from a ConfigMap in which one of the
 // workload's pods keeps data. Only a live read can.
 func (o Observer) genuine(ctx context.Context, lock rollout.Lock, pods []rollout.Pod) (bool, error) {
-	if o.indexed || !slices.ContainsFunc(pods, func(pod rollout.Pod) bool { return pod.UID == lock.Owner }) {
+	if !o.IsLive() || !slices.ContainsFunc(pods, func(pod rollout.Pod) bool { return pod.UID == lock.Owner }) {
 		return true, nil
 	}
 	var configMap corev1.ConfigMap
@@ -105,7 +123,7 @@ func (o Observer) markContested(ctx context.Context, locks []rollout.Lock, own [
 		}) {
 			continue
 		}
-		neighbours, err := podItems(ctx, o.reader, client.InNamespace(lock.Namespace), client.UnsafeDisableDeepCopy)
+		neighbours, err := o.podsIn(ctx, lock.Namespace)
 		if err != nil {
 			return err
 		}

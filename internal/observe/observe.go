@@ -20,18 +20,38 @@ import (
 
 // Observer builds snapshots from one reader.
 type Observer struct {
-	reader  client.Reader
-	indexed bool
+	reader client.Reader
+	// packed and leases are set for a cache.
+	packed *Packed
+	leases *LeaseWatch
+	// around, if set, reads all but the workload, its pods and the nodes of those that are not Ready.
+	around *Observer
+	// covers says which namespaces can be read. Nil means all.
+	covers func(namespace string) bool
 }
 
 // Cached reads from a cache that has had AddIndexes. It is cheap, and may be out of date.
-func Cached(cache client.Reader) Observer { return Observer{reader: cache, indexed: true} }
+func Cached(cache client.Reader, packed *Packed, leases *LeaseWatch) Observer {
+	return Observer{reader: cache, packed: packed, leases: leases}
+}
 
 // Live reads from the API server.
 func Live(server client.Reader) Observer { return Observer{reader: server} }
 
+// Around leaves to another observer what the removal of one stale pod does not depend on.
+func (o Observer) Around(other Observer) Observer {
+	o.around = &other
+	return o
+}
+
+// Within keeps the observer from following a guard's lockRef out of some namespaces.
+func (o Observer) Within(covers func(namespace string) bool) Observer {
+	o.covers = covers
+	return o
+}
+
 // IsLive reports whether the observer reads from the API server.
-func (o Observer) IsLive() bool { return !o.indexed }
+func (o Observer) IsLive() bool { return o.packed == nil }
 
 // Guard reads one guard.
 func (o Observer) Guard(ctx context.Context, key types.NamespacedName) (*v1alpha1.RolloutGuard, error) {
@@ -45,7 +65,7 @@ func (o Observer) Guard(ctx context.Context, key types.NamespacedName) (*v1alpha
 // Guards lists the guards of a workload.
 func (o Observer) Guards(ctx context.Context, namespace string, target v1alpha1.TargetReference) ([]*v1alpha1.RolloutGuard, error) {
 	options := []client.ListOption{client.InNamespace(namespace)}
-	if o.indexed {
+	if !o.IsLive() {
 		options = append(options, client.MatchingFields{indexTarget: target.String()})
 	}
 	guards, err := o.guards(ctx, options...)
@@ -64,17 +84,29 @@ func (o Observer) guards(ctx context.Context, options ...client.ListOption) ([]*
 	return guards, nil
 }
 
-// NamespaceLabels reads the labels of a Namespace.
-func (o Observer) NamespaceLabels(ctx context.Context, name string) (map[string]string, error) {
+// Namespace reads a Namespace's metadata, which is empty if there is none.
+func (o Observer) Namespace(ctx context.Context, name string) (metav1.ObjectMeta, error) {
 	var namespace corev1.Namespace
 	if err := o.reader.Get(ctx, types.NamespacedName{Name: name}, &namespace); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("reading Namespace %s: %w", name, err)
+		return metav1.ObjectMeta{}, fmt.Errorf("reading Namespace %s: %w", name, err)
 	}
-	return namespace.Labels, nil
+	return namespace.ObjectMeta, nil
 }
 
-// Snapshot reads a guard's workload. A workload that does not exist gives an empty snapshot.
+// Snapshot reads a guard's workload and its surroundings.
 func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (rollout.Snapshot, error) {
+	snapshot, err := o.Workload(ctx, guard)
+	if err != nil {
+		return snapshot, err
+	}
+	if err := o.addSurroundings(ctx, &snapshot, guard); err != nil {
+		return rollout.Snapshot{}, fmt.Errorf("reading the surroundings of %s: %w", guard.Spec.TargetRef, err)
+	}
+	return snapshot, nil
+}
+
+// Workload reads a guard's workload and its pods. One that does not exist gives an empty snapshot.
+func (o Observer) Workload(ctx context.Context, guard *v1alpha1.RolloutGuard) (rollout.Snapshot, error) {
 	read := o.statefulSet
 	if guard.Spec.TargetRef.Kind == v1alpha1.KindDeployment {
 		read = o.deployment
@@ -82,9 +114,6 @@ func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (r
 	snapshot, err := read(ctx, types.NamespacedName{Namespace: guard.Namespace, Name: guard.Spec.TargetRef.Name})
 	if apierrors.IsNotFound(err) {
 		return rollout.Snapshot{}, nil
-	}
-	if err == nil {
-		err = o.addSurroundings(ctx, &snapshot, guard)
 	}
 	if err != nil {
 		return rollout.Snapshot{}, fmt.Errorf("reading %s: %w", guard.Spec.TargetRef, err)
@@ -104,7 +133,11 @@ func (o Observer) statefulSet(ctx context.Context, key types.NamespacedName) (ro
 	if err := o.reader.Get(ctx, key, set); err != nil {
 		return rollout.Snapshot{}, err
 	}
-	pods, err := listOwned(ctx, o, key.Namespace, set.Spec.Selector, []types.UID{set.UID}, podItems)
+	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
+	if err != nil {
+		return rollout.Snapshot{}, err
+	}
+	pods, err := o.ownPods(ctx, ownership{key.Namespace, selector, []types.UID{set.UID}})
 	snapshot := rollout.Snapshot{StatefulSet: &rollout.StatefulSet{StatefulSet: set}}
 	for _, pod := range pods {
 		snapshot.Pods = append(snapshot.Pods, rollout.Pod{Pod: pod, Revision: pod.Labels[appsv1.StatefulSetRevisionLabel]})
@@ -117,7 +150,11 @@ func (o Observer) deployment(ctx context.Context, key types.NamespacedName) (rol
 	if err := o.reader.Get(ctx, key, deployment); err != nil {
 		return rollout.Snapshot{}, err
 	}
-	sets, err := listOwned(ctx, o, key.Namespace, deployment.Spec.Selector, []types.UID{deployment.UID}, replicaSetItems)
+	selector, err := metav1.LabelSelectorAsSelector(deployment.Spec.Selector)
+	if err != nil {
+		return rollout.Snapshot{}, err
+	}
+	sets, err := o.ownReplicaSets(ctx, ownership{key.Namespace, selector, []types.UID{deployment.UID}})
 	if err != nil {
 		return rollout.Snapshot{}, err
 	}
@@ -125,7 +162,7 @@ func (o Observer) deployment(ctx context.Context, key types.NamespacedName) (rol
 	for i, set := range sets {
 		owners[i] = set.UID
 	}
-	pods, err := listOwned(ctx, o, key.Namespace, deployment.Spec.Selector, owners, podItems)
+	pods, err := o.ownPods(ctx, ownership{key.Namespace, selector, owners})
 	snapshot := rollout.Snapshot{Deployment: rollout.NewDeployment(deployment, sets)}
 	for _, pod := range pods {
 		owner := sets[slices.Index(owners, metav1.GetControllerOfNoCopy(pod).UID)]

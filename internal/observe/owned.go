@@ -9,58 +9,71 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 type pointerTo[T any] interface {
 	*T
 	client.Object
+	Unmarshal(data []byte) error
 }
 
-type lister[T any] func(context.Context, client.Reader, ...client.ListOption) ([]T, error)
+// ownership is what makes an object a workload's own: it matches the selector, and its controller
+// is one of the owners. Labels alone are not enough, since anybody can copy those.
+type ownership struct {
+	namespace string
+	selector  labels.Selector
+	owners    []types.UID
+}
 
-func podItems(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]corev1.Pod, error) {
+func (o ownership) query() []client.ListOption {
+	return []client.ListOption{client.InNamespace(o.namespace), client.MatchingLabelsSelector{Selector: o.selector}}
+}
+
+func (o ownership) among(stores []toolscache.Indexer) (found []*packedObject) {
+	for _, owner := range o.owners {
+		found = append(found, find(stores, indexController, o.namespace+"/"+string(owner))...)
+	}
+	return found
+}
+
+func owned[T any, P pointerTo[T]](o ownership, items []T) (own []P) {
+	for i := range items {
+		item := P(&items[i])
+		controller := metav1.GetControllerOfNoCopy(item)
+		if controller != nil && slices.Contains(o.owners, controller.UID) && o.selector.Matches(labels.Set(item.GetLabels())) {
+			own = append(own, item)
+		}
+	}
+	return own
+}
+
+func (o Observer) ownPods(ctx context.Context, of ownership) (own []*corev1.Pod, err error) {
 	var list corev1.PodList
-	err := reader.List(ctx, &list, options...)
-	return list.Items, err
+	if o.IsLive() {
+		err = o.reader.List(ctx, &list, of.query()...)
+	} else {
+		list.Items, err = unpack[corev1.Pod](of.among(o.packed.pods))
+	}
+	return owned(of, list.Items), err
 }
 
-func replicaSetItems(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]appsv1.ReplicaSet, error) {
+func (o Observer) ownReplicaSets(ctx context.Context, of ownership) (own []*appsv1.ReplicaSet, err error) {
 	var list appsv1.ReplicaSetList
-	err := reader.List(ctx, &list, options...)
-	return list.Items, err
+	if o.IsLive() {
+		err = o.reader.List(ctx, &list, of.query()...)
+	} else {
+		list.Items, err = unpack[appsv1.ReplicaSet](of.among(o.packed.replicaSets))
+	}
+	return owned(of, list.Items), err
 }
 
-// listOwned returns the objects that match a workload's selector and whose controller is one of
-// owners. Labels alone are not enough: anybody can copy those.
-func listOwned[T any, P pointerTo[T]](
-	ctx context.Context, o Observer, namespace string, selector *metav1.LabelSelector, owners []types.UID, list lister[T],
-) ([]P, error) {
-	matching, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
-		return nil, err
+func (o Observer) podsIn(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+	if !o.IsLive() {
+		return unpack[corev1.Pod](find(o.packed.pods, toolscache.NamespaceIndex, namespace))
 	}
-	queries := []client.ListOption{client.MatchingLabelsSelector{Selector: matching}}
-	if o.indexed {
-		queries = nil
-		for _, owner := range owners {
-			queries = append(queries, client.MatchingFields{indexController: string(owner)})
-		}
-	}
-
-	var owned []P
-	for _, query := range queries {
-		items, err := list(ctx, o.reader, client.InNamespace(namespace), query, client.UnsafeDisableDeepCopy)
-		if err != nil {
-			return nil, err
-		}
-		for i := range items {
-			item := P(&items[i])
-			controller := metav1.GetControllerOfNoCopy(item)
-			if controller != nil && slices.Contains(owners, controller.UID) && matching.Matches(labels.Set(item.GetLabels())) {
-				owned = append(owned, item)
-			}
-		}
-	}
-	return owned, nil
+	var list corev1.PodList
+	err := o.reader.List(ctx, &list, client.InNamespace(namespace))
+	return list.Items, err
 }

@@ -18,9 +18,12 @@ import (
 // addSurroundings reads what matters only once something is amiss. It reads side by side, since
 // a live read stands between a fix and its remedy.
 func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapshot, guard *v1alpha1.RolloutGuard) error {
-	target := snapshot.Workload().TargetRevision()
-	_, amiss := snapshot.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() || pod.Revision != target })
-	if !amiss && guard.Status.Remedy == nil && guard.Status.Undone == nil && len(guard.Status.FencedPods) == 0 {
+	around := *cmp.Or(o.around, &o)
+	amiss, locksMatter := trouble(*snapshot, &guard.Status)
+	if around.leases != nil {
+		around.leases.Follow(client.ObjectKeyFromObject(guard), around.lockNamespaces(guard, locksMatter))
+	}
+	if !amiss {
 		return nil
 	}
 
@@ -28,14 +31,16 @@ func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapsho
 	pods, isDeployment := snapshot.Pods, snapshot.Deployment != nil
 	oldPodServes := slices.ContainsFunc(snapshot.OldPods(), rollout.Pod.Ready)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(into(&unreachable, func() (map[string]bool, error) { return o.unreachableNodes(ctx, pods) }))
-	group.Go(into(&snapshot.Budgets, func() ([]policyv1.PodDisruptionBudget, error) { return o.budgets(ctx, guard.Namespace) }))
-	group.Go(into(&snapshot.Locks, func() ([]rollout.Lock, error) { return o.locks(ctx, guard, pods) }))
+	group.Go(into(&unreachable, func() (map[string]bool, error) { return o.unreachableNodes(ctx, pods, around) }))
+	group.Go(into(&snapshot.Budgets, func() ([]policyv1.PodDisruptionBudget, error) { return around.budgets(ctx, guard.Namespace) }))
+	if locksMatter {
+		group.Go(into(&snapshot.Locks, func() ([]rollout.Lock, error) { return around.locks(ctx, guard, pods) }))
+	}
 	if oldPodServes {
-		group.Go(into(&snapshot.Webhooks, func() ([]rollout.Webhook, error) { return o.webhooks(ctx, guard.Namespace) }))
+		group.Go(into(&snapshot.Webhooks, func() ([]rollout.Webhook, error) { return around.webhooks(ctx, guard.Namespace) }))
 	}
 	if isDeployment {
-		group.Go(into(&snapshot.Claims, func() (map[string][]corev1.PersistentVolumeAccessMode, error) { return o.claims(ctx, pods) }))
+		group.Go(into(&snapshot.Claims, func() (map[string][]corev1.PersistentVolumeAccessMode, error) { return around.claims(ctx, pods) }))
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -46,6 +51,18 @@ func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapsho
 	return nil
 }
 
+// trouble says whether anything is amiss, and whether a lock could have to do with it.
+func trouble(snapshot rollout.Snapshot, status *v1alpha1.RolloutGuardStatus) (amiss, locksMatter bool) {
+	if snapshot.Workload() == nil {
+		return false, false
+	}
+	target := snapshot.Workload().TargetRevision()
+	_, unready := snapshot.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() })
+	_, locksMatter = snapshot.FindPod(func(pod rollout.Pod) bool { return pod.Revision != target || pod.Finished() })
+	locksMatter = locksMatter || status.Remedy != nil && status.Remedy.Handover != nil || status.Undone != nil || len(status.FencedPods) > 0
+	return unready || locksMatter, locksMatter
+}
+
 func into[T any](result *T, read func() (T, error)) func() error {
 	return func() (err error) {
 		*result, err = read()
@@ -53,14 +70,18 @@ func into[T any](result *T, read func() (T, error)) func() error {
 	}
 }
 
-func (o Observer) unreachableNodes(ctx context.Context, pods []rollout.Pod) (map[string]bool, error) {
+func (o Observer) unreachableNodes(ctx context.Context, pods []rollout.Pod, around Observer) (map[string]bool, error) {
 	unreachable := map[string]bool{"": false}
 	for _, pod := range pods {
 		if _, known := unreachable[pod.Spec.NodeName]; known {
 			continue
 		}
+		from := around
+		if slices.ContainsFunc(pods, func(other rollout.Pod) bool { return other.Spec.NodeName == pod.Spec.NodeName && !other.Ready() }) {
+			from = o
+		}
 		var node corev1.Node
-		if err := o.reader.Get(ctx, types.NamespacedName{Name: pod.Spec.NodeName}, &node); client.IgnoreNotFound(err) != nil {
+		if err := from.reader.Get(ctx, types.NamespacedName{Name: pod.Spec.NodeName}, &node); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 		unreachable[pod.Spec.NodeName] = !NodeReady(&node)

@@ -1,6 +1,8 @@
 package observe
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"maps"
 	"slices"
 
@@ -10,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -19,6 +22,7 @@ func Trim(object any) (any, error) {
 	switch typed := object.(type) {
 	case *corev1.Pod:
 		trimPod(typed)
+		return pack(typed, typed.Spec.NodeName)
 	case *corev1.Node:
 		trimNode(typed)
 	case *appsv1.StatefulSet:
@@ -27,11 +31,24 @@ func Trim(object any) (any, error) {
 		return typed, nil
 	case *appsv1.Deployment:
 		trimWorkload(&typed.ObjectMeta)
-		return typed, nil
+		typed.Status = appsv1.DeploymentStatus{ObservedGeneration: typed.Status.ObservedGeneration}
+		return typed, digestTemplate(&typed.Spec.Template)
+	case *corev1.Namespace:
+		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationStop)
+	case *v1alpha1.RolloutGuard:
+		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationApprove)
 	case *appsv1.ReplicaSet:
 		typed.Annotations = only(typed.Annotations, rollout.AnnotationDesiredReplicas, rollout.AnnotationRevision)
+		typed.ManagedFields, typed.Spec.Selector = nil, nil
+		if err := digestTemplate(&typed.Spec.Template); err != nil {
+			return nil, err
+		}
+		return pack(typed, "")
 	case *metav1.PartialObjectMetadata:
 		typed.Annotations = only(typed.Annotations, rollout.AnnotationLeader)
+		if len(typed.OwnerReferences) == 0 {
+			typed.Labels = nil
+		}
 	case *coordinationv1.Lease:
 		typed.Annotations, typed.Labels = nil, nil
 	case *corev1.Service:
@@ -49,6 +66,18 @@ func Trim(object any) (any, error) {
 		meta.SetManagedFields(nil)
 	}
 	return object, nil
+}
+
+// digestTemplate leaves a template only what tells it from another.
+func digestTemplate(template *corev1.PodTemplateSpec) error {
+	if len(template.Spec.Containers) == 0 {
+		return nil // It has been done.
+	}
+	delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+	data, err := template.Marshal()
+	digest := sha256.Sum256(data)
+	*template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Name: hex.EncodeToString(digest[:12])}}
+	return err
 }
 
 // trimWorkload keeps what says whose Helm release a workload belongs to.
@@ -75,7 +104,7 @@ func only(annotations map[string]string, keys ...string) map[string]string {
 }
 
 func trimPod(pod *corev1.Pod) {
-	pod.Annotations = nil
+	pod.Annotations, pod.ManagedFields, pod.GenerateName = nil, nil, ""
 	pod.Spec = corev1.PodSpec{
 		NodeName:                      pod.Spec.NodeName,
 		HostNetwork:                   pod.Spec.HostNetwork,
@@ -89,10 +118,12 @@ func trimPod(pod *corev1.Pod) {
 		Containers:                    trimContainers(pod.Spec.Containers),
 	}
 	pod.Status = corev1.PodStatus{
-		Phase:                 pod.Status.Phase,
-		Reason:                pod.Status.Reason,
-		StartTime:             pod.Status.StartTime,
-		Conditions:            pod.Status.Conditions,
+		Phase:     pod.Status.Phase,
+		Reason:    pod.Status.Reason,
+		StartTime: pod.Status.StartTime,
+		Conditions: slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type != corev1.PodReady && c.Type != corev1.PodScheduled && c.Type != corev1.PodReadyToStartContainers
+		}),
 		InitContainerStatuses: trimStatuses(pod.Status.InitContainerStatuses),
 		ContainerStatuses:     trimStatuses(pod.Status.ContainerStatuses),
 	}
@@ -119,6 +150,11 @@ func timingOf(probe *corev1.Probe) *corev1.Probe {
 func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	for i := range statuses {
 		s := &statuses[i]
+		for _, exit := range []*corev1.ContainerStateTerminated{s.State.Terminated, s.LastTerminationState.Terminated} {
+			if exit != nil {
+				exit.Message, exit.ContainerID = "", ""
+			}
+		}
 		*s = corev1.ContainerStatus{Name: s.Name, Ready: s.Ready, State: s.State, LastTerminationState: s.LastTerminationState, RestartCount: s.RestartCount}
 	}
 	return statuses

@@ -1,4 +1,4 @@
-package observe_test
+package observe
 
 import (
 	"testing"
@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -21,13 +20,17 @@ func TestTrimDropsSecretsAndKeepsEvidence(t *testing.T) {
 		pod.Spec.TerminationGracePeriodSeconds = new(int64(7))
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}}
 		pod.Spec.Containers[0].StartupProbe = &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 10}
-		trimmed := rollout.Pod{Pod: pod.DeepCopy()}
 
-		g.Expect(observe.Trim(trimmed.Pod)).Error().NotTo(HaveOccurred())
+		cached, err := Trim(pod.DeepCopy())
+		g.Expect(err).NotTo(HaveOccurred())
+		packed, _ := cached.(*packedObject)
+		pods, err := unpack[corev1.Pod]([]*packedObject{packed})
+		g.Expect(err).NotTo(HaveOccurred())
 
+		trimmed := rollout.Pod{Pod: &pods[0]}
 		g.Expect(trimmed.String()).NotTo(ContainSubstring("hunter2"))
-		g.Expect(trimmed.Health(Now())).To(Equal(pod.Health(Now())))
-		g.Expect(trimmed.StartupEnds()).To(Equal(pod.StartupEnds()))
+		g.Expect(trimmed.Health(Now())).To(BeComparableTo(pod.Health(Now())))
+		g.Expect(trimmed.StartupEnds()).To(BeTemporally("==", pod.StartupEnds()))
 		g.Expect(trimmed.WasEverReady()).To(Equal(pod.WasEverReady()))
 		g.Expect(trimmed.GracePeriod()).To(Equal(pod.GracePeriod()))
 	}

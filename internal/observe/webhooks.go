@@ -35,7 +35,7 @@ func (o Observer) webhooks(ctx context.Context, namespace string) ([]rollout.Web
 		if h.service == nil || h.service.Namespace != namespace || ptr.Deref(h.failurePolicy, admissionv1.Fail) != admissionv1.Fail {
 			continue
 		}
-		namespaceLabels, err := o.NamespaceLabels(ctx, namespace)
+		metadata, err := o.Namespace(ctx, namespace)
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +43,7 @@ func (o Observer) webhooks(ctx context.Context, namespace string) ([]rollout.Web
 		if err := o.reader.Get(ctx, types.NamespacedName{Namespace: namespace, Name: h.service.Name}, &service); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		if rollout.Selects(h.namespaces, namespaceLabels) {
+		if rollout.Selects(h.namespaces, metadata.Labels) {
 			webhooks = append(webhooks, rollout.Webhook{Name: h.name, Rules: h.rules, ObjectSelector: h.objects, Backends: service.Spec.Selector})
 		}
 	}

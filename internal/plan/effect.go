@@ -73,6 +73,9 @@ type Nudge struct {
 // DeleteSecrets deletes as many of some Secrets as the installation's rate allows just now.
 type DeleteSecrets struct{ Secrets []Object }
 
+// StopController scales the guardian's own Deployment to zero, for an uninstall.
+type StopController struct{ Deployment string }
+
 // PutFence creates a fence or, given its resource version, replaces it.
 type PutFence struct {
 	Spec            v1alpha1.RolloutFenceSpec
@@ -82,18 +85,19 @@ type PutFence struct {
 // DeleteFence lifts a fence.
 type DeleteFence struct{ Fence Object }
 
-func (PutFence) effect()      {}
-func (DeleteFence) effect()   {}
-func (Nudge) effect()         {}
-func (DeleteSecrets) effect() {}
-func (EvictPod) effect()      {}
-func (DeletePod) effect()     {}
-func (DeleteLease) effect()   {}
-func (ScaleDown) effect()     {}
-func (Rescale) effect()       {}
-func (RetryCreation) effect() {}
-func (SetFields) effect()     {}
-func (Disown) effect()        {}
+func (StopController) effect() {}
+func (PutFence) effect()       {}
+func (DeleteFence) effect()    {}
+func (Nudge) effect()          {}
+func (DeleteSecrets) effect()  {}
+func (EvictPod) effect()       {}
+func (DeletePod) effect()      {}
+func (DeleteLease) effect()    {}
+func (ScaleDown) effect()      {}
+func (Rescale) effect()        {}
+func (RetryCreation) effect()  {}
+func (SetFields) effect()      {}
+func (Disown) effect()         {}
 
 func firstEffect(effects ...Effect) Effect {
 	for _, effect := range effects {

@@ -50,8 +50,7 @@ func TestWhatOtherPodsSayAboutADiscoveredLease(t *testing.T) {
 	}
 }
 
-func TestWhenAHeldDeviceIsWorthAnOldPod(t *testing.T) {
-	t.Parallel()
+func heldDevice(needs string, others ...rollout.Pod) *world {
 	using := func(gpus string) PodOption {
 		return func(pod *rollout.Pod) {
 			pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"example.com/gpu": resource.MustParse(gpus)}
@@ -62,6 +61,13 @@ func TestWhenAHeldDeviceIsWorthAnOldPod(t *testing.T) {
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient example.com/gpu",
 		}}}
 	}
+	w := newWorld(Deployment(append([]rollout.Pod{Pod("app-old", "a", using("1")), Pod("app-new", "b", using(needs), turnedDown)}, others...)...))
+	w.Policy.HeldResourceAction = v1alpha1.ActionRecreate
+	return w
+}
+
+func TestWhenAHeldDeviceIsWorthAnOldPod(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		needs  string
 		others []rollout.Pod
@@ -73,8 +79,6 @@ func TestWhenAHeldDeviceIsWorthAnOldPod(t *testing.T) {
 		"another new pod is starting":  {"1", []rollout.Pod{Pod("app-2", "b", NewFor(time.Second))}, "waits"},
 		"another new pod never starts": {"1", []rollout.Pod{Pod("app-2", "b", PendingFor(time.Hour, "ContainerCreating"))}, "NewRevisionBroken"},
 	} {
-		w := newWorld(Deployment(append(tc.others, Pod("app-old", "a", using("1")), Pod("app-new", "b", using(tc.needs), turnedDown))...))
-		w.Policy.HeldResourceAction = v1alpha1.ActionRecreate
-		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
+		NewWithT(t).Expect(heldDevice(tc.needs, tc.others...).outcome()).To(Equal(tc.want), name)
 	}
 }

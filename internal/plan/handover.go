@@ -113,7 +113,7 @@ func (p planner) clearance(remedy *v1alpha1.Remedy, verdicts []Verdict) (Verdict
 		// Retiring the standbys also removes what they proved.
 		proofIsGone := veto.Reason == v1alpha1.BlockLockWaitUnproven && p.standbysRetired(remedy)
 		switch {
-		case veto.Passing:
+		case veto.momentary():
 			wait = true
 		case !proofIsGone && (!veto.Waivable || !slices.Contains(remedy.Waived, veto.Reason)):
 			return stop(v1alpha1.OutcomeCancelled, "The remaining old pods were left alone because of %s.", veto.Reason)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,6 +70,8 @@ func (p planner) reasonToLift(hold *v1alpha1.Hold, v *Verdict) (outcome v1alpha1
 	}
 	release := p.Snapshot.Release
 	switch owner := release.Owner; {
+	case !release.Known && p.clock.Reached(cmp.Or(hold.NextTrial, &hold.PhaseSince).Add(stepTimeout)):
+		return v1alpha1.OutcomeCancelled, "the guardian cannot watch its Secrets; check its RBAC"
 	case !release.Known:
 		return "", ""
 	case len(release.Records) == 0:
@@ -79,7 +82,7 @@ func (p planner) reasonToLift(hold *v1alpha1.Hold, v *Verdict) (outcome v1alpha1
 		return v1alpha1.OutcomeSucceeded, owner.Kind + " " + owner.Name + " was changed"
 	case slices.ContainsFunc(release.UpgradesSince(hold.PhaseSince.Time), succeeded):
 		return v1alpha1.OutcomeSucceeded, "an upgrade succeeded"
-	case hold.OpenAt != nil && len(release.UpgradesSince(hold.PhaseSince.Time)) == 0 && p.clock.Reached(hold.OpenAt.Add(patienceWith(owner))):
+	case p.trialWentUnused(hold):
 		return v1alpha1.OutcomeSucceeded, "its operator no longer tries to upgrade it"
 	default:
 		return "", ""
@@ -88,13 +91,16 @@ func (p planner) reasonToLift(hold *v1alpha1.Hold, v *Verdict) (outcome v1alpha1
 
 func succeeded(upgrade rollout.Upgrade) bool { return upgrade.Status == rollout.StatusDeployed }
 
-// patienceWith returns how long an operator may take to try again. Without a nudge that is
-// controller-runtime's longest back-off.
-func patienceWith(owner *rollout.ReleaseOwner) time.Duration {
-	if owner.Resource != "" {
-		return 2 * time.Minute
+func (p planner) trialWentUnused(hold *v1alpha1.Hold) bool {
+	release := p.Snapshot.Release
+	if _, busy := release.Pending(); busy || hold.OpenAt == nil || len(release.UpgradesSince(hold.PhaseSince.Time)) > 0 {
+		return false
 	}
-	return 20 * time.Minute
+	patience := 2 * time.Minute
+	if release.Owner.NudgedAt.Before(hold.PhaseSince.Time) {
+		patience = 20 * time.Minute // That is more than controller-runtime's longest back-off.
+	}
+	return p.clock.Reached(hold.OpenAt.Add(patience))
 }
 
 // keepHolding admits a trial when one is due. It closes the fence again as soon as that upgrade has

@@ -39,7 +39,8 @@ func (p planner) judgeLeaderLock(finding diagnose.Finding) Verdict {
 // It still starts nothing on a guard that has been told to stop.
 func (p planner) judgeRetakenLock(finding diagnose.Finding) Verdict {
 	verdict := Verdict{Finding: finding, Action: p.Policy.LeaderLock.Action, Proposal: "undo the rollout again if " + finding.Pod.Name + " fails"}
-	verdict.Vetoes = standing(nodeUnreachable(finding.Pod), p.workloadPaused(), p.statusOutdated(), reportOnly(verdict, lockActionField), p.suspended())
+	verdict.Vetoes = standing(nodeUnreachable(finding.Pod), p.workloadPaused(), p.statusOutdated(), reportOnly(verdict, lockActionField))
+	verdict.Vetoes = append(verdict.Vetoes, p.halted()...)
 	if p.Policy.Mode == v1alpha1.ModeObserve {
 		verdict.Vetoes = append(verdict.Vetoes, *p.mode(verdict))
 	}

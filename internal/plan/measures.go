@@ -24,6 +24,9 @@ type Measures struct {
 	Effect Effect
 }
 
+// Eventful reports whether a measure begins, ends or changes something.
+func (m Measures) Eventful() bool { return len(m.Began)+len(m.Ended) > 0 || m.Effect != nil }
+
 // RemovesPods reports whether the remedy for a type of finding is a pod remedy, not a measure.
 func RemovesPods(kind v1alpha1.FindingType) bool {
 	return slices.Contains([]v1alpha1.FindingType{
@@ -60,7 +63,7 @@ func (p planner) close(m *Measures, intent v1alpha1.Intent, outcome v1alpha1.Out
 // objection returns the first veto that ends what has been started, or nil.
 func objection(v *Verdict, intent v1alpha1.Intent) *Veto {
 	for i, veto := range v.Vetoes {
-		if !veto.Passing && (!veto.Waivable || !slices.Contains(intent.Waived, veto.Reason)) {
+		if !veto.momentary() && (!veto.Waivable || !slices.Contains(intent.Waived, veto.Reason)) {
 			return &v.Vetoes[i]
 		}
 	}

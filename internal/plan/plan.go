@@ -25,6 +25,8 @@ type Input struct {
 	Snapshot   rollout.Snapshot
 	Findings   []diagnose.Finding
 	Now        time.Time
+
+	Brakes
 }
 
 // Decision is the guard's next state and at most one change to the cluster. The state must be
@@ -33,6 +35,8 @@ type Decision struct {
 	Verdicts []Verdict
 	// Remedy is the remedy in flight after this decision.
 	Remedy *v1alpha1.Remedy
+	// Starts is true if this decision starts one that counts towards the installation's rate.
+	Starts bool
 	// Ended is the remedy that this decision ends.
 	Ended    *v1alpha1.RemedyRecord
 	Attempts v1alpha1.Attempts
@@ -63,7 +67,7 @@ func Decide(in Input) Decision {
 	remedy := in.Guard.Status.Remedy.DeepCopy()
 	if remedy == nil {
 		if i := slices.IndexFunc(decision.Verdicts, func(v Verdict) bool { return RemovesPods(v.Type) && v.Due() }); i >= 0 {
-			remedy = p.start(decision.Verdicts[i])
+			remedy, decision.Starts = p.start(decision.Verdicts[i]), decision.Verdicts[i].LockEvidence != diagnose.Retaken
 		}
 	}
 	if remedy != nil {
@@ -100,6 +104,9 @@ func (p planner) afterRemedy(verdicts []Verdict, remedy *v1alpha1.Remedy) []Verd
 func aboutTheRollout(v Verdict) bool {
 	return RemovesPods(v.Type) || v.Type == v1alpha1.FindingFailingRevision
 }
+
+// NextEffect returns the one change to make, or nil.
+func (d Decision) NextEffect() Effect { return firstEffect(d.Effect, d.Measures.Effect) }
 
 // Records returns every remedy and measure that this decision ends.
 func (d Decision) Records() []v1alpha1.RemedyRecord {

@@ -9,20 +9,24 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 )
 
-// largestBatch is the highest rate that the configuration allows, for one second.
-const largestBatch = 1000
+// largestBatch is the highest rate that the configuration allows, for one interval.
+const largestBatch = 5000
+
+// PruneInterval spaces out batches, before each of which all references are read again.
+const PruneInterval = 5 * time.Second
 
 func (p planner) judgeSecretLeak(finding diagnose.Finding) Verdict {
 	verdict := Verdict{Finding: finding, Action: v1alpha1.ActionPrune, Proposal: fmt.Sprintf("delete %d Secrets", len(finding.Orphans))}
 	if !p.Policy.Release.PruneSecrets {
 		verdict.Action, verdict.Vetoes = v1alpha1.ActionReport, []Veto{{
 			Reason: v1alpha1.BlockReportOnly,
-			Advice: fmt.Sprintf("Set releaseLoop.pruneSecrets on the guard to have the guardian %s. It cannot see a token that is used outside the cluster.",
+			Advice: fmt.Sprintf("Set releaseLoop.pruneSecrets on the guard to have the guardian %s. "+
+				"First check that no custom resource, and nothing outside the cluster, uses one of them.",
 				verdict.Proposal),
 			Next: "Set pruneSecrets",
 		}}
 	}
-	verdict.Vetoes = append(verdict.Vetoes, standing(p.suspended(), p.mode(verdict))...)
+	verdict.Vetoes = slices.Concat(verdict.Vetoes, p.halted(), standing(p.outsideWindow(), p.mode(verdict)))
 
 	const pauseAfterFailure = 10 * time.Minute
 	history := p.Guard.Status.History
@@ -59,7 +63,9 @@ func (p planner) pruneSecrets(m *Measures, v *Verdict) {
 	default:
 		m.Pruning = pruning
 		if m.Effect == nil && v.WaitingFor == "" {
-			m.Effect = p.apply(pruning, batchOf(v)).effect
+			if m.Effect = p.apply(pruning, batchOf(v)).effect; m.Effect != nil {
+				pruning.RetryAt = new(p.after(PruneInterval))
+			}
 		}
 		v.inForce(pruning.Intent, "Prune Secrets", "The guardian is deleting them, a few each second.")
 	}

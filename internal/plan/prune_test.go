@@ -35,6 +35,7 @@ func TestPairIsPrunedOnlyIfBothPass(t *testing.T) {
 		"young": func(_ *rollout.AccountSecrets, one *rollout.GeneratedSecret) {
 			one.CreatedAt = Ago(59 * time.Minute).Time
 		},
+		"used lately":        func(_ *rollout.AccountSecrets, one *rollout.GeneratedSecret) { one.UsedAt = Ago(48 * time.Hour).Time },
 		"of another account": func(_ *rollout.AccountSecrets, one *rollout.GeneratedSecret) { one.AccountUID = "earlier" },
 	} {
 		for i := range 2 {

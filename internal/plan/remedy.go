@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +34,7 @@ func (p planner) intent(v Verdict) v1alpha1.Intent {
 		Action:    v.Action,
 		TargetUID: workload.GetUID(),
 		Evidence: v1alpha1.Evidence{
-			Reason:          v.Health.Reason,
+			Reason:          fmt.Sprintf("%.64s", v.Health.Reason),
 			Container:       v.Health.Container,
 			ExitCode:        v.Health.ExitCode,
 			Waiter:          v.Waiter,

@@ -47,6 +47,7 @@ func TestWhatIsASplitBrain(t *testing.T) {
 		"the new pod is going":             {func(w *world) { Terminating(&w.Snapshot.Pods[1]) }, none},
 		"a lock in another namespace":      {func(w *world) { w.Snapshot.Locks[1].Namespace = "other" }, none},
 		"an identity that others share":    {func(w *world) { w.Snapshot.Locks[0].Contested = true }, none},
+		"two shards":                       {func(w *world) { w.Snapshot.Locks[0].Name, w.Snapshot.Locks[1].Name = "shard-0", "shard-1" }, none},
 		"both pods are new":                {func(w *world) { w.Snapshot.Pods[0].Revision = "b" }, none},
 		"the new pod keeps crashing":       {func(w *world) { CrashingFor(time.Second)(&w.Snapshot.Pods[1]) }, "NewRevisionBroken"},
 		"the new pod's node is lost":       {func(w *world) { Unreachable(&w.Snapshot.Pods[1]) }, "NodeUnreachable"},
@@ -97,4 +98,12 @@ func TestNamespaceNeverGetsMoreFencesThanItsLimit(t *testing.T) {
 		guards = append(guards, &v1alpha1.RolloutGuard{ObjectMeta: metav1.ObjectMeta{Name: string(name)}, Status: v1alpha1.RolloutGuardStatus{Hold: hold}})
 	}
 	NewWithT(t).Expect(plan.SyncFences(guards, nil)).To(HaveLen(plan.MaxFencesPerNamespace))
+}
+
+func TestFenceLiftsOnceTheSuccessorHasTheOldLockToo(t *testing.T) {
+	t.Parallel()
+	w := split()
+	w.decide()
+	w.Snapshot.Locks[0] = Lease("before", "app-new")
+	NewWithT(t).Expect(w.decide().Measures.FencedPods).To(BeEmpty())
 }

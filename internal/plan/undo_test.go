@@ -30,21 +30,6 @@ func undoingAt(g *WithT, step v1alpha1.RemedyStep) *world {
 	return w
 }
 
-// carryOut plays the API server and the ReplicaSet controller, as far as an undo needs them.
-func (w *world) carryOut(effect plan.Effect) {
-	deployment := w.Snapshot.Deployment
-	switch e := effect.(type) {
-	case plan.SetFields:
-		deployment.Spec.Paused, deployment.Spec.Strategy, deployment.Spec.RevisionHistoryLimit = *e.Paused, *e.Strategy, e.RevisionHistoryLimit
-		deployment.Generation++
-		deployment.Status.ObservedGeneration++
-	case plan.Rescale:
-		set := deployment.Set(e.ReplicaSet.Name)
-		set.Spec.Replicas, set.Annotations = &e.Replicas, map[string]string{rollout.AnnotationDesiredReplicas: "1"}
-		w.Snapshot.Pods = w.Snapshot.PodsWhere(func(pod rollout.Pod) bool { return pod.Revision != set.Name || e.Replicas > 0 })
-	}
-}
-
 func TestUndoOutlastsTheControllersAbsence(t *testing.T) {
 	t.Parallel()
 	for step, effect := range map[v1alpha1.RemedyStep]plan.Effect{

@@ -99,8 +99,18 @@ func (p planner) judge(finding diagnose.Finding) Verdict {
 	}
 	if verdict.WaitingFor == "" && p.Guard.Status.Remedy == nil && RemovesPods(finding.Type) {
 		verdict.WaitingFor = p.waitBeforeStarting()
+		if verdict.Due() && finding.LockEvidence != diagnose.Retaken {
+			verdict = verdict.behind(p.lastGate())
+		}
 	}
 	return verdict
+}
+
+func (v Verdict) behind(gate *Veto) Verdict {
+	if gate != nil {
+		v.Vetoes, v.Approved = []Veto{*gate}, false
+	}
+	return v
 }
 
 // findingID covers all that an approver saw, so that an approval waives only that. It includes

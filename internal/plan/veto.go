@@ -21,6 +21,9 @@ type Veto struct {
 	Passing bool
 }
 
+// momentary vetoes make what has been started wait. Any other ends it.
+func (v Veto) momentary() bool { return v.Reason == v1alpha1.BlockStatusOutdated }
+
 // standing keeps the vetoes that apply.
 func standing(candidates ...*Veto) []Veto {
 	var vetoes []Veto
@@ -45,15 +48,18 @@ func firstOf(pods []rollout.Pod, check func(rollout.Pod) *Veto) *Veto {
 // withPolicyVetoes adds the vetoes that every pod remedy shares. actionField is the spec field
 // that chose the verdict's action.
 func (p planner) withPolicyVetoes(v Verdict, actionField string) Verdict {
-	v.Vetoes = slices.Concat(v.Vetoes, standing(p.statusOutdated(), cmp.Or(p.alreadyUndone(v), p.attemptsExhausted())))
+	v.Vetoes = slices.Concat(v.Vetoes, standing(p.statusOutdated(), cmp.Or(p.alreadyUndone(v), p.attemptsExhausted()), p.storm(), p.outsideWindow()))
 	return p.withConsentVetoes(v, actionField)
 }
 
 // withConsentVetoes adds the ways in which a guard's owner says no.
 func (p planner) withConsentVetoes(v Verdict, actionField string) Verdict {
-	v.Vetoes = slices.Concat(v.Vetoes, standing(reportOnly(v, actionField), p.suspended(), p.mode(v)))
+	v.Vetoes = slices.Concat(v.Vetoes, standing(reportOnly(v, actionField)), p.halted(), standing(p.mode(v)))
 	return v
 }
+
+// halted are the vetoes that stop a guard altogether.
+func (p planner) halted() []Veto { return standing(p.suspended(), p.stopped(), p.namespaceExcluded()) }
 
 func (p planner) statusOutdated() *Veto {
 	if p.Snapshot.Workload().StatusIsCurrent() {
@@ -84,13 +90,12 @@ func (p planner) attemptsExhausted() *Veto {
 	if p.attempts.Failed < p.Policy.MaxAttempts {
 		return nil
 	}
-	return &Veto{
-		Reason: v1alpha1.BlockAttemptsExhausted,
-		Advice: fmt.Sprintf("The limit of %d failed remedies for this revision is reached. "+
-			"Read status.history and remove the cause; a new template or a higher maxAttempts allows more.", p.Policy.MaxAttempts),
-		Next:     "Read the history",
-		Waivable: true,
+	advice := fmt.Sprintf("The limit of %d failed remedies for this revision is reached. "+
+		"Read status.history and remove the cause; a new template or a higher maxAttempts allows more.", p.Policy.MaxAttempts)
+	if last := LastPodRemedy(p.Guard.Status.History); last != nil && p.attempts.Failed > 0 {
+		advice += fmt.Sprintf(" The last one ended with: %.600s", last.Message)
 	}
+	return &Veto{Reason: v1alpha1.BlockAttemptsExhausted, Advice: advice, Next: "Read the history", Waivable: true}
 }
 
 func reportOnly(v Verdict, actionField string) *Veto {
@@ -127,10 +132,10 @@ func (p planner) mode(v Verdict) *Veto {
 			Waivable: true,
 		}
 	default:
-		return &Veto{
-			Reason: v1alpha1.BlockObserveMode,
-			Advice: fmt.Sprintf("The mode is Observe. Set it to Enforce or Approve to have the guardian %s.", v.Proposal),
-			Next:   "Would " + v.Proposal,
+		advice := fmt.Sprintf("The mode is Observe. Set it to Enforce or Approve to have the guardian %s.", v.Proposal)
+		if p.Policy.ModeLimit != "" {
+			advice = fmt.Sprintf("The chart's %s lets the guardian only observe. Change that to have it %s.", p.Policy.ModeLimit, v.Proposal)
 		}
+		return &Veto{Reason: v1alpha1.BlockObserveMode, Advice: advice, Next: "Would " + v.Proposal}
 	}
 }

@@ -19,10 +19,15 @@ import (
 
 // Config is the installation's configuration file. The zero value gives the built-in defaults.
 type Config struct {
-	Defaults     v1alpha1.Settings            `json:"defaults"`
-	Profiles     map[string]v1alpha1.Settings `json:"profiles"`
-	Fencing      Fencing                      `json:"fencing"`
-	HelmReleases HelmReleases                 `json:"helmReleases"`
+	Defaults v1alpha1.Settings            `json:"defaults"`
+	Profiles map[string]v1alpha1.Settings `json:"profiles"`
+	Limits   Limits                       `json:"limits"`
+	// ReadOnly is true if the controller has no right to change a workload.
+	ReadOnly bool `json:"readOnly"`
+	// WatchNamespaces is empty for all.
+	WatchNamespaces []string     `json:"watchNamespaces"`
+	Fencing         Fencing      `json:"fencing"`
+	HelmReleases    HelmReleases `json:"helmReleases"`
 }
 
 // ParseConfig reads a configuration file. It refuses what it does not know: a misspelt
@@ -40,8 +45,11 @@ func ParseConfig(data []byte) (Config, error) {
 	if len(unknown) > 0 {
 		return Config{}, fmt.Errorf("%w; correct or remove it", unknown[0])
 	}
-	if err := config.HelmReleases.validate(); err != nil {
-		return Config{}, fmt.Errorf("helmReleases.%w", err)
+	if err := config.validateScope(); err != nil {
+		return Config{}, err
+	}
+	if len(config.HelmReleases.Namespaces) == 0 {
+		config.HelmReleases.Namespaces = config.WatchNamespaces
 	}
 	if err := validateShared(config.Defaults); err != nil {
 		return Config{}, fmt.Errorf("defaults: %w", err)

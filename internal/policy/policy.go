@@ -16,7 +16,12 @@ import (
 
 // Policy is a guard's spec with every default filled in.
 type Policy struct {
-	Mode               v1alpha1.Mode
+	Mode v1alpha1.Mode
+	// ModeLimit names the chart value that keeps Mode from being bolder, if one does.
+	ModeLimit string
+	// Excluded is true in a namespace in which nothing may be changed.
+	Excluded           bool
+	Windows            Windows
 	Suspend            bool
 	StuckAfter         time.Duration
 	MaxAttempts        int32
@@ -76,10 +81,11 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 	return &v1alpha1.EffectivePolicy{
 		Suspend: p.Suspend,
 		Settings: v1alpha1.Settings{
-			Mode:          p.Mode,
-			StuckAfter:    FormatDuration(p.StuckAfter),
-			VerifyTimeout: FormatDuration(p.VerifyTimeout),
-			MaxAttempts:   &p.MaxAttempts,
+			Mode:           p.Mode,
+			StuckAfter:     FormatDuration(p.StuckAfter),
+			VerifyTimeout:  FormatDuration(p.VerifyTimeout),
+			MaxAttempts:    &p.MaxAttempts,
+			AllowedWindows: p.Windows.specs(),
 			StaleRevision: v1alpha1.StaleRevisionSettings{
 				Action:       p.StaleRevision.Action,
 				UnreadyAfter: FormatDuration(p.StaleRevision.UnreadyAfter),
@@ -107,6 +113,7 @@ func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Po
 		setOneOf(&p.Mode, "mode", settings.Mode, modesByCaution()...),
 		setDuration(&p.StuckAfter, "stuckAfter", settings.StuckAfter),
 		setDuration(&p.VerifyTimeout, "verifyTimeout", settings.VerifyTimeout),
+		setWindows(&p.Windows, settings.AllowedWindows),
 		setMaxAttempts(&p.MaxAttempts, settings.MaxAttempts),
 		setAction(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action, kind, report, evict, remove),
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),

@@ -52,6 +52,7 @@ func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutG
 		resolution.Policy.Suspend = resolution.Policy.Suspend || theirs.Suspend
 		resolution.SharedWith = append(resolution.SharedWith, peer.Name)
 	}
+	resolution.Policy = c.limited(resolution.Policy, guard.Namespace)
 	return resolution
 }
 

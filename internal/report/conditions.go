@@ -122,3 +122,18 @@ func (r Review) needsAttention() state {
 	}
 	return state{metav1.ConditionFalse, v1alpha1.ReasonNothingToDo, "Nobody needs to act."}
 }
+
+// Forbidden returns the status of a guard that could not be reviewed for lack of a permission. All
+// but two conditions stays as it is, a remedy in flight included.
+func Forbidden(guard *v1alpha1.RolloutGuard, refusal error) v1alpha1.RolloutGuardStatus {
+	status := *guard.Status.DeepCopy()
+	message := Shorten("The guardian lacks a permission. Restore its RBAC, with helm upgrade for example. It was "+refusal.Error(), v1alpha1.MaxMessageLength)
+	for _, condition := range []metav1.Condition{
+		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionNeedsAttention, Status: metav1.ConditionTrue},
+	} {
+		condition.Reason, condition.Message, condition.ObservedGeneration = v1alpha1.ReasonMissingPermission, message, guard.Generation
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	status.ObservedGeneration, status.Next = guard.Generation, "Restore the RBAC"
+	return status
+}

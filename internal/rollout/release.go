@@ -73,6 +73,8 @@ type Upgrade struct {
 
 	// SeenAt is when the watch saw it begin or end.
 	SeenAt time.Time
+	// OwnerGeneration is the first that was read after it began, or zero.
+	OwnerGeneration int64
 }
 
 // ReleaseOwner is a release's custom resource.

@@ -16,6 +16,8 @@ type GeneratedSecret struct {
 	AccountUID      types.UID
 	// Token names the token Secret that a pull Secret is paired with. Deleting either deletes both.
 	Token string
+	// UsedAt is the day on which the API server last saw the token, if it keeps track.
+	UsedAt time.Time
 }
 
 // Pair is the same for both Secrets of a pair.
@@ -35,11 +37,12 @@ type AccountSecrets struct {
 // Orphans returns the Secrets of a release's ServiceAccounts that nothing refers to. A pair counts
 // only if both pass. next is when more will be old enough, or zero.
 func (a *AccountSecrets) Orphans(release string, minAge time.Duration) (orphans []*GeneratedSecret, next time.Time) {
+	const recentUse = 30 * 24 * time.Hour
 	kept := map[string]bool{}
 	for _, secret := range a.Generated {
 		oldEnoughAt := secret.CreatedAt.Add(minAge)
 		switch {
-		case a.Accounts[secret.AccountUID] != release || a.Referenced[secret.Name] || a.Referenced[secret.Token]:
+		case a.Accounts[secret.AccountUID] != release || a.Referenced[secret.Name] || a.Referenced[secret.Token] || a.ReadAt.Sub(secret.UsedAt) < recentUse:
 			kept[secret.Pair()] = true
 		case oldEnoughAt.After(a.ReadAt):
 			kept[secret.Pair()], next = true, Earliest(next, oldEnoughAt)

@@ -22,7 +22,7 @@ import (
 )
 
 // BenchmarkPolicyCost times a pod's ConfigMap updates, one after the other, while other pods and
-// releases are fenced. Each iteration goes through all the states, so that drift hits them alike.
+// releases are fenced. Each round goes through all the states, so that drift hits them alike.
 func BenchmarkPolicyCost(b *testing.B) {
 	s := stage.New(b, installed(b, "fencing: {enabled: true}"))
 	s.Allow("writers", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"update"}})
@@ -56,7 +56,8 @@ func BenchmarkPolicyCost(b *testing.B) {
 			lift()
 		}
 	}
-	for b.Loop() {
+	const rounds = 8
+	for range rounds {
 		s.AwaitFencing()
 		measure("no-fence")
 		withFences("50-holds", func(id string) v1alpha1.RolloutFenceSpec { return v1alpha1.RolloutFenceSpec{Release: id} })

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 )
 
@@ -20,6 +23,10 @@ const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
+  - level: Request
+    users: [` + guardianUser + `]
+    verbs: [create, delete]
+    resources: [{group: "", resources: [pods, pods/eviction]}]
   - level: Metadata
     users: [` + guardianUser + `]
     verbs: [create, update, patch, delete, deletecollection]
@@ -33,8 +40,10 @@ type Write struct {
 	ByGuardian bool
 	Verb       string
 	// Resource includes any subresource, as in "pods/eviction".
-	Resource string
-	Name     string
+	Resource        string
+	Namespace, Name string
+	// PodUID is the precondition of a pod's removal.
+	PodUID types.UID
 	// Accepted is false for a dry run, too.
 	Accepted            bool
 	Received, Completed time.Time
@@ -67,6 +76,17 @@ func (c *Cluster) Writes(namespace string) ([]Write, error) {
 	return append([]Write(nil), c.audit.byNamespace[namespace]...), err
 }
 
+// AllWrites is Writes for all namespaces and none, in no order.
+func (c *Cluster) AllWrites() (all []Write, err error) {
+	c.audit.mu.Lock()
+	defer c.audit.mu.Unlock()
+	err = c.audit.catchUp()
+	for _, writes := range c.audit.byNamespace {
+		all = append(all, writes...)
+	}
+	return all, err
+}
+
 func (a *auditLog) catchUp() error {
 	file, err := os.Open(a.path)
 	if err != nil {
@@ -97,7 +117,9 @@ func writeOf(event *auditv1.Event) Write {
 		ByGuardian: event.User.Username == guardianUser,
 		Verb:       event.Verb,
 		Resource:   event.ObjectRef.Resource,
+		Namespace:  event.ObjectRef.Namespace,
 		Name:       event.ObjectRef.Name,
+		PodUID:     preconditionOf(event),
 		Accepted:   event.ResponseStatus.Code < http.StatusMultipleChoices && !strings.Contains(event.RequestURI, "dryRun="),
 		Received:   event.RequestReceivedTimestamp.Time,
 		Completed:  event.StageTimestamp.Time,
@@ -106,4 +128,19 @@ func writeOf(event *auditv1.Event) Write {
 		write.Resource += "/" + event.ObjectRef.Subresource
 	}
 	return write
+}
+
+func preconditionOf(event *auditv1.Event) types.UID {
+	var request struct {
+		metav1.DeleteOptions
+
+		OfEviction metav1.DeleteOptions `json:"deleteOptions"`
+	}
+	if event.RequestObject == nil || json.Unmarshal(event.RequestObject.Raw, &request) != nil {
+		return ""
+	}
+	if preconditions := cmp.Or(request.Preconditions, request.OfEviction.Preconditions); preconditions != nil && preconditions.UID != nil {
+		return *preconditions.UID
+	}
+	return ""
 }

@@ -43,9 +43,10 @@ type Cluster struct {
 	// Binaries is where its programs come from.
 	Binaries *binaries.Store
 
-	bin      string
-	programs map[string]string
-	audit    *auditLog
+	bin         string
+	programs    map[string]string
+	audit       *auditLog
+	serverFlags []string
 
 	mu       sync.Mutex
 	manager  string

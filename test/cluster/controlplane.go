@@ -9,7 +9,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/test/process"
 	"github.com/rollout-guardian/rollout-guardian/test/standin"
 )
 
@@ -62,6 +65,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, port string, serverFlag
 		"--service-cluster-ip-range=10.96.0.0/24", "--endpoint-reconciler-type=none", "--kubelet-preferred-address-types=InternalIP",
 		// OpenShift has this on, and it asks more of RBAC.
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+	c.serverFlags = serverFlags
 	if err := c.serve(filepath.Join(c.bin, "kube-apiserver"), serverFlags...); err != nil {
 		return err
 	}
@@ -75,6 +79,27 @@ func (c *Cluster) startControlPlane(ctx context.Context, port string, serverFlag
 	return errors.Join(
 		c.serve(filepath.Join(c.bin, "kube-controller-manager"), controllerFlags...),
 		c.serve(filepath.Join(c.bin, "kube-scheduler"), common...))
+}
+
+// SpareAPIServer returns the URL of a second API server, and a function that starts it or starts it
+// again. It shares the first one's storage and audit log, so only its own clients notice a restart.
+func (c *Cluster) SpareAPIServer(ctx context.Context) (server string, restart func() error) {
+	port := freePort(ctx)
+	var running *process.Process
+	return "https://" + net.JoinHostPort(loopback, port), func() (err error) {
+		if running != nil {
+			running.Stop(2 * time.Second)
+		}
+		running, err = process.Start(c.path("spare-apiserver.log"), nil, filepath.Join(c.bin, "kube-apiserver"), append(slices.Clone(c.serverFlags), "--secure-port="+port)...)
+		if err != nil {
+			return err
+		}
+		c.onStop(running.Kill)
+		return c.await(ctx, "the spare API server", func(ctx context.Context) error {
+			_, err := c.Kubectl(ctx, "", "--server=https://"+net.JoinHostPort(loopback, port), "get", "--raw=/readyz")
+			return err
+		})
+	}
 }
 
 func (c *Cluster) writeCredentials(kubeconfig, server string) error {

@@ -143,3 +143,23 @@ func TestFencesAreRebuiltAfterARestart(t *testing.T) {
 
 	s.Eventually(s.Fences).Should(HaveExactElements(HaveField("Spec.Pod", Equal(&v1alpha1.FencedPod{Name: old.Name, UID: old.UID}))))
 }
+
+// Helm updates a record by its name alone, and the successor reuses names.
+func TestFencedPodCannotFailTheSuccessorsRecord(t *testing.T) {
+	s := newStage(t)
+	s.AwaitFencing()
+	s.Allow("operators", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "configmaps"}, Verbs: []string{"*"}})
+	pod := s.Deployment(1).AwaitPodOf("", stage.Ready)
+	record := &corev1.Secret{ObjectMeta: s.Meta("sh.helm.release.v1.store.v2"), Type: "helm.sh/release.v1"}
+	record.Labels = map[string]string{"status": "deployed"}
+	s.Create(record)
+	s.PlaceFence(v1alpha1.RolloutFenceSpec{Pod: &v1alpha1.FencedPod{Name: pod.Name, UID: pod.UID}})
+	s.Eventually(s.WriteAs(pod)).Should(MatchError(ContainSubstring("may not write")))
+	mark := func(status string) error {
+		_, err := s.Kubectl("", "--token="+s.TokenOf(pod), "label", "--overwrite", "secret", record.Name, "status="+status)
+		return err
+	}
+
+	s.Expect(mark("failed")).To(MatchError(ContainSubstring("may not write")))
+	s.Expect(mark("superseded")).To(Succeed())
+}

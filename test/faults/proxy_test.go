@@ -38,25 +38,27 @@ type guardian struct {
 }
 
 func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) {
-	if err := errors.Join(on.InstallWithoutPods(ctx, "fencing: {enabled: true}"), on.InstallStores(ctx)); err != nil {
+	if err := errors.Join(on.InstallWithoutPods(ctx, "{fencing: {enabled: true}, limits: {remediesPerMinute: 10000}}"), on.InstallStores(ctx)); err != nil {
 		return nil, err
 	}
-	server, err := url.Parse(on.Config.Host)
+	upstream, err := forwardTo(on, on.Config.Host)
 	if err != nil {
 		return nil, err
 	}
-	transport, err := rest.TransportFor(rest.AnonymousClientConfig(on.Config))
-	if err != nil {
-		return nil, err
-	}
-	g := &guardian{cluster: on, upstream: &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-	}}
+	g := &guardian{cluster: on, upstream: upstream}
 	// With leader election, each crash would cost the 15 seconds of the dead leader's Lease.
 	g.options = cluster.ManagerOptions{Flags: []string{"--leader-elect=false", "--metrics-bind-address=0"}}
 	g.options.Server, g.options.Authority = serve(g)
 	g.manager, err = on.StartManager(ctx, g.options)
 	return g, err
+}
+
+func forwardTo(on *cluster.Cluster, host string) (http.Handler, error) {
+	server, urlErr := url.Parse(host)
+	transport, err := rest.TransportFor(rest.AnonymousClientConfig(on.Config))
+	return &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	}, errors.Join(urlErr, err)
 }
 
 // serve listens on loopback until the tests end.
@@ -96,24 +98,26 @@ func touchesAGuard(r *http.Request) bool { return strings.Contains(r.URL.Path, "
 // refuse answers every change to the workload as the API server would refuse it.
 func (g *guardian) refuse(s *stage.Stage, refusal *apierrors.StatusError) (requests *atomic.Int32) {
 	requests = new(atomic.Int32)
-	status := refusal.Status()
-	status.APIVersion, status.Kind = "v1", "Status"
-	body, err := json.Marshal(status)
-	s.Expect(err).NotTo(HaveOccurred())
 	g.meddle(s, func(w http.ResponseWriter, r *http.Request) {
 		if touchesAGuard(r) {
 			g.upstream.ServeHTTP(w, r)
 			return
 		}
 		requests.Add(1)
-		if seconds, delay := apierrors.SuggestsClientDelay(refusal); delay {
-			w.Header().Set("Retry-After", strconv.Itoa(seconds))
-		}
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(int(status.Code))
-		_, _ = w.Write(body)
+		answer(w, refusal)
 	})
 	return requests
+}
+
+func answer(w http.ResponseWriter, refusal *apierrors.StatusError) {
+	status := refusal.Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	if seconds, delay := apierrors.SuggestsClientDelay(refusal); delay {
+		w.Header().Set("Retry-After", strconv.Itoa(seconds))
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(int(status.Code))
+	_ = json.NewEncoder(w).Encode(status) // The caller may be gone.
 }
 
 // holdFirstChange keeps the guardian's first change to the workload on the wire. await returns

@@ -21,43 +21,43 @@ func forEachRemoval(t *testing.T, test func(*stage.Stage, stage.GuardOption)) {
 	}
 }
 
-func TestPodRecoversWhileItsRemovalIsOnTheWire(t *testing.T) {
-	forEachRemoval(t, func(s *stage.Stage, action stage.GuardOption) {
-		s.LetMembersSeeEachOther()
-		zk := s.StatefulSet(1, stage.MinReady(3600), stage.Running(stage.Args("--obey")))
-		s.Order(s.AwaitPod("zk-0", stage.Ready).Name, "unready")
-		pod := s.AwaitPod("zk-0", stage.RunningUnready)
-		zk.Apply(stage.Release("next"))
-		await, release := shared.holdFirstChange(s)
-		guard := zk.Guard(action)
-		guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering).ID)
+func TestPodRecoversWhileItsRemovalIsOnTheWire(t *testing.T) { forEachRemoval(t, recoversOnTheWire) }
 
-		await()
-		s.Order("zk-0", "")
-		s.AwaitPod("zk-0", stage.Ready)
-		release(true)
+func recoversOnTheWire(s *stage.Stage, action stage.GuardOption) {
+	s.LetMembersSeeEachOther()
+	zk := s.StatefulSet(1, stage.MinReady(3600), stage.Running(stage.Args("--obey")))
+	s.Order(s.AwaitPod("zk-0", stage.Ready).Name, "unready")
+	pod := s.AwaitPod("zk-0", stage.RunningUnready)
+	zk.Apply(stage.Release("next"))
+	await, release := shared.holdFirstChange(s)
+	guard := zk.Guard(action)
+	guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering).ID)
 
-		s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("left alone"))
-		s.ExpectKept(pod)
-		s.Expect(s.Changes()).To(BeEmpty())
-	})
+	await()
+	s.Order("zk-0", "")
+	s.AwaitPod("zk-0", stage.Ready)
+	release(true)
+
+	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("left alone"))
+	s.ExpectKept(pod)
+	s.Expect(s.Changes()).To(BeEmpty())
 }
 
-func TestPodIsReplacedWhileItsRemovalIsOnTheWire(t *testing.T) {
-	forEachRemoval(t, func(s *stage.Stage, action stage.GuardOption) {
-		zk := s.StatefulSet(1)
-		broken := zk.BreakAndRevert("zk-0")
-		await, release := shared.holdFirstChange(s)
-		zk.Guard(action)
+func TestPodIsReplacedWhileItsRemovalIsOnTheWire(t *testing.T) { forEachRemoval(t, replacedOnTheWire) }
 
-		await()
-		s.Delete(broken)
-		replacement := s.AwaitPod("zk-0", stage.Ready)
-		release(true)
+func replacedOnTheWire(s *stage.Stage, action stage.GuardOption) {
+	zk := s.StatefulSet(1)
+	broken := zk.BreakAndRevert("zk-0")
+	await, release := shared.holdFirstChange(s)
+	zk.Guard(action)
 
-		s.ExpectKept(replacement)
-		s.Expect(s.Changes()).To(BeEmpty())
-	})
+	await()
+	s.Delete(broken)
+	replacement := s.AwaitPod("zk-0", stage.Ready)
+	release(true)
+
+	s.ExpectKept(replacement)
+	s.Expect(s.Changes()).To(BeEmpty())
 }
 
 // A PodDisruptionBudget that is being processed answers with Retry-After. If the client obeyed it,

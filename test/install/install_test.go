@@ -63,6 +63,8 @@ func testBadValues(s *stage.Stage, version string) {
 		"helmReleases: {ownerAPIGroups: ['*']}":                       "ownerAPIGroups",
 		"helmReleases: {ownerAPIGroups: [rbac.authorization.k8s.io]}": "ownerAPIGroups",
 		"defaults: {releaseLoop: {pruneSecrets: true}}":               "pruneSecrets",
+		"{rbac: {readOnly: true}, fencing: {enabled: true}}":          "turn one of them off",
+		"limits: {remediesPerMinute: 0}":                              "remediesPerMinute",
 		"image: {digest: latest}":                                     "digest",
 		"metrics: {secure: false, tlsSecretName: tls}":                "has no effect unless",
 	} {
@@ -83,6 +85,8 @@ priorityClassName: system-cluster-critical
 tolerations: [{operator: Exists}]
 affinity: {nodeAffinity: {}}
 topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}]
+networkPolicy: {enabled: true, metricsFrom: [{podSelector: {}}]}
+limits: {excludeNamespaces: []}
 extraArgs: ["--zap-encoder=console"]
 extraEnv: [{name: GOMEMLIMIT, value: 200MiB}]
 `
@@ -101,14 +105,14 @@ func testLifeCycle(s *stage.Stage, version string) {
 	s.Expect(helm(s, version, everyOption, "upgrade guardian "+cluster.Chart)).Error().NotTo(HaveOccurred())
 	s.Expect(s.MustKubectl(shortNames)).To(Equal(`["rg"]`), "the CRD must be upgraded with the chart")
 
-	s.Expect(helm(s, version, "", "uninstall guardian")).Error().NotTo(HaveOccurred())
+	s.Expect(helm(s, version, "", "uninstall --no-hooks guardian")).Error().NotTo(HaveOccurred())
 	s.Expect(s.MustKubectl("get clusterroles,clusterrolebindings,deployments,crds --selector=app.kubernetes.io/instance=guardian --output=name")).
 		To(Equal("customresourcedefinition.apiextensions.k8s.io/" + crdName + "\n"))
 
 	s.Expect(helm(s, version, "", "install guardian "+cluster.Chart)).Error().NotTo(HaveOccurred(), "a reinstall must adopt the CRD")
 	s.Expect(guard.Get().UID).To(Equal(uid))
 	s.Expect(helm(s, version, "crds: {keep: false}", "upgrade guardian "+cluster.Chart)).Error().NotTo(HaveOccurred())
-	s.Expect(helm(s, version, "", "uninstall guardian")).Error().NotTo(HaveOccurred())
+	s.Expect(helm(s, version, "", "uninstall --no-hooks guardian")).Error().NotTo(HaveOccurred())
 	s.Eventually(func() string { return s.MustKubectl("get crds --output=name") }).Should(BeEmpty())
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func testKustomizeEqualsChart(s *stage.Stage) {
-	rendered, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "template", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace)
+	rendered, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "template", "--no-hooks", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace)
 	s.Expect(err).NotTo(HaveOccurred())
 	chart, kustomized := comparableObjects(s, rendered), comparableObjects(s, s.MustKubectl("kustomize config/default"))
 	delete(kustomized, "Namespace//"+cluster.Namespace)

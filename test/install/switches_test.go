@@ -22,7 +22,7 @@ func testFencingOnAnOldCluster(s *stage.Stage) {
 func reinstall(s *stage.Stage, values string) (manager *cluster.Manager, notes string) {
 	s.T.Helper()
 	notes, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, values+"\nreplicaCount: 0",
-		"upgrade", "--install", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace, "--create-namespace", "--values=-")
+		"upgrade", "--install", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace, "--create-namespace", "--force-conflicts", "--values=-")
 	s.Expect(err).NotTo(HaveOccurred())
 	s.MustKubectl("wait --for=condition=Established crd --selector=app.kubernetes.io/name=rollout-guardian")
 	manager, err = s.Cluster.StartManager(s.T.Context(), cluster.ManagerOptions{Flags: []string{"--leader-elect=false"}})
@@ -73,7 +73,7 @@ func testUninstallLiftsFences(s *stage.Stage, fenced *corev1.Pod) {
 		Error().NotTo(HaveOccurred())
 	s.Eventually(s.WriteAs(fenced)).Should(MatchError(ContainSubstring("may not write")))
 
-	s.Expect(s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "uninstall", cluster.Release, "--namespace="+cluster.Namespace)).Error().NotTo(HaveOccurred())
+	s.Expect(s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "uninstall", "--no-hooks", cluster.Release, "--namespace="+cluster.Namespace)).Error().NotTo(HaveOccurred())
 
 	s.Eventually(s.WriteAs(fenced)).Should(Succeed())
 	s.Eventually(func() string { return s.MustKubectl("get crds --output=name") }).ShouldNot(ContainSubstring("rolloutfences"))

@@ -76,6 +76,12 @@ func (p *Process) Kill() {
 	<-p.done
 }
 
+// Logged reports whether the log has some text.
+func (p *Process) Logged(text string) bool {
+	content, err := os.ReadFile(p.Log)
+	return err == nil && strings.Contains(string(content), text)
+}
+
 // Tail returns the end of the log.
 func (p *Process) Tail() string {
 	const length = 3000
@@ -96,4 +102,16 @@ func (p *Process) PeakMemory() (float64, error) {
 	_, after, _ := strings.Cut(string(status), "VmHWM:")
 	_, err = fmt.Sscan(after, &kibibytes)
 	return kibibytes / 1024, err
+}
+
+// CPUTime returns the processor time that the process has used. It needs Linux.
+func (p *Process) CPUTime() (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.command.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	const tick, userField = 10 * time.Millisecond, 13
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
+	return (user + system) * tick, err
 }

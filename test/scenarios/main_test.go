@@ -14,6 +14,7 @@ import (
 
 const chartValues = `
 defaults: {maxAttempts: 4}
+limits: {remediesPerMinute: 10000}
 fencing: {enabled: true}
 helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
 profiles:

@@ -139,6 +139,10 @@ func TestPersonWhoRunsHelmIsNeverHeld(t *testing.T) {
 				return err
 			}
 			s.Expect(helm("install")).To(Succeed())
+			if s.CanFence() {
+				s.PlaceFence(v1alpha1.RolloutFenceSpec{Release: "store"}) // Not even a hold on the operator stops a person.
+				s.Eventually(s.TryUpgrade).WithArguments("store").ShouldNot(Succeed())
+			}
 			store.AwaitClaim()
 			// An operator's workload can bear the annotations of the chart that holds its custom resource.
 			owner, deployment := store.Object(), s.MustKubectl("get deployment store --output=name")

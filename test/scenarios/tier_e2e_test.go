@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -29,9 +30,12 @@ func startTier(ctx context.Context) (started tier, err error) {
 }
 
 func forwardMetrics(s *stage.Stage) (address string) {
+	leader, err := s.Cluster.Kubectl(s.T.Context(), "", "get", "lease", cluster.Release, "--namespace="+cluster.Namespace, "--output=jsonpath={.spec.holderIdentity}")
+	s.Expect(err).NotTo(HaveOccurred())
+	pod, _, _ := strings.Cut(leader, "_")
 	forward, err := process.Start(filepath.Join(s.T.TempDir(), "forward.log"), []string{"HOME=" + s.Cluster.Dir}, s.Cluster.KubectlPath(),
 		"--kubeconfig="+s.Cluster.Kubeconfig, "--namespace="+cluster.Namespace,
-		"port-forward", "--address=127.0.0.1", "service/"+cluster.Release+"-metrics", ":metrics")
+		"port-forward", "--address=127.0.0.1", "pod/"+pod, ":metrics")
 	s.Expect(err).NotTo(HaveOccurred())
 	s.T.Cleanup(forward.Kill)
 	listening := regexp.MustCompile(`Forwarding from (127\.0\.0\.1:\d+)`)

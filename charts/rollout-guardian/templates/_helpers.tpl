@@ -36,16 +36,27 @@ labels:
 {{- end -}}
 
 {{- define "rollout-guardian.config" -}}
-{{- $config := dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict) -}}
+{{- $config := dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict) "limits" .Values.limits -}}
+{{- if .Values.rbac.readOnly }}{{ $_ := set $config "readOnly" true }}{{ end -}}
+{{- with .Values.watchNamespaces }}{{ $_ := set $config "watchNamespaces" . }}{{ end -}}
 {{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" .Values.fencing }}{{ end -}}
 {{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
 {{- toYaml $config -}}
 {{- end -}}
 
-{{/* The rules of a generated role, given the top context and the role's name. */}}
-{{- define "rollout-guardian.rules" -}}
-{{- range (index . 0).Files.Get "generated/role.yaml" | splitList "\n---\n" -}}
-{{- $role := fromYaml . -}}
-{{- if eq $role.metadata.name (index $ 1) }}{{ toYaml $role.rules }}{{ end -}}
+{{/* What the pods of the Deployment and of the uninstall hook share. */}}
+{{- define "rollout-guardian.podSpec" -}}
+{{- $spec := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" -}}
+{{- include "rollout-guardian.nonEmpty" (set (set $spec "securityContext" .Values.podSecurityContext) "serviceAccountName" (include "rollout-guardian.fullname" .)) -}}
 {{- end -}}
+
+{{- define "rollout-guardian.container" -}}
+{{- $container := dict "image" (include "rollout-guardian.image" .) "imagePullPolicy" .Values.image.pullPolicy "env" .Values.extraEnv -}}
+{{- include "rollout-guardian.nonEmpty" (merge $container (pick .Values "resources" "securityContext")) -}}
+{{- end -}}
+
+{{- define "rollout-guardian.nonEmpty" -}}
+{{- $kept := dict -}}
+{{- range $key, $value := . }}{{ if $value }}{{ $_ := set $kept $key $value }}{{ end }}{{ end -}}
+{{- toYaml $kept -}}
 {{- end -}}

@@ -25,20 +25,14 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
-      {{- with .Values.podSecurityContext }}
-      securityContext:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "rollout-guardian.podSpec" . | nindent 6 }}
+      topologySpreadConstraints:
+        {{- $spread := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+        {{- $_ := set $spread "labelSelector" (dict "matchLabels" (include "rollout-guardian.selectorLabels" . | fromYaml)) }}
+        {{- .Values.topologySpreadConstraints | default (list $spread) | toYaml | nindent 8 }}
       containers:
         - name: manager
-          image: {{ include "rollout-guardian.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "rollout-guardian.container" . | nindent 10 }}
           args:
             - --config=/etc/rollout-guardian/config.yaml
             - --leader-election-id={{ $name }}
@@ -53,10 +47,6 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with .Values.extraEnv }}
-          env:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
           ports:
             - {name: probes, containerPort: 8081}
             {{- if $metrics.enabled }}
@@ -70,11 +60,6 @@ spec:
             httpGet: {path: /readyz, port: probes}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- range $key := list "resources" "securityContext" }}
-          {{- with get $.Values $key }}
-          {{- dict $key . | toYaml | nindent 10 }}
-          {{- end }}
-          {{- end }}
           volumeMounts:
             - {name: config, mountPath: /etc/rollout-guardian, readOnly: true}
             {{- if $metrics.tlsSecretName }}

@@ -21,12 +21,15 @@ spec:
       - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE, CONNECT], resources: ["*/*"]}
   validations:
     # The pod may still update a Helm record. Stopping Helm between marking the old version
-    # superseded and the new one deployed would lead to a reinstall.
+    # superseded and the new one deployed would lead to a reinstall. So would a late "failed" on a
+    # version that the successor has since deployed under the same name.
     - expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) != [params.spec.pod.uid] ||
         !request.userInfo.username.startsWith('system:serviceaccount:' + params.spec.namespace + ':') ||
         request.operation == 'UPDATE' && request.resource.group == '' && request.resource.resource == 'secrets' &&
-        oldObject.?type.orValue('') == 'helm.sh/release.v1'
+        oldObject.?type.orValue('') == 'helm.sh/release.v1' && (
+          oldObject.metadata.?labels.?status.orValue('') != 'deployed' ||
+          object.metadata.?labels.?status.orValue('') in ['deployed', 'superseded'])
       {{- $what := "'pod ' + params.spec.pod.name + ' may not write, because a newer pod leads.'" }}
       {{- include "rollout-guardian.denial" $what | nindent 6 }}
   {{- else }}
@@ -36,8 +39,10 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}
   validations:
+    # The helm command is a person or a pipeline, which may be bringing the fix.
     - expression: >-
-        request.namespace != params.spec.namespace || object.metadata.labels.?name.orValue('') != params.spec.release
+        request.namespace != params.spec.namespace || object.metadata.labels.?name.orValue('') != params.spec.release ||
+        object.metadata.?managedFields.orValue([]).exists(entry, entry.manager in ['helm', 'Helm'])
       {{- $what := "'upgrades of Helm release ' + params.spec.release + ' are held, because they keep failing.'" }}
       {{- include "rollout-guardian.denial" $what | nindent 6 }}
   {{- end }}

@@ -1,45 +1,37 @@
 {{- $name := include "rollout-guardian.fullname" . -}}
+{{- $watched := .Values.watchNamespaces -}}
+{{- $releases := .Values.helmReleases -}}
+{{- if and .Values.rbac.readOnly .Values.fencing.enabled }}
+{{- fail "fencing.enabled lets the guardian deny writes, which rbac.readOnly rules out; turn one of them off" }}
+{{- end }}
+{{- range $releases.namespaces }}
+{{- if and $watched (not (has . $watched)) }}
+{{- fail (printf "helmReleases.namespaces has %s, which watchNamespaces lacks; add it there, or remove it" .) }}
+{{- end }}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "rollout-guardian.metadata" . | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "rollout-guardian.labels" . | nindent 4 }}
-rules:
-  {{- include "rollout-guardian.rules" (list . "rollout-guardian") | nindent 2 }}
-  {{- if include "rollout-guardian.fencing" . }}
-  {{- include "rollout-guardian.rules" (list . "with-fencing") | nindent 2 }}
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "rollout-guardian.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
----
-# For leader election, which still writes core Events.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "rollout-guardian.metadata" . | nindent 2 }}
-rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "rollout-guardian.metadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- include "rollout-guardian.grant" (list . $name .Release.Namespace (include "rollout-guardian.ownRules" .)) }}
+
+{{- $rules := include "rollout-guardian.rules" (list . "rollout-guardian" (ternary "all" "cluster" (empty $watched))) }}
+{{- if include "rollout-guardian.fencing" . }}
+{{- $rules = print $rules (include "rollout-guardian.rules" (list . "with-fencing" "all")) }}
+{{- end }}
+{{- include "rollout-guardian.grant" (list . $name "" $rules) }}
+
+{{- range $watched }}
+{{- include "rollout-guardian.grant" (list $ (print $name "-workloads") . (include "rollout-guardian.rules" (list $ "rollout-guardian" "namespace"))) }}
+{{- end }}
+
+{{- if $releases.enabled }}
+{{- $rules = include "rollout-guardian.rules" (list . "with-releases" "all") }}
+{{- with $releases.ownerAPIGroups }}
+{{- $verbs := ternary (list "get") (list "get" "patch") $.Values.rbac.readOnly }}
+{{- $rules = printf "%s\n- %s" $rules (dict "apiGroups" . "resources" (list "*") "verbs" $verbs | toJson) }}
+{{- end }}
+{{- range $releases.namespaces | default $watched | default (list "") }}
+{{- include "rollout-guardian.grant" (list $ (print $name "-releases") . $rules) }}
+{{- end }}
+{{- end }}

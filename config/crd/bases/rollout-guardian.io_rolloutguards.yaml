@@ -75,6 +75,42 @@ spec:
             description: Spec names the workload and says what the guardian may do
               to it.
             properties:
+              allowedWindows:
+                description: |-
+                  AllowedWindows are the times at which a pod or Secret may be removed. Empty means always.
+                  Fences, holds and undos do not wait for them.
+                items:
+                  description: Window is a stretch of time that recurs.
+                  properties:
+                    duration:
+                      description: Duration is how long it stays open.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration of zero or more in the units ms,
+                          s, m and h, such as 90s, 10m or 1h30m
+                        rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                    schedule:
+                      description: Schedule says when it opens, in cron's five fields,
+                        such as "0 22 * * MON-FRI".
+                      maxLength: 128
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must have cron''s five fields: minute, hour, day
+                          of month, month and day of week, such as ''0 22 * * MON-FRI'''
+                        rule: self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')
+                    timeZone:
+                      description: TimeZone is a name such as Europe/Berlin. The default
+                        is UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - duration
+                  - schedule
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               heldResource:
                 description: |-
                   HeldResource covers a new pod that needs a volume, host port, node, extended resource or
@@ -86,6 +122,7 @@ spec:
                     enum:
                     - Report
                     - Recreate
+                    maxLength: 64
                     type: string
                 type: object
               leaderLock:
@@ -101,6 +138,7 @@ spec:
                     - Recreate
                     - Evict
                     - Delete
+                    maxLength: 64
                     type: string
                   lockRef:
                     description: |-
@@ -167,6 +205,7 @@ spec:
                     enum:
                     - Report
                     - Hold
+                    maxLength: 64
                     type: string
                   leakedAfter:
                     description: LeakedAfter is how old a Secret must be to count
@@ -221,6 +260,7 @@ spec:
                     enum:
                     - Report
                     - Fence
+                    maxLength: 64
                     type: string
                 type: object
               staleRevision:
@@ -234,6 +274,7 @@ spec:
                     - Report
                     - Evict
                     - Delete
+                    maxLength: 64
                     type: string
                   unreadyAfter:
                     description: UnreadyAfter is how long a pod that runs, but is
@@ -338,6 +379,7 @@ spec:
                   revision:
                     description: Revision is the target revision that Failed refers
                       to.
+                    maxLength: 253
                     type: string
                   total:
                     description: |-
@@ -350,6 +392,7 @@ spec:
                 description: |-
                   BrokenRevision is a StatefulSet's target revision, once a pod has failed on it during the
                   rollout. The evidence must outlast that pod.
+                maxLength: 253
                 type: string
               conditions:
                 description: |-
@@ -423,10 +466,12 @@ spec:
                   properties:
                     pod:
                       description: Pod is the pod's name.
+                      maxLength: 253
                       type: string
                     podUID:
                       description: PodUID tells the pod from a later one of the same
                         name.
+                      maxLength: 128
                       type: string
                     since:
                       description: Since is when it began to fail.
@@ -444,6 +489,43 @@ spec:
                 description: EffectivePolicy is the spec with every default filled
                   in.
                 properties:
+                  allowedWindows:
+                    description: |-
+                      AllowedWindows are the times at which a pod or Secret may be removed. Empty means always.
+                      Fences, holds and undos do not wait for them.
+                    items:
+                      description: Window is a stretch of time that recurs.
+                      properties:
+                        duration:
+                          description: Duration is how long it stays open.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration of zero or more in the units
+                              ms, s, m and h, such as 90s, 10m or 1h30m
+                            rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                        schedule:
+                          description: Schedule says when it opens, in cron's five
+                            fields, such as "0 22 * * MON-FRI".
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must have cron''s five fields: minute, hour,
+                              day of month, month and day of week, such as ''0 22
+                              * * MON-FRI'''
+                            rule: self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')
+                        timeZone:
+                          description: TimeZone is a name such as Europe/Berlin. The
+                            default is UTC.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - duration
+                      - schedule
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                   heldResource:
                     description: |-
                       HeldResource covers a new pod that needs a volume, host port, node, extended resource or
@@ -455,6 +537,7 @@ spec:
                         enum:
                         - Report
                         - Recreate
+                        maxLength: 64
                         type: string
                     type: object
                   leaderLock:
@@ -470,6 +553,7 @@ spec:
                         - Recreate
                         - Evict
                         - Delete
+                        maxLength: 64
                         type: string
                       lockRef:
                         description: |-
@@ -531,6 +615,7 @@ spec:
                         enum:
                         - Report
                         - Hold
+                        maxLength: 64
                         type: string
                       leakedAfter:
                         description: LeakedAfter is how old a Secret must be to count
@@ -585,6 +670,7 @@ spec:
                         enum:
                         - Report
                         - Fence
+                        maxLength: 64
                         type: string
                     type: object
                   staleRevision:
@@ -598,6 +684,7 @@ spec:
                         - Report
                         - Evict
                         - Delete
+                        maxLength: 64
                         type: string
                       unreadyAfter:
                         description: UnreadyAfter is how long a pod that runs, but
@@ -642,16 +729,19 @@ spec:
                   properties:
                     action:
                       description: Action is what the guardian does.
+                      maxLength: 64
                       type: string
                     evidence:
                       description: Evidence is what the guardian saw.
                       properties:
                         container:
                           description: Container is the container at fault.
+                          maxLength: 253
                           type: string
                         currentRevision:
                           description: CurrentRevision is the revision that the workload
                             was moving from.
+                          maxLength: 253
                           type: string
                         exitCode:
                           description: ExitCode is that container's last exit code.
@@ -670,11 +760,13 @@ spec:
                         podRevision:
                           description: PodRevision is the revision that the pod was
                             on.
+                          maxLength: 253
                           type: string
                         reason:
                           description: |-
                             Reason is the container's waiting reason, such as ImagePullBackOff, or else
                             Unschedulable or NotReady.
+                          maxLength: 253
                           type: string
                         release:
                           description: Release is the Helm release that the finding
@@ -684,21 +776,26 @@ spec:
                         targetRevision:
                           description: TargetRevision is the revision that the workload
                             was moving to.
+                          maxLength: 253
                           type: string
                         waiter:
                           description: Waiter is the new pod that waited, and the
                             one that the fields above describe.
+                          maxLength: 253
                           type: string
                       type: object
                     findingID:
                       description: FindingID is the ID that the finding had when the
                         remedy started.
+                      maxLength: 253
                       type: string
                     pod:
                       description: Pod is the pod that the finding is about.
+                      maxLength: 253
                       type: string
                     podUID:
                       description: PodUID tells the pod from its replacement.
+                      maxLength: 128
                       type: string
                     since:
                       description: Since is when the trouble began.
@@ -742,6 +839,7 @@ spec:
                     targetUID:
                       description: TargetUID tells the workload from a later one of
                         the same name.
+                      maxLength: 128
                       type: string
                     type:
                       description: Type is the finding's type.
@@ -752,6 +850,7 @@ spec:
                       items:
                         description: BlockReason names a veto. The name is the same
                           in status, Events and metrics.
+                        maxLength: 64
                         type: string
                       maxItems: 32
                       type: array
@@ -781,6 +880,7 @@ spec:
                       items:
                         description: BlockReason names a veto. The name is the same
                           in status, Events and metrics.
+                        maxLength: 64
                         type: string
                       maxItems: 32
                       type: array
@@ -789,6 +889,7 @@ spec:
                       description: |-
                         ID is the value for the rollout-guardian.io/approve annotation. It changes with the
                         pod, the target revision, the attempt and blockedBy.
+                      maxLength: 253
                       type: string
                     message:
                       description: Message says what happened and what to do next.
@@ -796,6 +897,7 @@ spec:
                       type: string
                     pod:
                       description: Pod is the pod that the finding is about.
+                      maxLength: 253
                       type: string
                     since:
                       description: Since is when the trouble began.
@@ -821,16 +923,19 @@ spec:
                   properties:
                     action:
                       description: Action is what the guardian does.
+                      maxLength: 64
                       type: string
                     evidence:
                       description: Evidence is what the guardian saw.
                       properties:
                         container:
                           description: Container is the container at fault.
+                          maxLength: 253
                           type: string
                         currentRevision:
                           description: CurrentRevision is the revision that the workload
                             was moving from.
+                          maxLength: 253
                           type: string
                         exitCode:
                           description: ExitCode is that container's last exit code.
@@ -849,11 +954,13 @@ spec:
                         podRevision:
                           description: PodRevision is the revision that the pod was
                             on.
+                          maxLength: 253
                           type: string
                         reason:
                           description: |-
                             Reason is the container's waiting reason, such as ImagePullBackOff, or else
                             Unschedulable or NotReady.
+                          maxLength: 253
                           type: string
                         release:
                           description: Release is the Helm release that the finding
@@ -863,15 +970,18 @@ spec:
                         targetRevision:
                           description: TargetRevision is the revision that the workload
                             was moving to.
+                          maxLength: 253
                           type: string
                         waiter:
                           description: Waiter is the new pod that waited, and the
                             one that the fields above describe.
+                          maxLength: 253
                           type: string
                       type: object
                     findingID:
                       description: FindingID is the ID that the finding had when the
                         remedy started.
+                      maxLength: 253
                       type: string
                     finishedAt:
                       description: FinishedAt is when the remedy ended.
@@ -883,12 +993,15 @@ spec:
                       type: string
                     outcome:
                       description: Outcome is how it ended.
+                      maxLength: 64
                       type: string
                     pod:
                       description: Pod is the pod that the finding is about.
+                      maxLength: 253
                       type: string
                     podUID:
                       description: PodUID tells the pod from its replacement.
+                      maxLength: 128
                       type: string
                     since:
                       description: Since is when the trouble began.
@@ -901,6 +1014,7 @@ spec:
                     targetUID:
                       description: TargetUID tells the workload from a later one of
                         the same name.
+                      maxLength: 128
                       type: string
                     type:
                       description: Type is the finding's type.
@@ -911,6 +1025,7 @@ spec:
                       items:
                         description: BlockReason names a veto. The name is the same
                           in status, Events and metrics.
+                        maxLength: 64
                         type: string
                       maxItems: 32
                       type: array
@@ -935,16 +1050,19 @@ spec:
                 properties:
                   action:
                     description: Action is what the guardian does.
+                    maxLength: 64
                     type: string
                   evidence:
                     description: Evidence is what the guardian saw.
                     properties:
                       container:
                         description: Container is the container at fault.
+                        maxLength: 253
                         type: string
                       currentRevision:
                         description: CurrentRevision is the revision that the workload
                           was moving from.
+                        maxLength: 253
                         type: string
                       exitCode:
                         description: ExitCode is that container's last exit code.
@@ -963,11 +1081,13 @@ spec:
                       podRevision:
                         description: PodRevision is the revision that the pod was
                           on.
+                        maxLength: 253
                         type: string
                       reason:
                         description: |-
                           Reason is the container's waiting reason, such as ImagePullBackOff, or else
                           Unschedulable or NotReady.
+                        maxLength: 253
                         type: string
                       release:
                         description: Release is the Helm release that the finding
@@ -977,15 +1097,18 @@ spec:
                       targetRevision:
                         description: TargetRevision is the revision that the workload
                           was moving to.
+                        maxLength: 253
                         type: string
                       waiter:
                         description: Waiter is the new pod that waited, and the one
                           that the fields above describe.
+                        maxLength: 253
                         type: string
                     type: object
                   findingID:
                     description: FindingID is the ID that the finding had when the
                       remedy started.
+                    maxLength: 253
                     type: string
                   message:
                     description: Message explains the outcome.
@@ -1002,6 +1125,7 @@ spec:
                     type: string
                   outcome:
                     description: Outcome is set in the Lifting phase.
+                    maxLength: 64
                     type: string
                   owner:
                     description: Owner is the release's custom resource as it was
@@ -1040,9 +1164,11 @@ spec:
                     type: string
                   pod:
                     description: Pod is the pod that the finding is about.
+                    maxLength: 253
                     type: string
                   podUID:
                     description: PodUID tells the pod from its replacement.
+                    maxLength: 128
                     type: string
                   since:
                     description: Since is when the trouble began.
@@ -1055,6 +1181,7 @@ spec:
                   targetUID:
                     description: TargetUID tells the workload from a later one of
                       the same name.
+                    maxLength: 128
                     type: string
                   trials:
                     description: Trials counts the upgrades that have been admitted.
@@ -1069,6 +1196,7 @@ spec:
                     items:
                       description: BlockReason names a veto. The name is the same
                         in status, Events and metrics.
+                      maxLength: 64
                       type: string
                     maxItems: 32
                     type: array
@@ -1101,6 +1229,7 @@ spec:
                 properties:
                   action:
                     description: Action is what the guardian does.
+                    maxLength: 64
                     type: string
                   deadline:
                     description: Deadline is when the step is given up.
@@ -1114,10 +1243,12 @@ spec:
                     properties:
                       container:
                         description: Container is the container at fault.
+                        maxLength: 253
                         type: string
                       currentRevision:
                         description: CurrentRevision is the revision that the workload
                           was moving from.
+                        maxLength: 253
                         type: string
                       exitCode:
                         description: ExitCode is that container's last exit code.
@@ -1136,11 +1267,13 @@ spec:
                       podRevision:
                         description: PodRevision is the revision that the pod was
                           on.
+                        maxLength: 253
                         type: string
                       reason:
                         description: |-
                           Reason is the container's waiting reason, such as ImagePullBackOff, or else
                           Unschedulable or NotReady.
+                        maxLength: 253
                         type: string
                       release:
                         description: Release is the Helm release that the finding
@@ -1150,15 +1283,18 @@ spec:
                       targetRevision:
                         description: TargetRevision is the revision that the workload
                           was moving to.
+                        maxLength: 253
                         type: string
                       waiter:
                         description: Waiter is the new pod that waited, and the one
                           that the fields above describe.
+                        maxLength: 253
                         type: string
                     type: object
                   findingID:
                     description: FindingID is the ID that the finding had when the
                       remedy started.
+                    maxLength: 253
                     type: string
                   handover:
                     description: Handover is the state of a remedy that passes a lock
@@ -1201,6 +1337,7 @@ spec:
                       fallback:
                         description: Fallback is the revision that an undo brings
                           back.
+                        maxLength: 253
                         type: string
                       lock:
                         description: Lock is the lock, if that is what is passed on.
@@ -1238,6 +1375,7 @@ spec:
                         type: string
                       outcome:
                         description: Outcome is set at the Finish step.
+                        maxLength: 64
                         type: string
                       pods:
                         description: Pods are the workload's pods, and those that
@@ -1257,6 +1395,7 @@ spec:
                               type: boolean
                             name:
                               description: Name is the pod's name.
+                              maxLength: 253
                               type: string
                             orderly:
                               description: Orderly is true if it was ending in the
@@ -1269,6 +1408,7 @@ spec:
                             uid:
                               description: UID tells the pod from a later one of the
                                 same name.
+                              maxLength: 128
                               type: string
                           required:
                           - name
@@ -1284,6 +1424,7 @@ spec:
                           replicaSet:
                             description: ReplicaSet is the set that gives up a pod.
                               It is empty between two turns.
+                            maxLength: 253
                             type: string
                           replicas:
                             description: Replicas is its size afterwards.
@@ -1309,9 +1450,11 @@ spec:
                     type: string
                   pod:
                     description: Pod is the pod that the finding is about.
+                    maxLength: 253
                     type: string
                   podUID:
                     description: PodUID tells the pod from its replacement.
+                    maxLength: 128
                     type: string
                   retryAt:
                     description: RetryAt is when a request that failed is sent again.
@@ -1327,10 +1470,12 @@ spec:
                     type: string
                   step:
                     description: Step is how far the remedy has come.
+                    maxLength: 64
                     type: string
                   targetUID:
                     description: TargetUID tells the workload from a later one of
                       the same name.
+                    maxLength: 128
                     type: string
                   type:
                     description: Type is the finding's type.
@@ -1341,6 +1486,7 @@ spec:
                     items:
                       description: BlockReason names a veto. The name is the same
                         in status, Events and metrics.
+                      maxLength: 64
                       type: string
                     maxItems: 32
                     type: array
@@ -1361,6 +1507,7 @@ spec:
                 properties:
                   action:
                     description: Action is what the guardian does.
+                    maxLength: 64
                     type: string
                   deadline:
                     description: Deadline is when the step is given up.
@@ -1374,10 +1521,12 @@ spec:
                     properties:
                       container:
                         description: Container is the container at fault.
+                        maxLength: 253
                         type: string
                       currentRevision:
                         description: CurrentRevision is the revision that the workload
                           was moving from.
+                        maxLength: 253
                         type: string
                       exitCode:
                         description: ExitCode is that container's last exit code.
@@ -1396,11 +1545,13 @@ spec:
                       podRevision:
                         description: PodRevision is the revision that the pod was
                           on.
+                        maxLength: 253
                         type: string
                       reason:
                         description: |-
                           Reason is the container's waiting reason, such as ImagePullBackOff, or else
                           Unschedulable or NotReady.
+                        maxLength: 253
                         type: string
                       release:
                         description: Release is the Helm release that the finding
@@ -1410,15 +1561,18 @@ spec:
                       targetRevision:
                         description: TargetRevision is the revision that the workload
                           was moving to.
+                        maxLength: 253
                         type: string
                       waiter:
                         description: Waiter is the new pod that waited, and the one
                           that the fields above describe.
+                        maxLength: 253
                         type: string
                     type: object
                   findingID:
                     description: FindingID is the ID that the finding had when the
                       remedy started.
+                    maxLength: 253
                     type: string
                   handover:
                     description: Handover is the state of a remedy that passes a lock
@@ -1461,6 +1615,7 @@ spec:
                       fallback:
                         description: Fallback is the revision that an undo brings
                           back.
+                        maxLength: 253
                         type: string
                       lock:
                         description: Lock is the lock, if that is what is passed on.
@@ -1498,6 +1653,7 @@ spec:
                         type: string
                       outcome:
                         description: Outcome is set at the Finish step.
+                        maxLength: 64
                         type: string
                       pods:
                         description: Pods are the workload's pods, and those that
@@ -1517,6 +1673,7 @@ spec:
                               type: boolean
                             name:
                               description: Name is the pod's name.
+                              maxLength: 253
                               type: string
                             orderly:
                               description: Orderly is true if it was ending in the
@@ -1529,6 +1686,7 @@ spec:
                             uid:
                               description: UID tells the pod from a later one of the
                                 same name.
+                              maxLength: 128
                               type: string
                           required:
                           - name
@@ -1544,6 +1702,7 @@ spec:
                           replicaSet:
                             description: ReplicaSet is the set that gives up a pod.
                               It is empty between two turns.
+                            maxLength: 253
                             type: string
                           replicas:
                             description: Replicas is its size afterwards.
@@ -1569,9 +1728,11 @@ spec:
                     type: string
                   pod:
                     description: Pod is the pod that the finding is about.
+                    maxLength: 253
                     type: string
                   podUID:
                     description: PodUID tells the pod from its replacement.
+                    maxLength: 128
                     type: string
                   retryAt:
                     description: RetryAt is when a request that failed is sent again.
@@ -1587,10 +1748,12 @@ spec:
                     type: string
                   step:
                     description: Step is how far the remedy has come.
+                    maxLength: 64
                     type: string
                   targetUID:
                     description: TargetUID tells the workload from a later one of
                       the same name.
+                    maxLength: 128
                     type: string
                   type:
                     description: Type is the finding's type.
@@ -1601,6 +1764,7 @@ spec:
                     items:
                       description: BlockReason names a veto. The name is the same
                         in status, Events and metrics.
+                      maxLength: 64
                       type: string
                     maxItems: 32
                     type: array
@@ -1622,6 +1786,7 @@ spec:
                 properties:
                   fallback:
                     description: Fallback is the revision that was brought back.
+                    maxLength: 253
                     type: string
                   lock:
                     description: Lock is the lock, if there was one.
@@ -1655,6 +1820,7 @@ spec:
                     type: object
                   revision:
                     description: Revision is the target revision.
+                    maxLength: 253
                     type: string
                   since:
                     description: Since is when the trouble began.

@@ -41,7 +41,7 @@ func (w *Watch) Read(ctx context.Context, query Query) *rollout.Release {
 		release.Records = append(release.Records, *record.record)
 	}
 	slices.SortFunc(release.Records, func(a, b rollout.ReleaseRecord) int { return cmp.Compare(a.Version, b.Version) })
-	release.Upgrades = w.upgrades.of(namespace + "/" + name)
+	release.Upgrades = w.upgrades.of(namespace+"/"+name, 0)
 
 	log := logr.FromContextOrDiscard(ctx).WithValues("release", name)
 	var err error
@@ -52,6 +52,7 @@ func (w *Watch) Read(ctx context.Context, query Query) *rollout.Release {
 		if err = w.readOwner(ctx, namespace, release.Owner); err != nil {
 			log.Error(err, "Could not read the release's custom resource; check helmReleases.ownerAPIGroups")
 		}
+		release.Upgrades = w.upgrades.of(namespace+"/"+name, release.Owner.Generation)
 	}
 	if record, pending := release.Pending(); pending && time.Since(record.CreatedAt) >= query.Policy.PendingAfter {
 		if release.Hooks, err = w.runningHooks(ctx, namespace, record); err != nil {

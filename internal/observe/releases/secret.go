@@ -3,6 +3,7 @@ package releases
 import (
 	"regexp"
 	"strconv"
+	"time"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,6 +45,7 @@ func (s *secret) GetObjectMeta() metav1.Object {
 }
 
 func reduce(meta *metav1.ObjectMeta) *secret {
+	usedAt, _ := time.Parse(time.DateOnly, meta.Labels["kubernetes.io/legacy-token-last-used"]) // Without it, that is never.
 	return &secret{
 		namespace: unique.Make(meta.Namespace).Value(),
 		record:    parseRecord(meta),
@@ -54,6 +56,7 @@ func reduce(meta *metav1.ObjectMeta) *secret {
 			CreatedAt:       meta.CreationTimestamp.Time,
 			AccountUID:      unique.Make(generatedFor(meta)).Value(),
 			Token:           nameOrNothing(meta.Annotations[annotationToken]),
+			UsedAt:          usedAt,
 		},
 	}
 }
@@ -65,8 +68,12 @@ func nameOrNothing(text string) string {
 	return text
 }
 
-// generatedFor returns the ServiceAccount for which OpenShift made a Secret, or "".
+// generatedFor returns the ServiceAccount for which OpenShift made a Secret, or "". One that is
+// being deleted no longer counts.
 func generatedFor(meta *metav1.ObjectMeta) types.UID {
+	if meta.DeletionTimestamp != nil {
+		return ""
+	}
 	if meta.Annotations[annotationCreatedBy] == generator || nameOrNothing(meta.Annotations[annotationToken]) != "" {
 		return types.UID(nameOrNothing(meta.Annotations[corev1.ServiceAccountUIDKey]))
 	}

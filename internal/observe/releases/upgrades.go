@@ -1,6 +1,7 @@
 package releases
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -33,9 +34,14 @@ func (w *Watch) logRecord(s *secret, deleted bool) {
 	}
 }
 
-func (l *upgradeLog) of(key string) []rollout.Upgrade {
+// of also notes the owner's generation, unless that is zero, on the upgrades that have none.
+func (l *upgradeLog) of(key string, ownerGeneration int64) []rollout.Upgrade {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for i := range l.byRelease[key] {
+		upgrade := &l.byRelease[key][i]
+		upgrade.OwnerGeneration = cmp.Or(upgrade.OwnerGeneration, ownerGeneration)
+	}
 	return slices.Clone(l.byRelease[key])
 }
 

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -15,13 +14,13 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 )
 
 const (
 	indexRelease   = "release"
 	indexGenerated = "generated"
-	pageSize       = 500
 )
 
 // Change is news for the guards of a namespace. With no namespace, it is for all.
@@ -160,15 +159,16 @@ func transform(object any) (any, error) {
 
 func newInformer(api metadata.ResourceInterface, labels, fields string) cache.SharedIndexInformer {
 	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			return listReduced(ctx, api, metav1.ListOptions{LabelSelector: labels, FieldSelector: fields, Limit: pageSize})
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector, options.FieldSelector = labels, fields
+			return api.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector, options.FieldSelector = labels, fields
 			return api.Watch(ctx, options)
 		},
 	}
-	return cache.NewSharedIndexInformer(source, &metav1.PartialObjectMetadata{}, 0, cache.Indexers{
+	return cache.NewSharedIndexInformer(observe.Paged(source, transform), &metav1.PartialObjectMetadata{}, 0, cache.Indexers{
 		indexRelease: indexBy(func(s *secret) (string, bool) {
 			if s.record == nil {
 				return "", false
@@ -177,24 +177,6 @@ func newInformer(api metadata.ResourceInterface, labels, fields string) cache.Sh
 		}),
 		indexGenerated: indexBy(func(s *secret) (string, bool) { return s.namespace, s.AccountUID != "" }),
 	})
-}
-
-// listReduced reduces each page as it arrives. An informer's own list would hold every Secret's
-// annotations at once.
-func listReduced(ctx context.Context, api metadata.ResourceInterface, options metav1.ListOptions) (runtime.Object, error) {
-	var all metainternal.List
-	for {
-		page, err := api.List(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Items {
-			all.Items = append(all.Items, reduce(&page.Items[i].ObjectMeta))
-		}
-		if all.ResourceVersion, options.Continue = page.ResourceVersion, page.Continue; page.Continue == "" {
-			return &all, nil
-		}
-	}
 }
 
 func indexBy(key func(*secret) (string, bool)) cache.IndexFunc {

@@ -1,0 +1,55 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+)
+
+// Drain takes over from the guardian's Deployment before an uninstall. It runs the manager until
+// every remedy has finished or been undone, and after the timeout drops what is left.
+func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment string, timeout time.Duration) error {
+	clientset, err := kubernetes.NewForConfig(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
+	live, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme()})
+	if err != nil {
+		return err
+	}
+	cleaner := cleanup.Cleaner{Client: live, Actor: act.Actor{Client: clientset}, Namespaces: g.Config.WatchNamespaces}
+	if err := cleaner.Actor.Run(ctx, g.Namespace, plan.StopController{Deployment: deployment}); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("scaling Deployment %s/%s to zero: %w", g.Namespace, deployment, err)
+	}
+
+	running, stop := context.WithTimeout(ctx, timeout)
+	defer stop()
+	go func() {
+		defer stop()
+		select {
+		case <-running.Done():
+		case <-mgr.Elected(): // Until then the old leader could start something.
+			_ = wait.PollUntilContextCancel(running, time.Second, true, func(ctx context.Context) (bool, error) {
+				leftovers, err := cleaner.Find(ctx, g.Config.Fencing.Enabled)
+				return err == nil && leftovers.None(), nil
+			})
+		}
+	}()
+	if err := mgr.Start(running); err != nil {
+		ctrl.Log.Error(err, "Could not finish the remedies that are under way, so they are dropped")
+	}
+	leftovers, err := cleaner.Find(ctx, g.Config.Fencing.Enabled)
+	if err != nil {
+		return err
+	}
+	return cleaner.Remove(ctx, leftovers)
+}

@@ -1,0 +1,123 @@
+// Package cleanup removes what a controller that is gone has left behind.
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+)
+
+// Cleaner works on some namespaces. With none, it works on all.
+type Cleaner struct {
+	// Client must read from the API server.
+	Client     client.Client
+	Actor      act.Actor
+	Namespaces []string
+}
+
+// Leftovers are the guards that have something under way, and the fences.
+type Leftovers struct {
+	Guards []*v1alpha1.RolloutGuard
+	Fences []v1alpha1.RolloutFence
+}
+
+// None reports whether there is nothing to clean up.
+func (l Leftovers) None() bool { return len(l.Guards)+len(l.Fences) == 0 }
+
+// Find looks for leftovers. withFences is false for a caller that may not list fences.
+func (c Cleaner) Find(ctx context.Context, withFences bool) (found Leftovers, err error) {
+	namespaces := c.Namespaces
+	if len(namespaces) == 0 {
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		guards, err := observe.Live(c.Client).GuardsIn(ctx, namespace)
+		if err != nil && !notInstalled(err) {
+			return found, err
+		}
+		found.Guards = append(found.Guards, slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return !plan.Busy(guard) })...)
+	}
+	var fences v1alpha1.RolloutFenceList
+	if withFences {
+		if err := c.Client.List(ctx, &fences); err != nil && !notInstalled(err) {
+			return found, fmt.Errorf("listing RolloutFences: %w", err)
+		}
+	}
+	found.Fences = slices.DeleteFunc(fences.Items, func(fence v1alpha1.RolloutFence) bool {
+		return len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, fence.Spec.Namespace)
+	})
+	return found, nil
+}
+
+func notInstalled(err error) bool { return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) }
+
+// Remove gives Deployments their fields back, lifts fences and drops finalizers. It goes on after a
+// failure, and returns them all.
+func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures error) {
+	patient := retry.DefaultBackoff
+	patient.Steps, patient.Factor = 20, 1.3
+	for _, guard := range leftovers.Guards {
+		if err := retry.RetryOnConflict(patient, func() error { return c.release(ctx, client.ObjectKeyFromObject(guard)) }); client.IgnoreNotFound(err) != nil {
+			failures = errors.Join(failures, fmt.Errorf("RolloutGuard %s/%s: %w", guard.Namespace, guard.Name, err))
+		}
+	}
+	for _, effect := range plan.SyncFences(nil, leftovers.Fences) {
+		if err := c.Actor.Run(ctx, "", effect); client.IgnoreNotFound(err) != nil {
+			failures = errors.Join(failures, fmt.Errorf("lifting a fence: %w", err))
+		}
+	}
+	return failures
+}
+
+// release keeps the guard's status, which has the owner's values, until they are given back.
+func (c Cleaner) release(ctx context.Context, key client.ObjectKey) error {
+	live := observe.Live(c.Client)
+	guard, err := live.Guard(ctx, key)
+	if err != nil {
+		return err
+	}
+	const mostChanges = 4
+	for range mostChanges {
+		snapshot, err := live.Workload(ctx, guard)
+		if err != nil {
+			return err
+		}
+		effect, records := plan.Abandon(guard, snapshot, time.Now())
+		if effect == nil {
+			return c.close(ctx, guard, records)
+		}
+		if err := c.Actor.Run(ctx, key.Namespace, effect); err != nil {
+			return err
+		}
+	}
+	return errors.New("something keeps changing its Deployment back; see whether the controller still runs")
+}
+
+func (c Cleaner) close(ctx context.Context, guard *v1alpha1.RolloutGuard, records []v1alpha1.RemedyRecord) error {
+	status := &guard.Status
+	status.Remedy, status.FencedPods, status.Hold, status.Pruning = nil, nil, nil, nil
+	status.Attempts.Total += int64(len(records))
+	status.History = slices.Concat(records, status.History)
+	status.History = status.History[:min(len(status.History), v1alpha1.MaxHistory)]
+	if err := c.Client.Status().Update(ctx, guard); err != nil {
+		return err
+	}
+	before := guard.DeepCopy()
+	if !controllerutil.RemoveFinalizer(guard, v1alpha1.FinalizerRemedy) {
+		return nil
+	}
+	return c.Client.Patch(ctx, guard, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}

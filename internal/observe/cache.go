@@ -1,0 +1,157 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+	"unique"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
+)
+
+// Packed holds the two kinds of which a large cluster has tens of thousands, pods and ReplicaSets,
+// in their wire format. Even trimmed, their Go structs take several times as much.
+type Packed struct {
+	mu                sync.Mutex
+	pods, replicaSets []toolscache.Indexer
+}
+
+// packedObject is what event handlers are given in place of a pod or ReplicaSet. Of the metadata it
+// has only the identity and the controller. It is never modified.
+type packedObject struct {
+	metav1.TypeMeta
+	metav1.ObjectMeta
+
+	node string
+	data []byte
+}
+
+func (o *packedObject) DeepCopyObject() runtime.Object { return o }
+
+type message interface {
+	metav1.Object
+	Marshal() ([]byte, error)
+}
+
+func pack(object message, node string) (*packedObject, error) {
+	data, err := object.Marshal()
+	packed := &packedObject{ObjectMeta: identityOf(object), node: shared(node), data: data}
+	packed.Namespace = shared(packed.Namespace)
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		packed.OwnerReferences = []metav1.OwnerReference{{Kind: shared(owner.Kind), Name: shared(owner.Name), UID: shared(owner.UID), Controller: owner.Controller}}
+	}
+	return packed, err
+}
+
+func shared[T ~string](text T) T { return unique.Make(text).Value() }
+
+// NewInformer is for the cache's option of that name.
+func (p *Packed) NewInformer(
+	source toolscache.ListerWatcher, example runtime.Object, _ time.Duration, indexers toolscache.Indexers,
+) toolscache.SharedIndexInformer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stores := new([]toolscache.Indexer)
+	switch example.(type) {
+	case *corev1.Pod:
+		stores, indexers[indexController] = &p.pods, packedIndex(controllerKey)
+		indexers[indexNode] = packedIndex(func(o *packedObject) string { return o.node })
+	case *appsv1.ReplicaSet:
+		stores, indexers[indexController] = &p.replicaSets, packedIndex(controllerKey)
+	}
+	// No resync: every decision says itself when to look again.
+	informer := toolscache.NewSharedIndexInformer(Paged(source, Trim), example, 0, indexers)
+	*stores = append(*stores, informer.GetIndexer())
+	return informer
+}
+
+func controllerKey(o *packedObject) string {
+	if len(o.OwnerReferences) == 0 {
+		return ""
+	}
+	return o.Namespace + "/" + string(o.OwnerReferences[0].UID)
+}
+
+func packedIndex(key func(*packedObject) string) toolscache.IndexFunc {
+	return func(object any) ([]string, error) {
+		if packed, ok := object.(*packedObject); ok && key(packed) != "" {
+			return []string{key(packed)}, nil
+		}
+		return nil, nil
+	}
+}
+
+// find needs no lock: informers are all made before the first read.
+func find(stores []toolscache.Indexer, index, key string) (found []*packedObject) {
+	for _, store := range stores {
+		objects, _ := store.ByIndex(index, key) // It fails only for an index that does not exist.
+		for _, object := range objects {
+			if packed, ok := object.(*packedObject); ok {
+				found = append(found, packed)
+			}
+		}
+	}
+	return found
+}
+
+func (p *Packed) replicaSet(namespace, name string) (*packedObject, bool) {
+	for _, store := range p.replicaSets {
+		object, _, _ := store.GetByKey(namespace + "/" + name)
+		if packed, found := object.(*packedObject); found {
+			return packed, true
+		}
+	}
+	return nil, false
+}
+
+func unpack[T any, P pointerTo[T]](packed []*packedObject) ([]T, error) {
+	objects := make([]T, len(packed))
+	for i := range packed {
+		if err := P(&objects[i]).Unmarshal(packed[i].data); err != nil {
+			return nil, fmt.Errorf("unpacking %s from the cache: %w", packed[i].Name, err)
+		}
+	}
+	return objects, nil
+}
+
+// Paged makes an informer's list reduce each page as it arrives. On a cluster that cannot stream
+// lists, the informer would otherwise hold every object whole before it trims the first.
+func Paged(source toolscache.ListerWatcher, reduce toolscache.TransformFunc) *toolscache.ListWatch {
+	inner := toolscache.ToListerWatcherWithContext(source)
+	list := func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		const pageSize = 250
+		var all metainternal.List
+		for options := (metav1.ListOptions{Limit: pageSize}); ; {
+			page, err := inner.ListWithContext(ctx, options)
+			if err == nil {
+				options.Continue, err = appendReduced(&all, page, reduce)
+			}
+			if err != nil || options.Continue == "" {
+				return &all, err
+			}
+		}
+	}
+	return &toolscache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: inner.WatchWithContext}
+}
+
+func appendReduced(all *metainternal.List, page runtime.Object, reduce toolscache.TransformFunc) (next string, err error) {
+	position, err := meta.ListAccessor(page)
+	if err != nil {
+		return "", err
+	}
+	all.ResourceVersion = position.GetResourceVersion()
+	return position.GetContinue(), meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+		reduced, err := reduce(item)
+		if object, ok := reduced.(runtime.Object); ok {
+			all.Items = append(all.Items, object)
+		}
+		return err
+	})
+}
