@@ -1,5 +1,8 @@
 VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/rollout-guardian/Chart.yaml)
-IMG ?= ghcr.io/rollout-guardian/rollout-guardian:$(VERSION)
+REPOSITORY ?= ghcr.io/rollout-guardian/rollout-guardian
+PROJECT_URL ?= https://github.com/rollout-guardian/rollout-guardian
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+IMG ?= $(REPOSITORY):$(VERSION)
 ARCH ?= $(shell go env GOARCH)
 
 # docs/testing.md explains these.
@@ -18,20 +21,24 @@ race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
 go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 chart = charts/rollout-guardian
-generated = api config charts
+generated = api config charts docs
 
 .PHONY: help
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 
 .PHONY: build
-build: ## Build bin/manager.
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/manager ./cmd/manager
+build: ## Build bin/manager and bin/kubectl-guard.
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cmd/...
 
 .PHONY: image
 image: ## Write the image IMG to dist/image.tar. Needs no container engine.
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/linux-$(ARCH)/manager ./cmd/manager
 	go -C hack/tools/image run . -binary '$(CURDIR)/dist/linux-$(ARCH)/manager' -arch $(ARCH) -tag '$(IMG)' -output '$(CURDIR)/dist/image.tar'
+
+.PHONY: dist
+dist: ## Write the chart, install.yaml, the images and the plugin's archives to dist/release.
+	@VERSION='$(VERSION)' REPOSITORY='$(REPOSITORY)' PROJECT_URL='$(PROJECT_URL)' PLATFORMS='$(PLATFORMS)' hack/dist.sh
 
 .PHONY: demo
 demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 leaves it running.
@@ -62,15 +69,22 @@ e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as
 	@echo 'Running the scenarios. They take several minutes.'
 	$(go_test) -parallel=16 -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios
 
+.PHONY: e2e-release
+e2e-release: ## Try what make dist makes as a new user would, on a real kubelet (as root), and test the alerts.
+	$(MAKE) dist PLATFORMS=linux/$(ARCH) REPOSITORY=guardian.invalid/rollout-guardian
+	go run ./test/prepare -images
+	$(go_test) -tags=e2e -exec "'$(CURDIR)/test/cluster/isolate.sh'" ./test/release
+
 .PHONY: bench
 bench: ## Measure the guardian beside a baseline, on a real control plane.
 	go run ./test/prepare
 	go test -run '^$$' -bench '$(RUN)' -benchtime=1x -timeout=90m ./test/bench $(TESTFLAGS)
 
 .PHONY: generate
-generate: ## Regenerate the deep copies, the CRDs, the ClusterRole and the chart's copies of them.
+generate: ## Regenerate the deep copies, the CRDs, the roles, the chart's copies of them and the reference.
 	$(call tool,controller-gen) object crd rbac:roleName=rollout-guardian paths=./api/... paths=./controllers/... \
 		output:crd:artifacts:config=config/crd/bases output:rbac:artifacts:config=$(chart)/generated
+	go run ./hack/reference >docs/reference.md
 	cp config/crd/bases/*.yaml $(chart)/generated/
 	@# Only the first role: the others are for switches that config/default leaves off.
 	awk '/^---/ && ++documents > 1 {exit} {print}' $(chart)/generated/role.yaml >config/rbac/role.yaml

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -51,5 +53,14 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 	if err != nil {
 		return err
 	}
-	return cleaner.Remove(ctx, leftovers)
+	if err := cleaner.Remove(ctx, leftovers); err != nil {
+		return err
+	}
+	// Helm knows nothing of the Lease, which the chart names after the Deployment.
+	lease := &coordinationv1.Lease{}
+	if err := live.Get(ctx, client.ObjectKey{Namespace: g.Namespace, Name: deployment}, lease); err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") != "" {
+		return client.IgnoreNotFound(err)
+	}
+	released := plan.DeleteLease{Lease: plan.Object{Name: lease.Name, UID: lease.UID, ResourceVersion: lease.ResourceVersion}}
+	return client.IgnoreNotFound(cleaner.Actor.Run(ctx, g.Namespace, released))
 }

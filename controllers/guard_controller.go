@@ -58,7 +58,7 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 	case err != nil || lookAgain.IsZero():
 		return ctrl.Result{}, err
 	default:
-		return ctrl.Result{RequeueAfter: max(time.Until(lookAgain), time.Millisecond)}, nil
+		return ctrl.Result{RequeueAfter: max(time.Until(lookAgain), time.Millisecond), Priority: new(0)}, nil
 	}
 }
 
@@ -69,7 +69,9 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	}
 	review, err := r.decide(ctx, guard)
 	if apierrors.IsForbidden(err) {
-		_, _ = r.store(ctx, guard, report.Forbidden(guard, err)) // The retry stores it, if this fails.
+		if stored, err := r.store(ctx, guard, report.Forbidden(guard, err)); err == nil { // Otherwise the retry stores it.
+			r.metrics.Observe(stored)
+		}
 	}
 	if err != nil {
 		r.rate.leave(key)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,13 +55,14 @@ func (r *guardReconciler) decide(ctx context.Context, guard *v1alpha1.RolloutGua
 	return p.Review, err
 }
 
-// needsLiveRead is true for every step that could change something, and for a new finding about a
+// needsLiveRead is true whenever a remedy would do more than wait, and for a new finding about a
 // lock, which the cache cannot fully vouch for.
 func needsLiveRead(review report.Review) bool {
 	stored, decision := &review.Guard.Status, review.Decision
-	onlyWaiting := stored.Remedy != nil && stored.Remedy.Step == v1alpha1.StepAwaitReplacement &&
-		(decision.Ended == nil || decision.Ended.Outcome == v1alpha1.OutcomeSucceeded)
-	if (decision.Remedy != nil || decision.Ended != nil) && !onlyWaiting || decision.Measures.Eventful() {
+	replaced := stored.Remedy != nil && stored.Remedy.Step == v1alpha1.StepAwaitReplacement &&
+		decision.Ended != nil && decision.Ended.Outcome == v1alpha1.OutcomeSucceeded
+	moves := decision.Effect != nil || decision.Ended != nil || !equality.Semantic.DeepEqual(stored.Remedy, decision.Remedy)
+	if moves && !replaced || decision.Measures.Eventful() {
 		return true
 	}
 	return slices.ContainsFunc(decision.Verdicts, func(v plan.Verdict) bool {

@@ -41,7 +41,7 @@ func cachedKinds(config policy.Config) []client.Object {
 }
 
 func (r *guardReconciler) watch(mgr ctrl.Manager) error {
-	const workers = 8
+	const workers = 16
 	byWorkload := handler.EnqueueRequestsFromMapFunc(r.guardsOfWorkload)
 	ifStuck, afterStart := handler.EnqueueRequestsFromMapFunc(r.stuckGuardsBeside), builder.WithPredicates(notInitialList())
 	watches := ctrl.NewControllerManagedBy(mgr).
@@ -72,13 +72,14 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	return watches.Complete(r)
 }
 
-// guardChanges wakes a guard and its peers. Those with nothing open wait behind everything else, so
+// guardChanges wakes a guard and its peers. Those of healthy workloads wait behind everything else, so
 // that thousands of new guards do not delay one incident.
 func (r *guardReconciler) guardChanges() handler.EventHandler {
 	wake := func(ctx context.Context, object client.Object, queue requestQueue) {
 		requests := append(r.guardsOfWorkload(ctx, object), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(object)})
 		guard, isGuard := object.(*v1alpha1.RolloutGuard)
-		if ranked, ok := queue.(priorityqueue.PriorityQueue[ctrl.Request]); ok && isGuard && len(guard.Status.Findings) == 0 && !plan.Busy(guard) {
+		if ranked, ok := queue.(priorityqueue.PriorityQueue[ctrl.Request]); ok && isGuard && len(guard.Status.Findings) == 0 && !plan.Busy(guard) &&
+			!r.cached.Troubled(ctx, guard) {
 			ranked.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requests...)
 			return
 		}

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"fmt"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -47,6 +49,9 @@ type Hold struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 }
+
+// TrialID changes with each trial, so that AnnotationTrial admits only one.
+func (h *Hold) TrialID() string { return fmt.Sprintf("%s-%d", h.FindingID, h.Trials) }
 
 // HoldPhase is a stage of a hold.
 //

@@ -35,3 +35,6 @@ const LabelFence = "rollout-guardian.io/fence"
 // AnnotationStop on a Namespace stops the guardian there, and on its own Namespace everywhere. The
 // value is the reason.
 const AnnotationStop = "rollout-guardian.io/stop"
+
+// AnnotationTrial on a guard holds the TrialID of its hold, to admit one upgrade now.
+const AnnotationTrial = "rollout-guardian.io/trial"

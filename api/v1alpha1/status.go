@@ -123,6 +123,10 @@ type Finding struct {
 	// +kubebuilder:validation:MaxLength=4096
 	Message string `json:"message"`
 
+	// Approvable is true if an approval would waive all of BlockedBy.
+	// +optional
+	Approvable bool `json:"approvable,omitempty"`
+
 	// BlockedBy lists every reason for which the guardian holds back.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32

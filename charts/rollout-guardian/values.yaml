@@ -1,10 +1,12 @@
 image:
+  # The image. None is published yet, so name your own.
   repository: ghcr.io/rollout-guardian/rollout-guardian
   # Defaults to the chart's appVersion.
   tag: ""
   # sha256:...; wins over the tag.
   digest: ""
   pullPolicy: IfNotPresent
+# Secrets with which to pull it.
 imagePullSecrets: []
 
 # Policy for every guard, in the fields of a RolloutGuard's spec. For example:
@@ -62,12 +64,35 @@ rbac:
   aggregate: true
 
 metrics:
+  # Serve metrics, with a Service in front.
   enabled: true
+  # Where they are served.
   port: 8443
-  # HTTPS, for callers bound to the ClusterRole <fullname>-metrics-reader. With false, plain HTTP for all.
+  # HTTPS, for callers bound to the ClusterRole NAME-metrics-reader. With false, plain HTTP for all.
   secure: true
   # A kubernetes.io/tls Secret to serve with. Without one, the certificate is self-signed.
   tlsSecretName: ""
+
+monitoring:
+  # Labels by which your Prometheus picks ServiceMonitors and PrometheusRules.
+  labels: {}
+  serviceMonitor:
+    # Create a ServiceMonitor, which needs prometheus-operator.
+    enabled: false
+    # The ServiceAccount of your Prometheus, as namespace/name. It is allowed to read the metrics.
+    prometheusAccount: ""
+    # Fields that replace those of the endpoint, such as interval or tlsConfig.
+    endpoint: {}
+  prometheusRule:
+    # Create a PrometheusRule with five alerts.
+    enabled: false
+    # Where the alerts link to. Each adds an anchor.
+    runbookURL: https://github.com/rollout-guardian/rollout-guardian/blob/main/docs/runbook.md
+  dashboard:
+    # Create a ConfigMap with a Grafana dashboard.
+    enabled: false
+    # Labels by which Grafana's sidecar picks it.
+    labels: {grafana_dashboard: "1"}
 
 # One replica leads; any others stand by.
 replicaCount: 2
@@ -86,8 +111,10 @@ uninstallHook:
   enabled: true
 # error, info or debug.
 logLevel: info
+# No memory limit, since the need grows with the cluster: see docs/figures.md.
 resources:
   requests: {cpu: 10m, memory: 64Mi}
+# With securityContext, this fits the restricted Pod Security profile.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
@@ -104,6 +131,9 @@ tolerations: []
 affinity: {}
 # Empty spreads the replicas over nodes, where that is possible.
 topologySpreadConstraints: []
+# More flags for the controller.
 extraArgs: []
+# More variables for it.
 extraEnv: []
+# The name of its objects, in place of one made from the release's.
 fullnameOverride: ""

@@ -112,8 +112,7 @@ func (e examination) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode co
 	for _, claim := range waiter.ClaimNames() {
 		modes := e.Claims[claim]
 		holders := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return !slices.Contains(pod.ClaimNames(), claim) })
-		shareable := slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
-		if len(holders) == 0 || shareable || !slices.Contains(modes, mode) {
+		if len(holders) == 0 || shareable(modes) || !slices.Contains(modes, mode) {
 			continue
 		}
 		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], cure: cureRecreate}
@@ -123,4 +122,8 @@ func (e examination) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode co
 		return held, true
 	}
 	return holding{}, false
+}
+
+func shareable(modes []corev1.PersistentVolumeAccessMode) bool {
+	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
 }

@@ -20,8 +20,8 @@ func ConfigMapMetadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 }
 
-// locks reads the locks of the guard's namespace, and any other that its spec or remedy names.
-func (o Observer) locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods []rollout.Pod) ([]rollout.Lock, error) {
+// Locks reads the locks of the guard's namespace, and any other that its spec or remedy names.
+func (o Observer) Locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods []rollout.Pod) ([]rollout.Lock, error) {
 	locks, err := o.discoverLocks(ctx, guard.Namespace, pods)
 	if err != nil {
 		return nil, err

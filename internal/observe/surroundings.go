@@ -34,7 +34,7 @@ func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapsho
 	group.Go(into(&unreachable, func() (map[string]bool, error) { return o.unreachableNodes(ctx, pods, around) }))
 	group.Go(into(&snapshot.Budgets, func() ([]policyv1.PodDisruptionBudget, error) { return around.budgets(ctx, guard.Namespace) }))
 	if locksMatter {
-		group.Go(into(&snapshot.Locks, func() ([]rollout.Lock, error) { return around.locks(ctx, guard, pods) }))
+		group.Go(into(&snapshot.Locks, func() ([]rollout.Lock, error) { return around.Locks(ctx, guard, pods) }))
 	}
 	if oldPodServes {
 		group.Go(into(&snapshot.Webhooks, func() ([]rollout.Webhook, error) { return around.webhooks(ctx, guard.Namespace) }))
@@ -49,6 +49,13 @@ func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapsho
 		pods[i].NodeUnreachable = unreachable[pods[i].Spec.NodeName]
 	}
 	return nil
+}
+
+// Troubled reports whether a guard's workload has a pod that is not Ready on the target revision.
+func (o Observer) Troubled(ctx context.Context, guard *v1alpha1.RolloutGuard) bool {
+	snapshot, err := o.Workload(ctx, guard)
+	amiss, _ := trouble(snapshot, &guard.Status)
+	return amiss || err != nil
 }
 
 // trouble says whether anything is amiss, and whether a lock could have to do with it.

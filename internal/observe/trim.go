@@ -36,7 +36,7 @@ func Trim(object any) (any, error) {
 	case *corev1.Namespace:
 		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationStop)
 	case *v1alpha1.RolloutGuard:
-		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationApprove)
+		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationApprove, v1alpha1.AnnotationTrial)
 	case *appsv1.ReplicaSet:
 		typed.Annotations = only(typed.Annotations, rollout.AnnotationDesiredReplicas, rollout.AnnotationRevision)
 		typed.ManagedFields, typed.Spec.Selector = nil, nil

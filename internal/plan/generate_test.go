@@ -20,7 +20,9 @@ import (
 // Generators of worlds for the property tests. They lean towards the states in which the guardian
 // acts, since a world in which it does nothing proves little.
 
-func oneOf[T any](t *rapid.T, label string, values ...T) T { return rapid.SampledFrom(values).Draw(t, label) }
+func oneOf[T any](t *rapid.T, label string, values ...T) T {
+	return rapid.SampledFrom(values).Draw(t, label)
+}
 
 func rarely(t *rapid.T, label string) bool { return rapid.IntRange(0, 11).Draw(t, label) == 7 }
 

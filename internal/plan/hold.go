@@ -120,6 +120,8 @@ func (p planner) keepHolding(m *Measures, hold *v1alpha1.Hold, v *Verdict) {
 		p.enterHolding(hold)
 	case hold.Phase == v1alpha1.PhaseTrial:
 		p.open(m, hold)
+	case p.Guard.Annotations[v1alpha1.AnnotationTrial] == hold.TrialID() && !busy:
+		p.enterPhase(hold, v1alpha1.PhaseTrial)
 	case hold.NextTrial == nil || p.clock.Reached(hold.NextTrial.Time) && (!busy || p.clock.Reached(hold.NextTrial.Add(p.Policy.Release.PendingAfter))):
 		p.enterPhase(hold, v1alpha1.PhaseTrial)
 	}

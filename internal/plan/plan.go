@@ -87,6 +87,13 @@ func Decide(in Input) Decision {
 	return decision
 }
 
+// Judge gives the verdicts alone, for somebody who asks what would be done.
+func Judge(in Input) []Verdict {
+	p := planner{Input: in, clock: rollout.NewClock(in.Now), attempts: attemptsAtTarget(in)}
+	p.undone = p.undoneAtTarget()
+	return p.verdicts()
+}
+
 // afterRemedy judges the findings again, with the remedy counted. After a handover they are out of
 // date, and are left to the next pass.
 func (p planner) afterRemedy(verdicts []Verdict, remedy *v1alpha1.Remedy) []Verdict {

@@ -42,19 +42,25 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 			failure := v1alpha1.RemedyRecord{Intent: v1alpha1.Intent{Type: "LeaderLock"}, Outcome: "Undone", FinishedAt: Ago(29 * time.Minute)}
 			w.Neighbours = slices.Repeat([]*v1alpha1.RolloutGuard{{Status: v1alpha1.RolloutGuardStatus{History: []v1alpha1.RemedyRecord{failure}}}}, 5)
 		},
-		"AttemptsExhausted": func(w *world) { w.Policy.MaxAttempts, w.Guard.Status.Attempts = 1, v1alpha1.Attempts{Revision: "b", Failed: 2} },
+		"AttemptsExhausted": func(w *world) {
+			w.Policy.MaxAttempts, w.Guard.Status.Attempts = 1, v1alpha1.Attempts{Revision: "b", Failed: 2}
+		},
 		"RateLimited":       func(w *world) { w.RateLimitedUntil = w.Now.Add(time.Second) },
 		"MissingPermission": func(w *world) { w.MissingPermissions = []string{"patch deployments"} },
 		"StatusOutdated":    func(w *world) { w.Snapshot.Workload().SetGeneration(99) },
 		"NodeUnreachable":   firstPod(Unreachable),
 		"WorkloadPaused":    func(w *world) { w.Snapshot.Deployment.Spec.Paused = true },
-		"DisruptionBudget":  func(w *world) { w.Snapshot.Budgets = []policyv1.PodDisruptionBudget{{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}} },
+		"DisruptionBudget": func(w *world) {
+			w.Snapshot.Budgets = []policyv1.PodDisruptionBudget{{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
+		},
 		"LastWebhookBackend": func(w *world) {
 			everything := admissionv1.Rule{APIGroups: []string{"*"}, Resources: []string{"*"}}
 			w.Snapshot.Webhooks = []rollout.Webhook{{Rules: []admissionv1.RuleWithOperations{{Operations: []admissionv1.OperationType{"*"}, Rule: everything}}}}
 		},
-		"SameRevision":     func(w *world) { w.Snapshot.StatefulSet.Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1)) },
-		"OnDeleteStrategy": func(w *world) { w.Snapshot.StatefulSet.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "OnDelete"} },
+		"SameRevision": func(w *world) { w.Snapshot.StatefulSet.Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1)) },
+		"OnDeleteStrategy": func(w *world) {
+			w.Snapshot.StatefulSet.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "OnDelete"}
+		},
 		"MayBeRecovering":  firstPod(Container(0, RunningFor(time.Hour), corev1.ContainerState{})),
 		"AmbiguousHolder":  func(w *world) { w.Snapshot.Locks[0].Contested = true },
 		"LockWaitUnproven": func(w *world) { w.Policy.LeaderLock.Lock = nil },

@@ -49,12 +49,13 @@ func (r Review) Status() v1alpha1.RolloutGuardStatus {
 	for _, verdict := range r.Decision.Verdicts {
 		pod, _ := verdict.Subject()
 		status.Findings = append(status.Findings, v1alpha1.Finding{
-			ID:        verdict.ID,
-			Type:      verdict.Type,
-			Pod:       pod,
-			Since:     metav1.NewTime(verdict.Since),
-			Message:   r.findingMessage(verdict),
-			BlockedBy: verdict.BlockedBy(),
+			ID:         verdict.ID,
+			Type:       verdict.Type,
+			Pod:        pod,
+			Since:      metav1.NewTime(verdict.Since),
+			Message:    r.findingMessage(verdict),
+			Approvable: verdict.Approvable() && !verdict.Approved,
+			BlockedBy:  verdict.BlockedBy(),
 		})
 	}
 	for _, record := range r.Decision.Records() {

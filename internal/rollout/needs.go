@@ -28,8 +28,8 @@ func (p Pod) ClaimNames() []string {
 
 // SharedHostPort returns a host port that both pods need, as in "8080/TCP".
 func (p Pod) SharedHostPort(other Pod) (string, bool) {
-	theirs := other.hostPorts()
-	for _, port := range p.hostPorts() {
+	theirs := other.HostPorts()
+	for _, port := range p.HostPorts() {
 		if slices.Contains(theirs, port) {
 			return port, true
 		}
@@ -37,10 +37,14 @@ func (p Pod) SharedHostPort(other Pod) (string, bool) {
 	return "", false
 }
 
-func (p Pod) hostPorts() []string {
+// HostPorts returns the ports of its node that the pod takes.
+func (p Pod) HostPorts() []string {
 	var ports []string
 	for _, c := range p.containers() {
 		for _, port := range c.spec.Ports {
+			if p.Spec.HostNetwork {
+				port.HostPort = port.ContainerPort // A template does not have this default yet.
+			}
 			if port.HostPort != 0 && !c.oneShot {
 				ports = append(ports, fmt.Sprintf("%d/%s", port.HostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP)))
 			}

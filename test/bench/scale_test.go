@@ -12,6 +12,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,7 +25,7 @@ var idleTime = flag.Duration("idle", 2*time.Minute, "how long to watch the idle 
 // BenchmarkScale takes every figure at 2,000 pods, then grows the cluster and takes them at 20,000.
 func BenchmarkScale(b *testing.B) {
 	// Nothing sends heartbeats for the hollow nodes.
-	on := installed(b, "{defaults: {stuckAfter: 1s}, limits: {remediesPerMinute: 10000}}", "--controllers=*,-nodelifecycle")
+	on := installed(b, "{defaults: {stuckAfter: 1s}, limits: {remediesPerMinute: 10000}}", "--node-monitor-grace-period=24h")
 	go runHollowKubelet(b.Context(), on.Clientset)
 	w := &world{on: on}
 	for _, workloads := range []int{200, 2000} {
@@ -36,6 +37,7 @@ func BenchmarkScale(b *testing.B) {
 			seeding.Stop(time.Minute)
 
 			w.measurePlainInformers()
+			w.measureScan()
 			manager := w.measureStart()
 			w.measureIdle(manager)
 			w.measureIncidents("guardian", true)
@@ -57,9 +59,32 @@ func (w *world) report(unit string) func(float64, error) {
 	}
 }
 
+func (w *world) build(source string) (program string) {
+	program = filepath.Join(w.b.TempDir(), filepath.Base(source))
+	w.Expect(exec.CommandContext(w.b.Context(), "go", "build", "-o", program, source).CombinedOutput()).To(BeEmpty())
+	return program
+}
+
+// measureScan has a stuck rollout in every fifth namespace. Its baseline is kubectl get pods -A.
+func (w *world) measureScan() {
+	ctx, plugin, stuck := w.b.Context(), w.build("../../cmd/kubectl-guard"), every(5*workloadsPerNamespace, 0, w.workloads)
+	w.breakSets(stuck, false)
+	w.each(stuck, w.revert)
+	started := time.Now()
+	output, _ := exec.CommandContext(ctx, plugin, "--kubeconfig="+w.on.Kubeconfig, "scan", "-A", "--stuck-after=1s").CombinedOutput() // It exits with 1.
+	w.b.ReportMetric(time.Since(started).Seconds(), "scan-s")
+	w.Expect(string(output)).To(ContainSubstring(" workloads checked: %d stuck", len(stuck)))
+	started = time.Now()
+	_, err := w.on.Kubectl(ctx, "", "get", "pods", "--all-namespaces")
+	w.report("kubectl-get-pods-s")(time.Since(started).Seconds(), err)
+	w.each(stuck, func(ctx context.Context, i int) error {
+		return w.on.Clientset.CoreV1().Pods(named(i).Namespace).Delete(ctx, lastPod(named(i).Name), metav1.DeleteOptions{})
+	})
+	w.each(stuck, w.awaitRolledOut)
+}
+
 func (w *world) measurePlainInformers() {
-	program := filepath.Join(w.b.TempDir(), "plain")
-	w.Expect(exec.CommandContext(w.b.Context(), "go", "build", "-o", program, "./plain").CombinedOutput()).To(BeEmpty())
+	program := w.build("./plain")
 	started := time.Now()
 	plain, err := process.Start(program+".log", nil, program, w.on.Kubeconfig)
 	w.Expect(err).NotTo(HaveOccurred())

@@ -2,6 +2,7 @@ package binaries
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -62,9 +63,13 @@ func (s *Store) BuildFixtureImages(ctx context.Context) error {
 	return nil
 }
 
-// Images lists the archives that a real kubelet needs: the one from `make image`, and the fixtures.
+// Images lists the archives that a real kubelet needs: the fixtures, and that of `make image`
+// if there is one.
 func (s *Store) Images() []string {
 	archives := []string{filepath.Join(s.Root, "dist", "image.tar")}
+	if _, err := os.Stat(archives[0]); err != nil {
+		archives = nil
+	}
 	for _, name := range append(fixtureNames(), "helm-operator") {
 		archives = append(archives, filepath.Join(s.imageDir(), name+".tar"))
 	}

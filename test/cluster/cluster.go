@@ -108,9 +108,12 @@ func (c *Cluster) onStop(cleanup func()) {
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 
+// lazyCollector trades memory for processor time, which is what limits the tests.
+const lazyCollector = "GOGC=300"
+
 // serve starts a part of the cluster, which is expected to run until Stop.
 func (c *Cluster) serve(program string, args ...string) error {
-	service, err := process.Start(c.path(filepath.Base(program)+".log"), []string{"PATH=" + os.Getenv("PATH")}, program, args...)
+	service, err := process.Start(c.path(filepath.Base(program)+".log"), []string{"PATH=" + os.Getenv("PATH"), lazyCollector}, program, args...)
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (c *Cluster) StartHelmOperator(ctx context.Context, options HelmOperatorOpt
 	if err != nil {
 		return nil, err
 	}
-	operator, err := process.Start(prefix+".log", []string{"KUBECONFIG=" + kubeconfig, "HOME=" + c.Dir, "WATCH_NAMESPACE=" + options.Namespace},
+	operator, err := process.Start(prefix+".log", []string{"KUBECONFIG=" + kubeconfig, "HOME=" + c.Dir, lazyCollector, "WATCH_NAMESPACE=" + options.Namespace},
 		program, "run", "--watches-file="+prefix+".yaml", "--metrics-bind-address=0", "--health-probe-bind-address=0")
 	if err == nil {
 		c.onStop(operator.Kill)

@@ -17,6 +17,8 @@ const (
 	serviceAddress = "10.96.0.1"
 )
 
+const importImage = "ctr --namespace k8s.io images import"
+
 const networkConfig = `{"cniVersion": "0.4.0", "name": "test", "plugins": [{"type": "bridge", "bridge": "cni0", "isGateway": true,
   "ipam": {"type": "host-local", "subnet": "10.244.0.0/24", "routes": [{"dst": "10.96.0.0/24"}]}},
   {"type": "portmap", "capabilities": {"portMappings": true}}]}`
@@ -70,7 +72,7 @@ func StartRealNode(ctx context.Context) (*Cluster, error) {
 		if err := c.startControlPlane(ctx, "443", []string{"--advertise-address=" + nodeAddress}, nil); err != nil {
 			return err
 		}
-		if err := c.loadImages(ctx, "ctr --namespace k8s.io images import"); err != nil {
+		if err := c.loadImages(ctx, importImage); err != nil {
 			return err
 		}
 		if err := c.serve(filepath.Join(c.bin, "kubelet"), "--config="+c.path("kubelet.yaml"), "--kubeconfig="+c.Kubeconfig,
@@ -95,11 +97,23 @@ func Attach(ctx context.Context, kubeconfig, loadCommand string) (*Cluster, erro
 	})
 }
 
+// LoadImage gives the real node one more image.
+func (c *Cluster) LoadImage(ctx context.Context, archive string) error {
+	return load(ctx, importImage, archive)
+}
+
 func (c *Cluster) loadImages(ctx context.Context, command string) error {
 	for _, archive := range c.Binaries.Images() {
-		if output, err := exec.CommandContext(ctx, "sh", "-c", command+` "$1"`, "sh", archive).CombinedOutput(); err != nil {
-			return fmt.Errorf("loading %s: %w\n%s", archive, err, output)
+		if err := load(ctx, command, archive); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func load(ctx context.Context, command, archive string) error {
+	if output, err := exec.CommandContext(ctx, "sh", "-c", command+` "$1"`, "sh", archive).CombinedOutput(); err != nil {
+		return fmt.Errorf("loading %s: %w\n%s", archive, err, output)
 	}
 	return nil
 }

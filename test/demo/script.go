@@ -2,7 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"github.com/rollout-guardian/rollout-guardian/internal/cli"
 	"regexp"
 	"strings"
 	"time"
@@ -35,6 +39,18 @@ func (s *script) show(ctx context.Context, command string) {
 	var output string
 	output, s.err = s.cluster.Kubectl(ctx, "", strings.Fields(command)...)
 	fmt.Print(output)
+}
+
+// showPlugin is show for kubectl guard. A finding is no failure.
+func (s *script) showPlugin(ctx context.Context, command string) {
+	if s.err != nil {
+		return
+	}
+	fmt.Println("$ kubectl guard", command)
+	args := append(strings.Fields(command), "--kubeconfig="+s.cluster.Kubeconfig)
+	if cli.Run(ctx, "demo", args, genericiooptions.IOStreams{Out: os.Stdout, ErrOut: os.Stderr}) > 1 {
+		s.err = errors.New("kubectl guard failed")
+	}
 }
 
 func (s *script) showEvents(ctx context.Context, guard string) {

@@ -93,7 +93,7 @@ func stalePod(s *stage.Stage, action v1alpha1.Action) {
 	}
 	zk.AwaitRolledOut()
 	expectNothingStranded(s, guard)
-	s.Eventually(removed).WithArguments(s).Should(ConsistOf(broken))
+	s.Eventually(func() []types.UID { return removed(s) }).Should(ConsistOf(broken))
 }
 
 // A good pod that is unready for a while must not be replaced by one of a broken template.
@@ -105,7 +105,7 @@ func brokenTemplate(s *stage.Stage) {
 	s.AwaitPod("zk-1", stage.CannotPull)
 	s.Order("zk-0", "crash")
 	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockNewRevisionBroken)
-	s.Consistently(removed).WithArguments(s).Should(BeEmpty())
+	s.Consistently(func() []types.UID { return removed(s) }).Should(BeEmpty())
 }
 
 // Terms fails the test if two pods ever led at once.

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -114,9 +113,9 @@ func fenceAt(s *stage.Stage, wire *tripwire, write int, pod *corev1.Pod, upgrade
 	s.Expect(store.Statuses()).To(ContainElement("deployed"), "fenced before %s", stopped)
 
 	lift()
+	s.Eventually(s.WriteAs(pod)).Should(Succeed())
 	store.Set(`{"note": "settled", "size": "2Gi"}`)
 	s.Eventually(func(g Gomega) {
-		s.MustKubectl(fmt.Sprintf("annotate --overwrite store store nudge=%d", time.Now().UnixNano()))
 		g.Expect(store.Note()).To(Equal("settled"))
 		g.Expect(store.Statuses()).To(HaveExactElements("deployed"))
 	}).Should(Succeed())

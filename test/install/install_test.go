@@ -31,9 +31,12 @@ func TestInstall(t *testing.T) {
 	t.Run("fencing on an old cluster", func(t *testing.T) { testFencingOnAnOldCluster(stage.New(t, on)) })
 }
 
-func TestSwitches(t *testing.T) {
+func TestSwitchesAndRemoval(t *testing.T) {
 	t.Parallel()
-	testSwitches(stage.New(t, ownCluster(t)))
+	on := ownCluster(t)
+	t.Run("switches", func(t *testing.T) { testSwitches(stage.New(t, on)) })
+	t.Run("drain", func(t *testing.T) { testLeftovers(stage.New(t, on), drain) })
+	t.Run("cleanup", func(t *testing.T) { testLeftovers(stage.New(t, on), cleanUp) })
 }
 
 func ownCluster(t *testing.T) *cluster.Cluster {

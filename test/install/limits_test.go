@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,7 +22,6 @@ func TestLimits(t *testing.T) {
 	t.Run("rate", func(t *testing.T) { testRateOutlastsARestart(stage.New(t, on), stage.New(t, on)) })
 	t.Run("watchNamespaces", func(t *testing.T) { testWatchNamespaces(stage.New(t, on), stage.New(t, on)) })
 	t.Run("missing verbs", func(t *testing.T) { testMissingVerbs(stage.New(t, on)) })
-	t.Run("drain", func(t *testing.T) { testDrain(stage.New(t, on)) })
 }
 
 func testCeilings(s *stage.Stage) {
@@ -41,11 +39,11 @@ func testCeilings(s *stage.Stage) {
 	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval, v1alpha1.BlockNamespaceExcluded)
 
 	manager.Kill()
-	s.MustKubectl("annotate namespace " + cluster.Namespace + " " + v1alpha1.AnnotationStop + "=incident")
+	s.MustPlugin("stop -A")
 	reinstall(s, "")
 	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockStopped).Message).To(ContainSubstring("Namespace " + cluster.Namespace))
 	s.ExpectNoChanges()
-	s.MustKubectl("annotate namespace " + cluster.Namespace + " " + v1alpha1.AnnotationStop + "-")
+	s.MustPlugin("start -A")
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.Delete(guard.Object())
 }
@@ -94,7 +92,7 @@ func withoutVerb(s *stage.Stage, verb, resource string) (restore func()) {
 			}
 		}
 	})
-	s.Eventually(guardianMay).WithArguments(s, verb+" "+resource).Should(BeFalse())
+	s.Eventually(func() bool { return guardianMay(s, verb+" "+resource) }).Should(BeFalse())
 	return func() {
 		s.Edit(role, func() { role.Rules, role.ManagedFields = whole, []metav1.ManagedFieldsEntry{{}} })
 	}
@@ -120,23 +118,3 @@ func testMissingVerbs(s *stage.Stage) {
 	s.Delete(guard.Object())
 }
 
-// The time-out comes while the undo has the Deployment paused, since the old revision cannot start.
-func testDrain(s *stage.Stage) {
-	s.Create(&corev1.Secret{ObjectMeta: s.Meta("missing"), StringData: map[string]string{"password": "x"}})
-	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator(), stage.MissingSecretVariable()}, stage.Args("--leading=live"))
-	manager, _ := reinstall(s, "")
-	spec := upgrade.Get().Spec
-	s.Delete(&corev1.Secret{ObjectMeta: s.Meta("missing")})
-	guard := upgrade.Guard(stage.VerifyTimeout("1s"))
-	guard.AwaitStep(v1alpha1.StepUndoVerify)
-	manager.Kill()
-	s.Delete(guard.Object())
-	s.Expect(upgrade.Get().Spec.Paused).To(BeTrue())
-
-	drain, err := s.Cluster.LaunchManager(s.T.Context(), cluster.ManagerOptions{Flags: []string{"--drain=" + cluster.Release, "--drain-timeout=2s"}})
-
-	s.Expect(err).NotTo(HaveOccurred())
-	s.Expect(drain.ExitCode()).To(BeZero(), drain.Tail())
-	s.Expect(upgrade.Get().Spec).To(BeComparableTo(spec))
-	guard.AwaitGone()
-}

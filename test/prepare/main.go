@@ -15,16 +15,22 @@ import (
 
 func main() {
 	images := flag.Bool("images", false, "prepare for a real kubelet")
+	onlyHelm := flag.Bool("helm", false, "only get Helm, and print its path")
 	flag.Parse()
-	if err := prepare(context.Background(), *images); err != nil {
+	if err := prepare(context.Background(), *images, *onlyHelm); err != nil {
 		fmt.Fprintln(os.Stderr, "prepare:", err)
 		os.Exit(1)
 	}
 }
 
-func prepare(ctx context.Context, images bool) error {
+func prepare(ctx context.Context, images, onlyHelm bool) error {
 	store, err := binaries.Open(ctx, os.Stderr)
 	if err != nil {
+		return err
+	}
+	if onlyHelm {
+		helm, err := store.Helm(ctx, binaries.Helm4)
+		fmt.Println(helm)
 		return err
 	}
 	fmt.Fprintln(os.Stderr, "Preparing Kubernetes", store.KubernetesVersion, "and the programs that run on it.")
@@ -35,7 +41,8 @@ func prepare(ctx context.Context, images bool) error {
 	_, fixturesErr := store.Fixtures(ctx)
 	_, operatorErr := store.HelmOperator(ctx, runtime.GOOS)
 	if images {
-		return errors.Join(helmErr, fixturesErr, operatorErr, store.BuildFixtureImages(ctx))
+		_, promtoolErr := store.Promtool(ctx)
+		return errors.Join(helmErr, fixturesErr, operatorErr, promtoolErr, store.BuildFixtureImages(ctx))
 	}
 	_, oldHelmErr := store.Helm(ctx, binaries.Helm3)
 	_, managerErr := store.Manager(ctx)

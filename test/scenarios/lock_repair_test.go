@@ -54,6 +54,7 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 			upgrade := s.StuckUpgrade(tc.replicas, tc.template)
 			upgrade.AwaitPodOf("v2", tc.waiter)
 			before := upgrade.Get()
+			s.AwaitScan(v1alpha1.FindingLeaderLock, "--stuck-after=2s")
 
 			guard := upgrade.Guard(tc.guard)
 

@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -66,6 +70,8 @@ func TestMetrics(t *testing.T) {
 		ContainSubstring(`rollout_guardian_blocked{kind="StatefulSet",namespace=%q,reason="ObserveMode",workload="zk"} 1`, s.Namespace),
 	))
 
+	expectMonitoredMetricsIn(s, scrape)
+
 	guard.Edit(stage.InMode(v1alpha1.ModeEnforce))
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.Eventually(scrape).Should(And(
@@ -73,4 +79,24 @@ func TestMetrics(t *testing.T) {
 		MatchRegexp(`rollout_guardian_recovery_seconds_count [1-9]`),
 		Not(ContainSubstring(fmt.Sprintf("namespace=%q", s.Namespace))),
 	))
+}
+
+// expectMonitoredMetricsIn checks that the alerts and the dashboard ask only for what a scrape has.
+func expectMonitoredMetricsIn(s *stage.Stage, scrape func() (string, error)) {
+	if s.CanFence() {
+		fence := v1alpha1.RolloutFenceSpec{Release: "store", Reason: v1alpha1.FindingReleaseLoop}
+		defer s.PlaceFence(fence)()
+	}
+	for _, name := range []string{"alerts.yaml", "dashboard.json"} {
+		text, err := os.ReadFile(filepath.Join(s.Cluster.Binaries.Root, cluster.Chart, "monitoring", name))
+		s.Expect(err).NotTo(HaveOccurred())
+		used := regexp.MustCompile(`(\w+)\{SCRAPED`).FindAllStringSubmatch(string(text), -1)
+		s.Expect(used).To(HaveLen(strings.Count(string(text), "{SCRAPED")))
+		s.Expect(used).NotTo(BeEmpty())
+		for _, match := range used {
+			if metric := match[1]; s.CanFence() || !strings.Contains(metric, "fences") {
+				s.Eventually(scrape).Should(MatchRegexp(`(?m)^`+metric+`\{`), name)
+			}
+		}
+	}
 }

@@ -93,7 +93,7 @@ func checkPrediction(s *stage.Stage, generated generatedSet) {
 	var replacement *corev1.Pod
 	for replacement == nil || replacement.UID == victim.UID {
 		var event watch.Event
-		s.Eventually(created.ResultChan()).Should(Receive(&event), "%+v", generated)
+		s.Eventually(created.ResultChan()).WithPolling(10*time.Millisecond).Should(Receive(&event), "%+v", generated)
 		replacement, _ = event.Object.(*corev1.Pod)
 	}
 	s.Expect(revisionOf(replacement)).To(BeElementOf(predicted), "%s of %+v", victim.Name, generated)

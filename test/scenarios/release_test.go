@@ -54,6 +54,13 @@ func TestShrunkClaimLoopIsHeldUntilTheResourceIsCorrected(t *testing.T) {
 		Should(And(ContainSubstring(`Store store says: "upgrade failed`), ContainSubstring("stops the operator from repairing drift")))
 	s.Expect(s.TryUpgrade("other")).To(Succeed())
 	guard.ExpectQuiet()
+	s.Expect(s.AwaitScan(v1alpha1.FindingReleaseLoop, "").Guardian).To(ContainSubstring("Correct Store store"))
+
+	// A person can ask for one trial, and the annotation that stays asks for no second.
+	held := store.Upgrades()
+	s.MustPlugin("release deployment/store")
+	s.Eventually(guard.Status).Should(HaveField("Hold.Trials", BeEquivalentTo(1)))
+	s.Expect(awaitHeld(s, store, guard)).To(BeNumerically(">", held))
 
 	store.Set(restored)
 
@@ -63,7 +70,7 @@ func TestShrunkClaimLoopIsHeldUntilTheResourceIsCorrected(t *testing.T) {
 	s.Expect(guard.Status().Findings).To(BeEmpty())
 	s.Expect(s.Fences()).To(BeEmpty())
 	if s.Cluster.Audited() {
-		s.ExpectChanges("patch stores/store")
+		s.Expect(s.Changes()).To(HaveEach("patch stores/store"))
 	}
 }
 

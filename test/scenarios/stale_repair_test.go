@@ -42,6 +42,7 @@ func TestRevertedTemplateIsRepaired(t *testing.T) {
 			broken := s.AwaitPod("zk-1", func(pod *corev1.Pod) bool { return revisionOf(pod) == bad && tc.state(pod) })
 			zk.Apply()
 			s.ExpectKept(broken)
+			s.AwaitScan(v1alpha1.FindingStaleRevision, "--stuck-after=2s")
 
 			guard := zk.Guard(stage.UnreadyAfter("5s"))
 

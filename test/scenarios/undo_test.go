@@ -67,8 +67,8 @@ func pausedMidUndo(s *stage.Stage) (upgrade stage.Upgrade, spec appsv1.Deploymen
 	upgrade = s.StuckUpgrade(1, forLife(), neverReadyLeader())
 	spec = upgrade.Get().Spec
 	guard = upgrade.Guard(stage.VerifyTimeout("20s"))
-	s.Eventually(s.Terms).Should(HaveLen(2))
-	successor := &corev1.Pod{ObjectMeta: s.Meta(s.Terms()[1].Pod)}
+	guard.AwaitStep(v1alpha1.StepVerify)
+	successor := upgrade.AwaitPodOf("v2", stage.RunningUnready)
 	s.Edit(successor, func() { successor.Finalizers = []string{"fixtures.invalid/hold"} })
 	s.Eventually(func() (*corev1.Pod, error) { return s.Pod(successor.Name) }).Should(HaveField("DeletionTimestamp", Not(BeNil())))
 	s.Expect(upgrade.Get().Spec.Paused).To(BeTrue())
@@ -155,7 +155,8 @@ func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
 	guard := upgrade.Guard()
-	s.Eventually(s.Terms).Should(HaveLen(2))
+	guard.AwaitStep(v1alpha1.StepVerify)
+	s.Eventually(s.Terms).Should(ContainElement(HaveField("Pod", upgrade.AwaitPodOf("v2", stage.RunningUnready).Name)))
 
 	upgrade.Apply(forLife(stage.Release("v3"))...)
 

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/onsi/gomega"
@@ -39,7 +40,7 @@ func (s *Stage) AwaitFencing() {
 // PlaceFence creates a fence that no guard asks for. A finalizer keeps it from the guardian.
 func (s *Stage) PlaceFence(spec v1alpha1.RolloutFenceSpec) (lift func()) {
 	s.T.Helper()
-	spec.Namespace, spec.Guard, spec.Reason = s.Namespace, "nobody", "Test"
+	spec.Namespace, spec.Guard, spec.Reason = s.Namespace, "nobody", cmp.Or(spec.Reason, "Test")
 	fence := &v1alpha1.RolloutFence{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Name: spec.Name(), Labels: map[string]string{v1alpha1.LabelFence: string(spec.Kind())}, Finalizers: []string{"fixtures.invalid/keep"},
 	}}

@@ -110,13 +110,17 @@ func (g Guard) AwaitGone() {
 	g.stage.Eventually(g.stage.Read(g.Object())).Should(gomega.MatchError(gomega.ContainSubstring("not found")))
 }
 
-// AwaitFinding waits for a finding of this type with exactly these vetoes.
+// AwaitFinding waits for a finding of this type with exactly these vetoes, and checks that the
+// plugin's scan comes to the same type by itself.
 func (g Guard) AwaitFinding(kind v1alpha1.FindingType, blockedBy ...v1alpha1.BlockReason) (finding v1alpha1.Finding) {
 	g.stage.T.Helper()
 	g.stage.Eventually(g.Status).Should(gomega.HaveField("Findings", gomega.ContainElement(gomega.Satisfy(func(f v1alpha1.Finding) bool {
 		finding = f
 		return f.Type == kind && slices.Equal(slices.Sorted(slices.Values(f.BlockedBy)), slices.Sorted(slices.Values(blockedBy)))
 	}))), "expected a %s finding blocked by %v", kind, blockedBy)
+	if kind != v1alpha1.FindingReleaseLoop { // That one takes a watch.
+		g.stage.AwaitScan(kind, "")
+	}
 	return finding
 }
 

@@ -10,13 +10,18 @@ import (
 	"time"
 
 	"github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
@@ -38,14 +43,14 @@ type Stage struct {
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// New creates a namespace that is deleted when the test ends.
+// New creates a namespace that is cleared when the test ends.
 func New(tb testing.TB, on *cluster.Cluster) *Stage {
 	tb.Helper()
 	s := &Stage{WithT: gomega.NewWithT(tb), T: tb, Cluster: on}
 	s.SetDefaultEventuallyTimeout(patience)
-	s.SetDefaultEventuallyPollingInterval(250 * time.Millisecond)
+	s.SetDefaultEventuallyPollingInterval(400 * time.Millisecond)
 	s.SetDefaultConsistentlyDuration(aWhile)
-	s.SetDefaultConsistentlyPollingInterval(250 * time.Millisecond)
+	s.SetDefaultConsistentlyPollingInterval(500 * time.Millisecond)
 
 	name := notInAName.ReplaceAllString(strings.ToLower(strings.TrimPrefix(tb.Name(), "Test")), "-")
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.Trim(name[max(0, len(name)-40):], "-") + "-"}}
@@ -56,10 +61,23 @@ func New(tb testing.TB, on *cluster.Cluster) *Stage {
 		if tb.Failed() {
 			s.describe(ctx)
 		}
-		s.Expect(on.Client.Delete(ctx, namespace)).To(gomega.Succeed())
+		s.clear(ctx, namespace)
 	})
 	s.Eventually(s.Read(&corev1.ServiceAccount{ObjectMeta: s.Meta("default")})).Should(gomega.Succeed())
 	return s
+}
+
+// clear ends all that runs in the namespace. Deleting it takes about a second of processor time, so
+// that is done only on a cluster that outlives the tests.
+func (s *Stage) clear(ctx context.Context, namespace *corev1.Namespace) {
+	if !s.Cluster.Audited() {
+		s.Expect(s.Cluster.Client.Delete(ctx, namespace)).To(gomega.Succeed())
+		return
+	}
+	for _, kind := range []client.Object{&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &batchv1.Job{}} {
+		err := s.Cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(s.Namespace), client.PropagationPolicy(metav1.DeletePropagationBackground))
+		s.Expect(err == nil || meta.IsNoMatchError(err) || apierrors.IsNotFound(err)).To(gomega.BeTrue(), "clearing the namespace: %v", err)
+	}
 }
 
 func (s *Stage) describe(ctx context.Context) {

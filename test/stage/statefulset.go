@@ -1,6 +1,8 @@
 package stage
 
 import (
+	"time"
+
 	"github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -97,7 +99,7 @@ func (w StatefulSet) awaitObserved() {
 	w.stage.Eventually(func() bool {
 		set := w.Get()
 		return set.Status.ObservedGeneration == set.Generation
-	}).Should(gomega.BeTrue(), "the StatefulSet controller has not seen the change")
+	}).WithPolling(100*time.Millisecond).Should(gomega.BeTrue(), "the StatefulSet controller has not seen the change")
 }
 
 // AwaitRolledOut waits until every pod is Ready on the present template.

@@ -57,5 +57,6 @@ subjects:
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- if and .Values.watchNamespaces (not .Values.rbac.readOnly) }}
 - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}], verbs: [patch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [delete]}
 {{- end }}
 {{- end -}}

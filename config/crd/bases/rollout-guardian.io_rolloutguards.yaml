@@ -874,6 +874,10 @@ spec:
                 items:
                   description: Finding is one reason for which a workload is stuck.
                   properties:
+                    approvable:
+                      description: Approvable is true if an approval would waive all
+                        of BlockedBy.
+                      type: boolean
                     blockedBy:
                       description: BlockedBy lists every reason for which the guardian
                         holds back.

@@ -101,6 +101,16 @@ func (w *Watch) Start(ctx context.Context) error {
 	return nil
 }
 
+// Synced reports whether the watch has caught up in all its namespaces.
+func (w *Watch) Synced() bool {
+	for _, s := range w.scopes {
+		if !s.synced() {
+			return false
+		}
+	}
+	return true
+}
+
 // NeedLeaderElection is false, so that a standby has counted the upgrades too.
 func (*Watch) NeedLeaderElection() bool { return false }
 

@@ -1,0 +1,47 @@
+# The chart fills in RUNBOOK, and in SCRAPED the labels of this installation's pods.
+groups:
+  - name: rollout-guardian
+    rules:
+      - alert: RolloutNeedsAttention
+        expr: max by (namespace, kind, workload, reason) (rollout_guardian_needs_attention{SCRAPED, reason!="ReleaseHeld"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.workload }} needs a person: {{ $labels.reason }}"
+          description: "Run: kubectl guard explain -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.workload }}"
+          runbook_url: "RUNBOOK#{{ $labels.reason | toLower }}"
+      - alert: RolloutRemedyUndone
+        expr: sum by (type) (increase(rollout_guardian_remedies_total{SCRAPED, outcome="Undone"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A new revision failed when it took over, and the old one was brought back"
+          description: "Find the workload with: kubectl guard status -A"
+          runbook_url: "RUNBOOK#undone"
+      - alert: RolloutFenceActiveTooLong
+        # A pod fence should last for one grace period. A hold is meant to last until the fix.
+        expr: >-
+          max by (namespace, type) (rollout_guardian_fences_active{SCRAPED, type="SplitBrain"}) > 0
+          or max by (namespace, type) (rollout_guardian_fences_active{SCRAPED})
+          and max by (namespace, type) (rollout_guardian_fences_active{SCRAPED} offset 1d)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.type }} fence in {{ $labels.namespace }} has lasted too long"
+          description: "See what is fenced with: kubectl get rolloutfences"
+          runbook_url: "RUNBOOK#{{ $labels.type | toLower }}"
+      - alert: HelmReleaseLoop
+        expr: max by (namespace, kind, workload) (rollout_guardian_findings{SCRAPED, type="ReleaseLoop"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Helm release of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.workload }} is upgraded again and again"
+          description: "Run: kubectl guard explain -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.workload }}"
+          runbook_url: "RUNBOOK#releaseloop"
+      - alert: RolloutGuardianDown
+        expr: absent(leader_election_master_status{SCRAPED} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No replica of Rollout Guardian is seen to lead"
+          description: "Nothing is repaired, and fences stay as they are. Check its pods, and that they are scraped."
+          runbook_url: "RUNBOOK#the-guardian-is-down"

@@ -1,0 +1,28 @@
+// Command kubectl-guard is the kubectl plugin of Rollout Guardian.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+
+	"github.com/go-logr/logr"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/cli"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+func main() {
+	// Libraries would print cluster text as it is. What matters comes back as an error or a note.
+	klog.SetLogger(logr.Discard())
+	log.SetLogger(logr.Discard())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	context.AfterFunc(ctx, stop) // A second Ctrl-C ends it at once.
+	os.Exit(cli.Run(ctx, version, os.Args[1:], genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
+}

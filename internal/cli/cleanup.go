@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
+)
+
+func (a *app) cleanupCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "cleanup",
+		Short: "Remove what a guardian that is gone has left behind",
+		Long: `Give Deployments back the fields that an undo had borrowed, lift fences, and
+drop the guards' finalizers. Use it only when the controller is gone.`,
+		Example: "  kubectl guard cleanup -A",
+		Args:    cobra.NoArgs,
+	}
+	yes, allNamespaces := yesFlag(command), allNamespacesFlag(command, "clean up in every namespace")
+	force := command.Flags().Bool("force", false, "do not check that the controller is gone")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		c, err := a.connect(*allNamespaces)
+		if err == nil && !*force {
+			err = c.expectNoController(command.Context())
+		}
+		if err != nil {
+			return err
+		}
+		return a.cleanUp(command.Context(), c, *yes)
+	}
+	return command
+}
+
+func (c cluster) expectNoController(ctx context.Context) error {
+	controllers, err := c.controllers(ctx)
+	if err != nil {
+		return fmt.Errorf("%w; pass --force if you know that it is gone", err)
+	}
+	for i := range controllers {
+		if deployment := &controllers[i]; deployment.Status.ReadyReplicas > 0 {
+			return fmt.Errorf("the guardian still runs, as Deployment %s in %s; kubectl guard stop has it clean up by itself", deployment.Name, deployment.Namespace)
+		}
+	}
+	return nil
+}
+
+func (a *app) cleanUp(ctx context.Context, c cluster, yes bool) error {
+	clientset, err := kubernetes.NewForConfig(c.config)
+	if err != nil {
+		return err
+	}
+	cleaner := cleanup.Cleaner{Client: c, Actor: act.Actor{Client: clientset}}
+	if c.namespace != "" {
+		cleaner.Namespaces = []string{c.namespace}
+	}
+	leftovers, err := cleaner.Find(ctx, true)
+	if err != nil {
+		return err
+	}
+	if leftovers.None() {
+		a.out.line(plain, "There is nothing to clean up.")
+		return nil
+	}
+	for _, guard := range leftovers.Guards {
+		a.out.paragraph("- ", fmt.Sprintf("Drop what RolloutGuard %s in %s has under way, and restore %s.", guard.Name, guard.Namespace, guard.Spec.TargetRef))
+	}
+	for i := range leftovers.Fences {
+		a.out.paragraph("- ", "Lift RolloutFence "+leftovers.Fences[i].Name+".")
+	}
+	if !yes {
+		if err := a.confirm(ctx, "Go ahead?"); err != nil {
+			return err
+		}
+	}
+	if err := cleaner.Remove(ctx, leftovers); err != nil {
+		return fmt.Errorf("%w; remove the cause, and run the command again", err)
+	}
+	a.out.paragraph("", "Done. A rollout that was being repaired may be stuck again; kubectl guard scan shows that.")
+	return nil
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+)
+
+// cluster is a connection, and the namespace that the flags ask for: "" for all.
+type cluster struct {
+	client.WithWatch
+
+	config    *rest.Config
+	namespace string
+}
+
+func (a *app) connect(allNamespaces bool) (c cluster, err error) {
+	if c.config, err = a.flags.ToRESTConfig(); err != nil {
+		return c, fmt.Errorf("%w; check --kubeconfig and --context", err)
+	}
+	c.config.QPS, c.config.UserAgent, c.config.WarningHandler = -1, "kubectl-guard/"+a.version, rest.NoWarnings{}
+	if !allNamespaces {
+		if c.namespace, _, err = a.flags.ToRawKubeConfigLoader().Namespace(); err != nil {
+			return c, err
+		}
+	}
+	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+		return c, err
+	}
+	c.WithWatch, err = client.NewWithWatch(c.config, client.Options{Scheme: kinds})
+	return c, err
+}
+
+func allNamespacesFlag(command *cobra.Command, usage string) *bool {
+	return command.Flags().BoolP("all-namespaces", "A", false, usage)
+}
+
+func outputFlag(command *cobra.Command) *format {
+	output := new(format)
+	command.Flags().VarP(output, "output", "o", "json, yaml or wide")
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml", "wide"}, cobra.ShellCompDirectiveNoFileComp))
+	return output
+}
+
+// oneTarget accepts KIND/NAME and KIND NAME, as kubectl does, and with orGuard also a guard's name.
+func oneTarget(orGuard bool) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if _, err := parseTarget(args); err != nil && (!orGuard || len(args) != 1 || strings.Contains(args[0], "/")) {
+			return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
+		}
+		return nil
+	}
+}
+
+func parseTarget(args []string) (v1alpha1.TargetReference, error) {
+	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	switch kind = strings.TrimSuffix(strings.ToLower(kind), ".apps"); {
+	case name == "" || strings.Contains(name, "/"):
+		return v1alpha1.TargetReference{}, errors.New("name one workload, as in statefulset/zk or deployment/operator")
+	case slices.Contains([]string{"statefulset", "statefulsets", "sts"}, kind):
+		return v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: name}, nil
+	case slices.Contains([]string{"deployment", "deployments", "deploy"}, kind):
+		return v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: name}, nil
+	default:
+		return v1alpha1.TargetReference{}, fmt.Errorf("%.64q cannot be guarded; name a statefulset or a deployment", kind)
+	}
+}
+
+// guardsOf returns the guard of a name, or the guards of a workload. There is at least one.
+func (a *app) guardsOf(ctx context.Context, args []string) (cluster, []*v1alpha1.RolloutGuard, error) {
+	c, err := a.connect(false)
+	if err != nil {
+		return c, nil, err
+	}
+	guards, err := observe.Live(c).GuardsIn(ctx, c.namespace)
+	target, _ := parseTarget(args) // Anything else is a guard's name.
+	guards = slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool {
+		return guard.Spec.TargetRef.String() != target.String() && (len(args) > 1 || guard.Name != args[0])
+	})
+	if err == nil && len(guards) == 0 {
+		err = fmt.Errorf("namespace %s has no RolloutGuard for %s; kubectl guard status -A lists them all", c.namespace, strings.Join(args, "/"))
+	}
+	return c, guards, err
+}
+
+// edit sends only what change has changed.
+func (c cluster) edit(ctx context.Context, object client.Object, change func()) error {
+	before, _ := object.DeepCopyObject().(client.Object)
+	change()
+	return c.Patch(ctx, object, client.MergeFrom(before))
+}
+
+// controllers finds the guardian's own Deployments.
+func (c cluster) controllers(ctx context.Context) ([]appsv1.Deployment, error) {
+	var deployments appsv1.DeploymentList
+	if err := c.List(ctx, &deployments, client.MatchingLabels{"app.kubernetes.io/name": "rollout-guardian"}); err != nil {
+		return nil, fmt.Errorf("looking for the guardian's Deployment: %w", err)
+	}
+	return deployments.Items, nil
+}
+
+func yesFlag(command *cobra.Command) *bool {
+	return command.Flags().BoolP("yes", "y", false, "do not ask")
+}
+
+func (a *app) confirm(ctx context.Context, question string) error {
+	fmt.Fprintf(a.streams.ErrOut, "%s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(a.streams.In).ReadString('\n') // No answer is a no.
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case <-ctx.Done():
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	}
+	return errors.New("nothing was changed; answer y, or pass --yes")
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/scan"
+)
+
+func (a *app) scanCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "scan",
+		Short: "List stuck rollouts, and those that could deadlock",
+		Long: `List stuck rollouts, with the cause, what the guardian would do, and the
+commands to do it by hand. Also warn of deadlocks that have not happened yet.
+
+It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
+1 if something is, and 2 on an error.`,
+		Example: `  kubectl guard scan -A
+  kubectl guard scan -f dump.yaml --at 2026-03-01T12:00:00Z
+  helm template ./chart | kubectl guard scan --strict -f -`,
+		Args: cobra.NoArgs,
+	}
+	in, output, allNamespaces := inputFlags(command), outputFlag(command), allNamespacesFlag(command, "scan every namespace")
+	strict := command.Flags().Bool("strict", false, "exit with 1 on a warning too")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		options, err := in.options()
+		if err != nil {
+			return err
+		}
+		store, _, err := a.read(command.Context(), in, scan.Source{}, *allNamespaces)
+		if err != nil {
+			return err
+		}
+		report, err := store.Scan(command.Context(), options)
+		if err != nil {
+			return err
+		}
+		if output.structured() {
+			err = a.out.structured(*output, report)
+		} else {
+			a.printReport(report, options.Now, *output == "wide")
+		}
+		return cmp.Or(err, verdictOn(report, *strict))
+	}
+	return command
+}
+
+func count(report scan.Report) (stuck, warnings int) {
+	for _, workload := range report.Workloads {
+		stuck, warnings = stuck+min(len(workload.Findings), 1), warnings+len(workload.Warnings)
+	}
+	return stuck, warnings
+}
+
+func verdictOn(report scan.Report, strict bool) error {
+	switch stuck, warnings := count(report); {
+	case report.Incomplete:
+		return errors.New("the scan is incomplete, because you may not list the workloads or their pods; see the notes")
+	case stuck > 0 || strict && warnings > 0:
+		return errFindings
+	default:
+		return nil
+	}
+}
+
+func (a *app) printReport(report scan.Report, now time.Time, wide bool) {
+	for _, workload := range report.Workloads {
+		for _, finding := range workload.Findings {
+			a.out.line(red, fmt.Sprintf("%s: %s for %s", title(workload), finding.Type, age(finding.Since.Time, now)))
+			a.printFinding(workload, finding, wide)
+			a.out.line(plain, "")
+		}
+	}
+	for _, workload := range report.Workloads {
+		for _, warning := range workload.Warnings {
+			a.out.line(yellow, fmt.Sprintf("%s: warning: %s", title(workload), warning.Type))
+			a.out.paragraph("  ", warning.Message)
+			a.out.line(plain, "")
+		}
+	}
+	a.printNotes(report.Notes)
+	stuck, warnings := count(report)
+	a.out.line(bold, fmt.Sprintf("%s checked: %d stuck, %s.", plural(report.Checked, "workload"), stuck, plural(warnings, "warning")))
+}
+
+func (a *app) printFinding(workload scan.Workload, finding scan.Finding, withEvidence bool) {
+	a.out.paragraph("  Cause:    ", finding.Cause)
+	if withEvidence {
+		a.out.paragraph("  Evidence: ", evidence(finding))
+	}
+	a.out.paragraph("  Guardian: ", finding.Guardian)
+	for _, veto := range finding.BlockedBy {
+		a.out.paragraph("  Blocked:  ", fmt.Sprintf("%s. %s", veto.Reason, veto.Advice))
+	}
+	if finding.Cure != "" {
+		a.out.paragraph("  Advice:   ", finding.Cure)
+	}
+	if finding.ApprovalID != "" {
+		a.out.line(plain, "  To approve:")
+		a.out.command("    ", fmt.Sprintf("kubectl guard approve -n %s %s", workload.Namespace, workload.Guard))
+	}
+	if len(finding.ByHand) > 0 {
+		a.out.line(plain, "  By hand:")
+	}
+	for _, command := range finding.ByHand {
+		a.out.command("    ", command)
+	}
+}
+
+func evidence(finding scan.Finding) string {
+	e := finding.Evidence
+	var parts []string
+	for _, part := range [][2]string{{"waiter ", e.Waiter}, {"", e.Reason}, {"container ", e.Container}, {"held: ", e.Held}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+part[1])
+		}
+	}
+	if e.ExitCode != nil {
+		parts = append(parts, fmt.Sprint("exit code ", *e.ExitCode))
+	}
+	return strings.Join(append(parts, "since "+finding.Since.UTC().Format(time.RFC3339)), ", ")
+}
+
+func (a *app) printNotes(notes []string) {
+	for _, note := range notes {
+		a.out.paragraph("Note: ", note)
+	}
+}
+
+func title(workload scan.Workload) string {
+	return fmt.Sprintf("%s/%s in %s", strings.ToLower(string(workload.Kind)), workload.Name, workload.Namespace)
+}
+
+func age(since, now time.Time) string { return duration.HumanDuration(max(now.Sub(since), 0)) }
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,101 @@
+package scan
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// The types in this file are the plugin's JSON and YAML output, which scripts depend on.
+
+// Report is the result of a scan.
+type Report struct {
+	// Checked counts the workloads. Only those with a finding or a warning are listed.
+	Checked   int        `json:"checked"`
+	Workloads []Workload `json:"workloads"`
+	// Notes say what could not be checked.
+	Notes []string `json:"notes,omitempty"`
+	// Incomplete is true if workloads or pods could not be read.
+	Incomplete bool `json:"incomplete,omitempty"`
+}
+
+// Workload is what is wrong with one workload.
+type Workload struct {
+	Namespace string                `json:"namespace"`
+	Kind      v1alpha1.WorkloadKind `json:"kind"`
+	Name      string                `json:"name"`
+	// Guard is the RolloutGuard that acts for it, if there is one.
+	Guard    string    `json:"guard,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// Finding is one reason for which a workload is stuck.
+type Finding struct {
+	Type  v1alpha1.FindingType `json:"type"`
+	Pod   string               `json:"pod,omitempty"`
+	Since metav1.Time          `json:"since"`
+	Cause string               `json:"cause"`
+	// Evidence is what the pod in question shows.
+	Evidence v1alpha1.Evidence `json:"evidence,omitzero"`
+	// Guardian says what the guardian does, or would do.
+	Guardian  string `json:"guardian"`
+	BlockedBy []Veto `json:"blockedBy,omitempty"`
+	// ApprovalID is set if kubectl guard approve would let the guardian act.
+	ApprovalID string `json:"approvalID,omitempty"`
+	// ByHand are commands to run in this order.
+	ByHand []string `json:"byHand,omitempty"`
+	Cure   string   `json:"cure,omitempty"`
+}
+
+// Veto is a reason not to act, and the way out.
+type Veto struct {
+	Reason v1alpha1.BlockReason `json:"reason"`
+	Advice string               `json:"advice"`
+}
+
+// Warning is a deadlock that has not happened yet.
+type Warning struct {
+	Type    string `json:"type"`
+	Message string `json:"message"`
+}
+
+// Explanation is all that is known of one workload.
+type Explanation struct {
+	Workload `json:",inline"`
+
+	Mode           v1alpha1.Mode `json:"mode,omitempty"`
+	TargetRevision string        `json:"targetRevision"`
+	Pods           []Pod         `json:"pods"`
+	Locks          []Lock        `json:"locks,omitempty"`
+	// Differences lead from the template of StuckRevision to the target's.
+	StuckRevision string                  `json:"stuckRevision,omitempty"`
+	Differences   []Difference            `json:"differences,omitempty"`
+	Next          string                  `json:"next"`
+	History       []v1alpha1.RemedyRecord `json:"history,omitempty"`
+	Notes         []string                `json:"notes,omitempty"`
+}
+
+// Pod is a pod's revision and state.
+type Pod struct {
+	Name     string      `json:"name"`
+	Revision string      `json:"revision"`
+	State    string      `json:"state"`
+	Since    metav1.Time `json:"since"`
+	Node     string      `json:"node,omitempty"`
+}
+
+// Lock is a lock and the pods that may be its holder.
+type Lock struct {
+	v1alpha1.LockReference `json:",inline"`
+
+	ForLife bool     `json:"forLife,omitempty"`
+	Holders []string `json:"holders"`
+}
+
+// Difference is one field of a pod template. An empty value means that it is not set.
+type Difference struct {
+	Path   string `json:"path"`
+	Stuck  string `json:"stuck"`
+	Target string `json:"target"`
+}
