@@ -6,9 +6,9 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/utils/ptr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -47,7 +47,7 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 		}
 	}()
 	if err := mgr.Start(running); err != nil {
-		ctrl.Log.Error(err, "Could not finish the remedies that are under way, so they are dropped")
+		return fmt.Errorf("finishing the remedies that are under way: %w", err)
 	}
 	leftovers, err := cleaner.Find(ctx, g.Config.Fencing.Enabled)
 	if err != nil {

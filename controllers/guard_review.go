@@ -62,12 +62,25 @@ func needsLiveRead(review report.Review) bool {
 	replaced := stored.Remedy != nil && stored.Remedy.Step == v1alpha1.StepAwaitReplacement &&
 		decision.Ended != nil && decision.Ended.Outcome == v1alpha1.OutcomeSucceeded
 	moves := decision.Effect != nil || decision.Ended != nil || !equality.Semantic.DeepEqual(stored.Remedy, decision.Remedy)
-	if moves && !replaced || decision.Measures.Eventful() {
+	if moves && !replaced || decision.Measures.Eventful() || forgets(stored, decision) || targetIsMissing(review.Snapshot) {
 		return true
 	}
 	return slices.ContainsFunc(decision.Verdicts, func(v plan.Verdict) bool {
 		return v.Lock != nil && !slices.ContainsFunc(stored.Findings, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
 	})
+}
+
+// forgets reports whether a decision drops what keeps a revision that failed from being tried again.
+func forgets(stored *v1alpha1.RolloutGuardStatus, decision plan.Decision) bool {
+	return stored.Undone != nil && decision.Undone == nil || stored.BrokenRevision != "" && decision.BrokenRevision == "" ||
+		decision.Attempts.Failed < stored.Attempts.Failed
+}
+
+// targetIsMissing may be the cache's fault: a template's digest changes when 1Gi is rewritten in
+// bytes, while Kubernetes keeps the ReplicaSet.
+func targetIsMissing(snapshot rollout.Snapshot) bool {
+	deployment := snapshot.Deployment
+	return deployment != nil && deployment.New == nil && deployment.StatusIsCurrent() && !deployment.Spec.Paused
 }
 
 // onlyAStalePod is the most common remedy, and the one that a person is waiting for.

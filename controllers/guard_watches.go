@@ -57,7 +57,7 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 		Watches(&admissionv1.ValidatingWebhookConfiguration{}, ifStuck, afterStart).
 		Watches(&admissionv1.MutatingWebhookConfiguration{}, ifStuck, afterStart).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.guardsStoppedBy),
-			builder.WithPredicates(notInitialList(), predicate.AnnotationChangedPredicate{})).
+			builder.WithPredicates(notInitialList(), predicate.Or[client.Object](predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{}))).
 		WatchesMetadata(observe.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())).
 		WatchesRawSource(source.Func(r.followLeases)).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(notInitialList(), nodeReadinessChanged()))

@@ -2,10 +2,15 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
@@ -44,6 +49,13 @@ func (c cluster) expectNoController(ctx context.Context) error {
 		if deployment := &controllers[i]; deployment.Status.ReadyReplicas > 0 {
 			return fmt.Errorf("the guardian still runs, as Deployment %s in %s; kubectl guard stop has it clean up by itself", deployment.Name, deployment.Namespace)
 		}
+	}
+	var drains batchv1.JobList
+	if err := c.List(ctx, &drains, client.MatchingLabels{"app.kubernetes.io/name": "rollout-guardian-drain"}); err != nil {
+		return fmt.Errorf("looking for an uninstall: %w; pass --force if you know that none runs", err)
+	}
+	if slices.ContainsFunc(drains.Items, func(job batchv1.Job) bool { return ptr.Deref(job.Status.Ready, 0) > 0 }) {
+		return errors.New("an uninstall is finishing the guardian's remedies; wait for its Job to end")
 	}
 	return nil
 }

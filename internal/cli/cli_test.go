@@ -143,3 +143,9 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		NewWithT(t).Expect(code).To(Equal(2), tc[2])
 	}
 }
+
+func TestNoRemovalIsSuggestedAgainstAVetoThatOnlyTheGuardSees(t *testing.T) {
+	t.Parallel()
+	output, _ := run(t, strings.Replace(read(t, "dump.yaml"), "[AwaitingApproval]", "[NodeUnreachable]", 1), "explain sts/zk -f -")
+	NewWithT(t).Expect(output).To(And(ContainSubstring("describe pod zk-1"), Not(ContainSubstring("delete pod")), ContainSubstring("judged as of now")))
+}

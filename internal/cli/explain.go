@@ -22,7 +22,7 @@ func (a *app) explainCommand() *cobra.Command {
 	in, output := inputFlags(command), outputFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		target, targetErr := parseTarget(args)
-		options, err := in.options()
+		options, err := in.options(a.flags)
 		if err := cmp.Or(targetErr, err); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func narrowed(rows [][]string, wide bool, extra int) [][]string {
 func (a *app) printOutlook(e scan.Explanation, now time.Time) {
 	for _, finding := range e.Findings {
 		a.heading(red, fmt.Sprintf("%s for %s", finding.Type, age(finding.Since.Time, now)))
-		a.printFinding(e.Workload, finding, true)
+		a.printFinding(finding, true)
 	}
 	for _, warning := range e.Warnings {
 		a.heading(yellow, "Warning: "+warning.Type)

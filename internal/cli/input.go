@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/scan"
 )
@@ -28,8 +29,13 @@ func inputFlags(command *cobra.Command) *input {
 	return in
 }
 
-func (in *input) options() (options scan.Options, err error) {
-	options.Now = time.Now()
+func (in *input) options(flags *genericclioptions.ConfigFlags) (options scan.Options, err error) {
+	options.Now, options.Dated = time.Now(), in.at != ""
+	for _, flag := range [][2]string{{"kubeconfig", *flags.KubeConfig}, {"context", *flags.Context}, {"cluster", *flags.ClusterName}, {"server", *flags.APIServer}} {
+		if flag[1] != "" && len(in.files) == 0 {
+			options.Connection += " " + scan.Quote("--"+flag[0]+"="+flag[1])
+		}
+	}
 	if in.at != "" {
 		if options.Now, err = time.Parse(time.RFC3339, in.at); err != nil {
 			return options, fmt.Errorf("--at is %.64q; write it as in 2026-03-01T12:00:00Z", in.at)

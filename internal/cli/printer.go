@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -75,12 +76,14 @@ func (p *printer) paragraph(prefix, text string) {
 	p.line(plain, line)
 }
 
+var shellWord = regexp.MustCompile(`('[^']*'|\\.|\S)+`)
+
 // command wraps a command so that it can still be pasted.
 func (p *printer) command(indent, text string) {
-	words := strings.Fields(text)
+	words := shellWord.FindAllString(text, -1)
 	line := indent + words[0]
 	for _, word := range words[1:] {
-		if len(line)+len(word)+len("  \\") >= p.width {
+		if len(line)+len(word)+len("  && ") >= p.width && word != "&&" {
 			p.line(plain, line+" \\")
 			line = indent + " "
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // Exit codes.
@@ -94,7 +97,7 @@ func (a *app) rootCommand() *cobra.Command {
 func withAdvice(err error) string {
 	var unreachable *url.Error
 	switch {
-	case meta.IsNoMatchError(err):
+	case meta.IsNoMatchError(err) && strings.Contains(err.Error(), v1alpha1.GroupVersion.Group):
 		return "Rollout Guardian is not installed in this cluster. Install it, or use scan and explain, which need nothing."
 	case errors.As(err, &unreachable):
 		return err.Error() + ". Check that the cluster is up, and --context or --kubeconfig."

@@ -30,7 +30,7 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 	in, output, allNamespaces := inputFlags(command), outputFlag(command), allNamespacesFlag(command, "scan every namespace")
 	strict := command.Flags().Bool("strict", false, "exit with 1 on a warning too")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		options, err := in.options()
+		options, err := in.options(a.flags)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (a *app) printReport(report scan.Report, now time.Time, wide bool) {
 	for _, workload := range report.Workloads {
 		for _, finding := range workload.Findings {
 			a.out.line(red, fmt.Sprintf("%s: %s for %s", title(workload), finding.Type, age(finding.Since.Time, now)))
-			a.printFinding(workload, finding, wide)
+			a.printFinding(finding, wide)
 			a.out.line(plain, "")
 		}
 	}
@@ -90,7 +90,7 @@ func (a *app) printReport(report scan.Report, now time.Time, wide bool) {
 	a.out.line(bold, fmt.Sprintf("%s checked: %d stuck, %s.", plural(report.Checked, "workload"), stuck, plural(warnings, "warning")))
 }
 
-func (a *app) printFinding(workload scan.Workload, finding scan.Finding, withEvidence bool) {
+func (a *app) printFinding(finding scan.Finding, withEvidence bool) {
 	a.out.paragraph("  Cause:    ", finding.Cause)
 	if withEvidence {
 		a.out.paragraph("  Evidence: ", evidence(finding))
@@ -104,12 +104,15 @@ func (a *app) printFinding(workload scan.Workload, finding scan.Finding, withEvi
 	}
 	if finding.ApprovalID != "" {
 		a.out.line(plain, "  To approve:")
-		a.out.command("    ", fmt.Sprintf("kubectl guard approve -n %s %s", workload.Namespace, workload.Guard))
+		a.out.command("    ", finding.Approve)
 	}
 	if len(finding.ByHand) > 0 {
 		a.out.line(plain, "  By hand:")
 	}
-	for _, command := range finding.ByHand {
+	for i, command := range finding.ByHand {
+		if i < len(finding.ByHand)-1 {
+			command += " &&"
+		}
 		a.out.command("    ", command)
 	}
 }

@@ -31,13 +31,13 @@ const (
 )
 
 // Risks looks at a workload's spec, so it needs whole templates and also works on manifests that
-// have never been applied.
-func Risks(snapshot rollout.Snapshot) []Risk {
+// have never been applied. With guessLocks, it goes by the template where there are no pods.
+func Risks(snapshot rollout.Snapshot, guessLocks bool) []Risk {
 	switch {
 	case snapshot.Workload() == nil || snapshot.Workload().Replicas() == 0:
 		return nil
 	case snapshot.Deployment != nil:
-		return deploymentRisks(snapshot)
+		return deploymentRisks(snapshot, guessLocks)
 	}
 	set := snapshot.StatefulSet
 	var risks []Risk
@@ -48,14 +48,14 @@ func Risks(snapshot rollout.Snapshot) []Risk {
 	return append(risks, budgetRisks(snapshot, &set.Spec.Template, false)...)
 }
 
-func deploymentRisks(snapshot rollout.Snapshot) (risks []Risk) {
+func deploymentRisks(snapshot rollout.Snapshot, guessLocks bool) (risks []Risk) {
 	deployment := snapshot.Deployment
 	if deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return nil
 	}
 	pod := rollout.Pod{Pod: &corev1.Pod{Spec: deployment.Spec.Template.Spec}}
 	spare, replicas := mayBeUnavailable(deployment), deployment.Replicas()
-	if lock := lockForLife(snapshot); lock != "" && spare < replicas && hasProbe(pod) {
+	if lock := lockForLife(snapshot, guessLocks); lock != "" && spare < replicas && hasProbe(pod) {
 		risks = append(risks, Risk{RiskLock, lock + " A new pod that cannot pass its probes without the lock would wait for it forever. " +
 			capitalized(cureRecreate) + "."})
 	}
@@ -90,13 +90,13 @@ func scaled(amount *intstr.IntOrString, total int, roundUp bool) int {
 	return value
 }
 
-func lockForLife(snapshot rollout.Snapshot) string {
+func lockForLife(snapshot rollout.Snapshot, guess bool) string {
 	for _, lock := range snapshot.Locks {
 		if _, held := snapshot.Holder(lock); held && lock.ForLife() {
 			return fmt.Sprintf("A pod holds ConfigMap %s for as long as it exists.", lock.Name)
 		}
 	}
-	if len(snapshot.Pods) > 0 {
+	if !guess || len(snapshot.Pods) > 0 {
 		return ""
 	}
 	containers := snapshot.Deployment.Spec.Template.Spec.Containers

@@ -116,7 +116,7 @@ func (l *loader) listAll(ctx context.Context, byNamespace map[string][]listing) 
 // excuse turns a refusal into a note.
 func (l *loader) excuse(err error, what, lost string) error {
 	switch {
-	case err == nil || meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+	case err == nil || lost != "" && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)):
 	case !apierrors.IsForbidden(err):
 		return fmt.Errorf("reading %s: %w", what, err)
 	case lost == "":

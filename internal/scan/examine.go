@@ -26,6 +26,10 @@ type Options struct {
 	Now time.Time
 	// StuckAfter, if set, replaces that of every policy.
 	StuckAfter *time.Duration
+	// Connection is the flags that name the cluster, each after a space, for the commands in the result.
+	Connection string
+	// Dated is true if Now is when a dump was taken.
+	Dated bool
 }
 
 type workload struct {
@@ -52,10 +56,11 @@ type examination struct {
 	Workload
 
 	// guard is made up if the workload has none.
-	guard    *v1alpha1.RolloutGuard
-	policy   policy.Policy
-	snapshot rollout.Snapshot
-	verdicts []plan.Verdict
+	guard      *v1alpha1.RolloutGuard
+	policy     policy.Policy
+	snapshot   rollout.Snapshot
+	verdicts   []plan.Verdict
+	connection string
 }
 
 // Scan examines every workload.
@@ -75,7 +80,7 @@ func (s *Store) Scan(ctx context.Context, options Options) (Report, error) {
 }
 
 func (s *Store) examine(ctx context.Context, w workload, options Options) (e examination, err error) {
-	e.Workload = Workload{Namespace: w.GetNamespace(), Kind: w.kind, Name: w.GetName()}
+	e.Workload, e.connection = Workload{Namespace: w.GetNamespace(), Kind: w.kind, Name: w.GetName()}, options.Connection
 	if e.guard, e.policy, err = s.guardOf(ctx, w); err != nil {
 		return e, err
 	}
@@ -85,7 +90,7 @@ func (s *Store) examine(ctx context.Context, w workload, options Options) (e exa
 	if e.snapshot, err = s.snapshot(ctx, w, e.guard, e.policy); err != nil {
 		return e, err
 	}
-	for _, risk := range diagnose.Risks(e.snapshot) {
+	for _, risk := range diagnose.Risks(e.snapshot, s.fromFiles) {
 		e.Warnings = append(e.Warnings, Warning(risk))
 	}
 	if !s.canDiagnose(w, e.snapshot) {
@@ -96,7 +101,9 @@ func (s *Store) examine(ctx context.Context, w workload, options Options) (e exa
 	input := plan.Input{Guard: e.guard, Policy: e.policy, Snapshot: e.snapshot, Now: options.Now, Brakes: plan.Brakes{Stop: plan.StopOn(namespace)}}
 	input.Findings = diagnose.Diagnose(e.snapshot, e.policy, &e.guard.Status, options.Now).Findings
 	e.verdicts = plan.Judge(input)
-	e.Findings = e.findings()
+	if e.Findings = e.findings(); s.fromFiles && len(e.Findings) > 0 && !options.Dated {
+		s.note("The dump was judged as of now. If it is old, pass --at, and scan the cluster itself before you run a command.")
+	}
 	return e, err
 }
 

@@ -94,7 +94,7 @@ func (e examination) locks() (locks []Lock) {
 func (e examination) next() string {
 	switch {
 	case slices.ContainsFunc(e.Findings, func(finding Finding) bool { return finding.ApprovalID != "" }):
-		return fmt.Sprintf("kubectl guard approve -n %s %s", e.Namespace, e.Guard)
+		return e.approval()
 	case e.Guard != "":
 		return cmp.Or(e.guard.Status.Next, "Wait for the guardian to see the guard")
 	case len(e.verdicts) == 0:

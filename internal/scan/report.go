@@ -43,7 +43,9 @@ type Finding struct {
 	BlockedBy []Veto `json:"blockedBy,omitempty"`
 	// ApprovalID is set if kubectl guard approve would let the guardian act.
 	ApprovalID string `json:"approvalID,omitempty"`
-	// ByHand are commands to run in this order.
+	// Approve is that command.
+	Approve string `json:"approve,omitempty"`
+	// ByHand are commands to run in this order, each only if the one before succeeded.
 	ByHand []string `json:"byHand,omitempty"`
 	Cure   string   `json:"cure,omitempty"`
 }

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"github.com/rollout-guardian/rollout-guardian/internal/cli"
 	"regexp"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/cli"
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 

@@ -117,4 +117,3 @@ func testMissingVerbs(s *stage.Stage) {
 	restore()
 	s.Delete(guard.Object())
 }
-

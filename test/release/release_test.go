@@ -16,8 +16,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/binaries"
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/cli"
+	"github.com/rollout-guardian/rollout-guardian/internal/scan"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 
@@ -23,7 +25,7 @@ func TestScanOfADumpEqualsScanOfTheCluster(t *testing.T) {
 
 	for _, format := range []string{"yaml", "json"} {
 		dump := s.MustKubectl("get all,configmaps,leases --output=" + format)
-		s.Expect(s.Scan(dump, "--stuck-after=1s -f -")).To(Equal(s.Scan("", "--stuck-after=1s")))
+		s.Expect(s.Scan(dump, "--stuck-after=1s -f -")).To(BeComparableTo(s.Scan("", "--stuck-after=1s"), cmpopts.IgnoreFields(scan.Finding{}, "ByHand")))
 	}
 }
 
@@ -48,8 +50,11 @@ func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			kind, awaitRepair := incident(s)
-			for _, command := range s.AwaitScan(kind, "--stuck-after=1s").ByHand {
-				s.MustKubectl(strings.TrimPrefix(command, "kubectl "))
+			var commands []string
+			s.Eventually(func() []string { commands = s.AwaitScan(kind, "--stuck-after=1s").ByHand; return commands }).ShouldNot(ContainElement(ContainSubstring("describe")))
+			for _, command := range commands {
+				s.Expect(command).To(ContainSubstring(s.Cluster.Kubeconfig), "it must name the cluster that was scanned")
+				s.MustKubectl(strings.ReplaceAll(strings.TrimPrefix(command, "kubectl "), "'", ""))
 			}
 			awaitRepair()
 		})
@@ -59,15 +64,15 @@ func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 func TestScanSaysWhatItMayNotRead(t *testing.T) {
 	s := newStage(t)
 	s.StatefulSet(1).BreakAndRevert("zk-0")
-	scan := func() []any {
+	restricted := func() []any {
 		output, code := s.Plugin("", "scan --stuck-after=1s --as=system:serviceaccount:"+s.Namespace+":default")
 		return []any{output, code}
 	}
 	s.Allow("workloads", rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"*"}, Verbs: []string{"list"}})
-	s.Eventually(scan).Should(HaveExactElements(ContainSubstring("You may not list Pods"), 2))
+	s.Eventually(restricted).Should(HaveExactElements(ContainSubstring("You may not list Pods"), 2))
 
 	s.Allow("pods", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}})
-	s.Eventually(scan).Should(HaveExactElements(
+	s.Eventually(restricted).Should(HaveExactElements(
 		And(ContainSubstring("would evict zk-0"), ContainSubstring("You may not read Nodes"), ContainSubstring("You may not read Leases")), 1))
 }
 
@@ -85,7 +90,7 @@ func TestSteeringWithThePlugin(t *testing.T) {
 	}()
 	s.Eventually(watched).Should(gbytes.Say(`zk +Approve +StaleRevision +Approve \w{12}\n`))
 	s.Expect(s.MustPlugin("explain sts/zk")).To(And(ContainSubstring(`image - "fixtures.invalid/member:typo" + "fixtures.invalid/member:1"`),
-		HaveSuffix("Next: kubectl guard approve -n "+s.Namespace+" zk")))
+		ContainSubstring("Next: kubectl guard approve")))
 
 	s.MustPlugin("suspend statefulset/zk")
 	s.MustPlugin("stop --reason=freeze")
