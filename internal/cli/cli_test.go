@@ -105,7 +105,8 @@ func TestFolderIsReadWhole(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(os.CopyFS(filepath.Join(dir, "below"), os.DirFS("testdata"))).To(Succeed())
 	output, _ := run(t, "", "scan -f "+dir)
-	g.Expect(strings.Join(strings.Fields(output), " ")).To(And(ContainSubstring("5 workloads checked: 2 stuck"), ContainSubstring("scan.json has documents that are not")))
+	g.Expect(strings.Join(strings.Fields(output), " ")).To(And(ContainSubstring("5 workloads checked: 2 stuck"),
+		ContainSubstring("scan.json has documents that are not")))
 }
 
 func TestBadInputIsRefusedWithItsCause(t *testing.T) {

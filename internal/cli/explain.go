@@ -75,7 +75,8 @@ func (a *app) printState(e scan.Explanation, now time.Time, wide bool) {
 		a.heading(bold, "Locks")
 	}
 	for _, lock := range e.Locks {
-		a.out.paragraph("  ", fmt.Sprintf("%s is held%s by %s.", lock.LockReference, map[bool]string{true: " for life"}[lock.ForLife], strings.Join(lock.Holders, " or ")))
+		a.out.paragraph("  ", fmt.Sprintf("%s is held%s by %s.", lock.LockReference, map[bool]string{true: " for life"}[lock.ForLife],
+			strings.Join(lock.Holders, " or ")))
 	}
 	if len(e.Differences) > 0 {
 		a.heading(bold, fmt.Sprintf("Template of %s (-) and of the target (+)", e.StuckRevision))

@@ -31,7 +31,12 @@ func inputFlags(command *cobra.Command) *input {
 
 func (in *input) options(flags *genericclioptions.ConfigFlags) (options scan.Options, err error) {
 	options.Now, options.Dated = time.Now(), in.at != ""
-	for _, flag := range [][2]string{{"kubeconfig", *flags.KubeConfig}, {"context", *flags.Context}, {"cluster", *flags.ClusterName}, {"server", *flags.APIServer}} {
+	for _, flag := range [][2]string{
+		{"kubeconfig", *flags.KubeConfig},
+		{"context", *flags.Context},
+		{"cluster", *flags.ClusterName},
+		{"server", *flags.APIServer},
+	} {
 		if flag[1] != "" && len(in.files) == 0 {
 			options.Connection += " " + scan.Quote("--"+flag[0]+"="+flag[1])
 		}

@@ -40,7 +40,7 @@ func newPrinter(to io.Writer) *printer {
 	const usual, widest = 80, 120
 	p := &printer{to: to, width: usual}
 	if file, isFile := to.(*os.File); isFile {
-		if width, _, err := term.GetSize(int(file.Fd())); err == nil { //nolint:gosec // A descriptor is small.
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
 			p.terminal, p.colour = true, os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 			if width >= usual/2 {
 				p.width = min(width, widest)

@@ -141,7 +141,8 @@ func (v *statusView) row(guard *v1alpha1.RolloutGuard) []string {
 			vetoes = append(vetoes, string(reason))
 		}
 	}
-	return v.columns(guard.Namespace, guard.Name, mode, state, cmp.Or(guard.Status.Next, "-"), guard.Spec.TargetRef.String(), cmp.Or(strings.Join(vetoes, ","), "-"))
+	return v.columns(guard.Namespace, guard.Name, mode, state, cmp.Or(guard.Status.Next, "-"), guard.Spec.TargetRef.String(),
+		cmp.Or(strings.Join(vetoes, ","), "-"))
 }
 
 func (v *statusView) follow(ctx context.Context, c cluster, version string) error {

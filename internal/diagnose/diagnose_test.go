@@ -70,7 +70,8 @@ func TestLooksAgainWhenAPodWillHaveBeenStuck(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	lookAgain := func(options ...PodOption) time.Time {
-		return diagnose.Diagnose(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)), policy.Default(v1alpha1.KindStatefulSet), &v1alpha1.RolloutGuardStatus{}, Now()).LookAgain
+		return diagnose.Diagnose(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)), policy.Default(v1alpha1.KindStatefulSet),
+			&v1alpha1.RolloutGuardStatus{}, Now()).LookAgain
 	}
 	g.Expect(lookAgain(CrashingFor(20 * time.Second))).To(Equal(Now().Add(40 * time.Second)))
 	g.Expect(lookAgain(CrashingFor(time.Hour))).To(BeZero())

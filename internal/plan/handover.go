@@ -111,7 +111,7 @@ func (p planner) clearance(remedy *v1alpha1.Remedy, verdicts []Verdict) (Verdict
 	wait := verdicts[i].WaitingFor != ""
 	for _, veto := range verdicts[i].Vetoes {
 		// Retiring the standbys also removes what they proved.
-		proofIsGone := veto.Reason == v1alpha1.BlockLockWaitUnproven && p.standbysRetired(remedy)
+		proofIsGone := veto.Reason == v1alpha1.BlockLockWaitUnproven && p.standbysRetired()
 		switch {
 		case veto.momentary():
 			wait = true
@@ -125,7 +125,7 @@ func (p planner) clearance(remedy *v1alpha1.Remedy, verdicts []Verdict) (Verdict
 	return verdicts[i], nil
 }
 
-func (p planner) standbysRetired(remedy *v1alpha1.Remedy) bool {
+func (p planner) standbysRetired() bool {
 	return p.Snapshot.StatefulSet != nil && len(p.Snapshot.OldPods()) == 1
 }
 

@@ -35,7 +35,10 @@ func upgraded(interval time.Duration, statuses ...rollout.ReleaseStatus) *world 
 
 func (w *world) upgrade(status rollout.ReleaseStatus) {
 	release := w.Snapshot.Release
-	release.Upgrades = append(release.Upgrades, rollout.Upgrade{ReleaseRecord: rollout.ReleaseRecord{Status: status, Owner: release.Records[0].Owner}, SeenAt: w.Now})
+	release.Upgrades = append(release.Upgrades, rollout.Upgrade{
+		ReleaseRecord: rollout.ReleaseRecord{Status: status, Owner: release.Records[0].Owner},
+		SeenAt:        w.Now,
+	})
 }
 
 func TestWhatIsAReleaseLoop(t *testing.T) {

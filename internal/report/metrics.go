@@ -98,7 +98,8 @@ func (m *Metrics) Observe(guard *v1alpha1.RolloutGuard, records ...v1alpha1.Reme
 			add(m.blocked, string(reason))
 		}
 	}
-	if attention := meta.FindStatusCondition(guard.Status.Conditions, v1alpha1.ConditionNeedsAttention); attention != nil && attention.Status == metav1.ConditionTrue {
+	if attention := meta.FindStatusCondition(guard.Status.Conditions, v1alpha1.ConditionNeedsAttention); attention != nil &&
+		attention.Status == metav1.ConditionTrue {
 		add(m.attention, attention.Reason)
 	}
 

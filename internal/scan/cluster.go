@@ -169,7 +169,8 @@ func (l *loader) namespacesToLookInto() []string {
 	}
 	for _, deployment := range all[*appsv1.Deployment](l.store, "") {
 		status := deployment.Status
-		want(deployment, mayHaveTerminatingPods(deployment) || !allEqual(ptr.Deref(deployment.Spec.Replicas, 1), status.Replicas, status.ReadyReplicas, status.UpdatedReplicas))
+		want(deployment, mayHaveTerminatingPods(deployment) ||
+			!allEqual(ptr.Deref(deployment.Spec.Replicas, 1), status.Replicas, status.ReadyReplicas, status.UpdatedReplicas))
 	}
 	for _, configMap := range all[*corev1.ConfigMap](l.store, "") {
 		lock, held := rollout.ConfigMapLock(configMap, true)

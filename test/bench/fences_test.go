@@ -39,7 +39,8 @@ func BenchmarkPolicyCost(b *testing.B) {
 		const warmUp, writes = 100, 300
 		for i := range warmUp + writes {
 			started := time.Now()
-			_, err := configMaps.Update(b.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("target"), Data: map[string]string{"n": strconv.Itoa(i)}}, metav1.UpdateOptions{})
+			_, err := configMaps.Update(b.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("target"), Data: map[string]string{"n": strconv.Itoa(i)}},
+				metav1.UpdateOptions{})
 			s.Expect(err).NotTo(HaveOccurred())
 			if i >= warmUp {
 				times[state] = append(times[state], time.Since(started))

@@ -31,7 +31,10 @@ func BenchmarkPruning(b *testing.B) {
 	ofAccount, ofPod, ofTemplate := pull(), pull(), pull()
 	s.Edit(account, func() { account.ImagePullSecrets = ofAccount })
 	s.StatefulSet(0, stage.Running(func(spec *corev1.PodSpec) { spec.ImagePullSecrets = ofTemplate }))
-	s.Create(&corev1.Pod{ObjectMeta: s.Meta("puller"), Spec: corev1.PodSpec{ImagePullSecrets: ofPod, Containers: []corev1.Container{{Name: "a", Image: "a.invalid/a"}}}})
+	s.Create(&corev1.Pod{ObjectMeta: s.Meta("puller"), Spec: corev1.PodSpec{
+		ImagePullSecrets: ofPod,
+		Containers:       []corev1.Container{{Name: "a", Image: "a.invalid/a"}},
+	}})
 	guard := s.Deployment(1).Guard(func(spec *v1alpha1.RolloutGuardSpec) {
 		spec.ReleaseLoop = v1alpha1.ReleaseLoopSettings{ReleaseName: "store", LeakedAfter: "0s"}
 	})

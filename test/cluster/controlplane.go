@@ -90,7 +90,8 @@ func (c *Cluster) SpareAPIServer(ctx context.Context) (server string, restart fu
 		if running != nil {
 			running.Stop(2 * time.Second)
 		}
-		running, err = process.Start(c.path("spare-apiserver.log"), nil, filepath.Join(c.bin, "kube-apiserver"), append(slices.Clone(c.serverFlags), "--secure-port="+port)...)
+		running, err = process.Start(c.path("spare-apiserver.log"), nil, filepath.Join(c.bin, "kube-apiserver"),
+			append(slices.Clone(c.serverFlags), "--secure-port="+port)...)
 		if err != nil {
 			return err
 		}

@@ -73,7 +73,8 @@ func testUninstallLiftsFences(s *stage.Stage, fenced *corev1.Pod) {
 		Error().NotTo(HaveOccurred())
 	s.Eventually(s.WriteAs(fenced)).Should(MatchError(ContainSubstring("may not write")))
 
-	s.Expect(s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "uninstall", "--no-hooks", cluster.Release, "--namespace="+cluster.Namespace)).Error().NotTo(HaveOccurred())
+	s.Expect(s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "uninstall", "--no-hooks", cluster.Release,
+		"--namespace="+cluster.Namespace)).Error().NotTo(HaveOccurred())
 
 	s.Eventually(s.WriteAs(fenced)).Should(Succeed())
 	s.Eventually(func() string { return s.MustKubectl("get crds --output=name") }).ShouldNot(ContainSubstring("rolloutfences"))

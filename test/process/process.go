@@ -111,7 +111,7 @@ func (p *Process) CPUTime() (time.Duration, error) {
 		return 0, err
 	}
 	const tick, userField = 10 * time.Millisecond, 13
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }

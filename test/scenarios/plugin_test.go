@@ -51,7 +51,11 @@ func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 			s := newStage(t)
 			kind, awaitRepair := incident(s)
 			var commands []string
-			s.Eventually(func() []string { commands = s.AwaitScan(kind, "--stuck-after=1s").ByHand; return commands }).ShouldNot(ContainElement(ContainSubstring("describe")))
+			s.Eventually(func() []string {
+				commands = s.AwaitScan(kind,
+					"--stuck-after=1s").ByHand
+				return commands
+			}).ShouldNot(ContainElement(ContainSubstring("describe")))
 			for _, command := range commands {
 				s.Expect(command).To(ContainSubstring(s.Cluster.Kubeconfig), "it must name the cluster that was scanned")
 				s.MustKubectl(strings.ReplaceAll(strings.TrimPrefix(command, "kubectl "), "'", ""))

@@ -30,7 +30,8 @@ func startTier(ctx context.Context) (started tier, err error) {
 }
 
 func forwardMetrics(s *stage.Stage) (address string) {
-	leader, err := s.Cluster.Kubectl(s.T.Context(), "", "get", "lease", cluster.Release, "--namespace="+cluster.Namespace, "--output=jsonpath={.spec.holderIdentity}")
+	leader, err := s.Cluster.Kubectl(s.T.Context(), "", "get", "lease", cluster.Release, "--namespace="+cluster.Namespace,
+		"--output=jsonpath={.spec.holderIdentity}")
 	s.Expect(err).NotTo(HaveOccurred())
 	pod, _, _ := strings.Cut(leader, "_")
 	forward, err := process.Start(filepath.Join(s.T.TempDir(), "forward.log"), []string{"HOME=" + s.Cluster.Dir}, s.Cluster.KubectlPath(),

@@ -84,7 +84,8 @@ func (s *Stage) TokenOf(pod *corev1.Pod) string {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
 	}}
-	token, err := s.Cluster.Clientset.CoreV1().ServiceAccounts(s.Namespace).CreateToken(s.T.Context(), pod.Spec.ServiceAccountName, request, metav1.CreateOptions{})
+	token, err := s.Cluster.Clientset.CoreV1().ServiceAccounts(s.Namespace).CreateToken(s.T.Context(), pod.Spec.ServiceAccountName, request,
+		metav1.CreateOptions{})
 	s.Expect(err).NotTo(gomega.HaveOccurred())
 	return token.Status.Token
 }

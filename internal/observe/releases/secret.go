@@ -20,7 +20,7 @@ import (
 const (
 	annotationCreatedBy = "kubernetes.io/created-by"
 	generator           = "openshift.io/create-dockercfg-secrets"
-	annotationToken     = "openshift.io/token-secret.name" //nolint:gosec // It is a key.
+	annotationToken     = "openshift.io/token-secret.name"
 	// From version 4.16 there is one pull Secret, which its ServiceAccount owns.
 	annotationAccount = "openshift.io/internal-registry-auth-token.service-account"
 )

@@ -25,7 +25,8 @@ func main() {
 	config.QPS = -1
 	all := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(config), 0)
 	core, apps, admission := all.Core().V1(), all.Apps().V1(), all.Admissionregistration().V1()
-	guards := dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(config), 0).ForResource(v1alpha1.GroupVersion.WithResource("rolloutguards"))
+	custom := dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(config), 0)
+	guards := custom.ForResource(v1alpha1.GroupVersion.WithResource("rolloutguards"))
 	var synced []cache.InformerSynced
 	for _, informer := range []cache.SharedIndexInformer{
 		core.Pods().Informer(), core.Nodes().Informer(), core.Namespaces().Informer(), core.ConfigMaps().Informer(), core.Services().Informer(),
