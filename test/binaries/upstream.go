@@ -2,7 +2,6 @@ package binaries
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +14,6 @@ const (
 	// prebuiltKubernetes is the newest version on conda-forge.
 	prebuiltKubernetes = "1.34.3"
 	prebuiltEtcd       = "3.4.16"
-	prebuiltPrometheus = "2.34.0"
 	// helmOperator is the version in hack/tools/helm-operator.
 	helmOperator = "1.42.0"
 )
@@ -78,18 +76,6 @@ func (s *Store) HelmOperator(ctx context.Context, goos string) (string, error) {
 		return s.run("Building helm-operator "+helmOperator+" from source (once; about 4 minutes on 2 cores)", command)
 	})
 	return filepath.Join(bin, "helm-operator"), err
-}
-
-// Promtool returns the path of Prometheus' own tool for testing rules.
-func (s *Store) Promtool(ctx context.Context) (string, error) {
-	if path, err := exec.LookPath("promtool"); err == nil {
-		return path, nil
-	}
-	if s.micromamba == "" {
-		return "", errors.New("the alerts are tested with promtool; put it or micromamba on PATH (on Debian it is in the package prometheus)")
-	}
-	bin, err := s.cached("prometheus-"+prebuiltPrometheus, func(dir string) error { return s.install(ctx, dir, "prometheus="+prebuiltPrometheus) })
-	return filepath.Join(bin, "promtool"), err
 }
 
 func (s *Store) install(ctx context.Context, dir string, packages ...string) error {

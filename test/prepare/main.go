@@ -41,8 +41,7 @@ func prepare(ctx context.Context, images, onlyHelm bool) error {
 	_, fixturesErr := store.Fixtures(ctx)
 	_, operatorErr := store.HelmOperator(ctx, runtime.GOOS)
 	if images {
-		_, promtoolErr := store.Promtool(ctx)
-		return errors.Join(helmErr, fixturesErr, operatorErr, promtoolErr, store.BuildFixtureImages(ctx))
+		return errors.Join(helmErr, fixturesErr, operatorErr, store.BuildFixtureImages(ctx))
 	}
 	_, oldHelmErr := store.Helm(ctx, binaries.Helm3)
 	_, managerErr := store.Manager(ctx)

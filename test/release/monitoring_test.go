@@ -70,7 +70,7 @@ func TestAlertsAndDashboard(t *testing.T) {
 	g.Expect(os.CopyFS(dir, os.DirFS("testdata"))).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(dir, "rules.yaml"), objects["PrometheusRule"].Spec, 0o600)).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(dir, "queries.yaml"), []byte(queries), 0o600)).To(Succeed())
-	promtool, err := store.Promtool(t.Context())
+	promtool, err := exec.LookPath("promtool")
 	g.Expect(run(promtool, err, "check", "rules", "queries.yaml")).To(ContainSubstring("9 rules found"))
 	g.Expect(run(promtool, err, "test", "rules", "alerts_test.yaml")).To(ContainSubstring("SUCCESS"))
 }

@@ -26,6 +26,7 @@ func TestBudgetThatRefusesAndEachWayOut(t *testing.T) {
 		change string
 	}{
 		"AlwaysAllow": {func(s *stage.Stage, _ stage.Guard, budget *policyv1.PodDisruptionBudget, _ v1alpha1.Finding) {
+			s.Needs("unhealthyPodEvictionPolicy", 27)
 			s.Edit(budget, func() { budget.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow) })
 		}, "evict zk-0"},
 		"Delete": {func(_ *stage.Stage, guard stage.Guard, _ *policyv1.PodDisruptionBudget, _ v1alpha1.Finding) {

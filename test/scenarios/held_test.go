@@ -89,6 +89,7 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), stage.OnNode(first.Name), claim(s, corev1.ReadWriteOnce)}, stage.OnNode(second.Name))
 		}, "the ReadWriteOnce claim data", "spec.strategy.type to Recreate"},
 		"ReadWriteOncePod": {func(s *stage.Stage) stage.Deployment {
+			s.Needs("ReadWriteOncePod", 27)
 			s.AddNode("only", nil)
 			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), claim(s, corev1.ReadWriteOncePod)})
 		}, "the ReadWriteOncePod claim data", "spec.strategy.type to Recreate"},

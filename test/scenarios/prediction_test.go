@@ -103,7 +103,7 @@ func checkPrediction(s *stage.Stage, generated generatedSet) {
 func settle(s *stage.Stage, zk stage.StatefulSet) map[string]*corev1.Pod {
 	var pods map[string]*corev1.Pod
 	for last, quiet := "", 0; quiet < 2; quiet++ {
-		zk.Edit(func(set *appsv1.StatefulSet) { *set.Spec.RevisionHistoryLimit++ })
+		zk.Edit(func(set *appsv1.StatefulSet) { set.Spec.MinReadySeconds = 1 - set.Spec.MinReadySeconds }) // A change with no effect.
 		var list corev1.PodList
 		s.Expect(s.Cluster.Client.List(s.T.Context(), &list, client.InNamespace(s.Namespace))).To(Succeed())
 		status, ready := zk.Get().Status, int32(0)

@@ -167,6 +167,7 @@ func TestSeveralStalePodsAreRepairedLowestFirst(t *testing.T) {
 
 func TestStartOrdinalIsRepaired(t *testing.T) {
 	s := newStage(t)
+	s.Needs("ordinals.start", 27)
 	// The partition counts from the first ordinal: 1 spares zk-9, not zk-0.
 	zk := s.StatefulSet(2, stage.Partition(1), func(set *appsv1.StatefulSet) { set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 9} })
 	zk.BreakAndRevert("zk-10")

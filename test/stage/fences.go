@@ -16,6 +16,8 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
+const firstWithPolicies = 30
+
 // Fencing sets splitBrain.action to Fence.
 func Fencing(spec *v1alpha1.RolloutGuardSpec) { spec.SplitBrain.Action = v1alpha1.ActionFence }
 
@@ -23,15 +25,13 @@ func Fencing(spec *v1alpha1.RolloutGuardSpec) { spec.SplitBrain.Action = v1alpha
 func Holding(spec *v1alpha1.RolloutGuardSpec) { spec.ReleaseLoop.Action = v1alpha1.ActionHold }
 
 // CanFence reports whether the cluster has admission policies.
-func (s *Stage) CanFence() bool { return s.Cluster.Version.Minor() >= 30 }
+func (s *Stage) CanFence() bool { return s.Cluster.Version.Minor() >= firstWithPolicies }
 
 // AwaitFencing waits until the API server enforces fences, which takes up to 30 seconds after the
 // install. It skips the test on a version of Kubernetes that has no admission policies.
 func (s *Stage) AwaitFencing() {
 	s.T.Helper()
-	if !s.CanFence() {
-		s.T.Skip("fences need Kubernetes 1.30")
-	}
+	s.Needs("ValidatingAdmissionPolicy", firstWithPolicies)
 	lift := s.PlaceFence(v1alpha1.RolloutFenceSpec{Release: "probe"})
 	s.Eventually(s.TryUpgrade).WithArguments("probe").Should(gomega.MatchError(gomega.ContainSubstring("are held")))
 	lift()

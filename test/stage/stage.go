@@ -92,6 +92,14 @@ func (s *Stage) describe(ctx context.Context) {
 	}
 }
 
+// Needs skips a test about a feature that this version of Kubernetes does not have.
+func (s *Stage) Needs(feature string, sinceMinor uint) {
+	s.T.Helper()
+	if s.Cluster.Version.Minor() < sinceMinor {
+		s.T.Skipf("%s came with Kubernetes 1.%d", feature, sinceMinor)
+	}
+}
+
 // Meta names an object in the namespace.
 func (s *Stage) Meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: s.Namespace, Name: name}
