@@ -85,7 +85,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"documents": documents, "CRLF": strings.ReplaceAll(documents, "\n", "\r\n"), "byte-order mark": "\ufeff" + dump,
 		"UTF-16 from PowerShell": utf16(dump, textunicode.LittleEndian), "UTF-16 big-endian JSON": utf16(string(asJSON), textunicode.BigEndian),
 		"JSON": string(asJSON), "JSON twice": string(asJSON) + string(asJSON), "only the items": items, "a Latin-1 comment": "# caf\xe9\n" + dump,
-		"aliases": strings.Replace(strings.ReplaceAll(dump, "nodeName: node-1", "<<: *node"), "<<: *node", "<<: &node {nodeName: node-1}", 1),
+		"a list of another kind": strings.Replace(dump, "kind: List", "kind: list", 1),
+		"aliases":                strings.Replace(strings.ReplaceAll(dump, "nodeName: node-1", "<<: *node"), "<<: *node", "<<: &node {nodeName: node-1}", 1),
 	} {
 		output, _ := run(t, text, "scan -f - --at 2026-03-01T12:00:00Z")
 		g.Expect(output).To(Equal(read(t, "golden/scan.txt")), name)

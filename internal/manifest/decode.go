@@ -60,8 +60,10 @@ func unpack(document any, apiVersion, kind string, objects []Object, others int)
 			kind = own
 			apiVersion, _ = object["apiVersion"].(string)
 		}
+		var hasItems bool
+		items, hasItems = object["items"].([]any)
 		kind, isList = strings.CutSuffix(kind, "List")
-		items, _ = object["items"].([]any)
+		isList = isList || hasItems
 	}
 	switch {
 	case isList:

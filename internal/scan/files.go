@@ -118,8 +118,8 @@ func (s *Store) addManifest(raw manifest.Object, namespace string) error {
 	apiVersion, kind := fmt.Sprint(raw["apiVersion"]), fmt.Sprint(raw["kind"])
 	object, namespaced := emptyObject(apiVersion, kind)
 	if object == nil {
-		if kind == "Deployment" || kind == "StatefulSet" {
-			s.note("A %s with apiVersion %.64q was passed over; only apps/v1 is checked.", kind, apiVersion)
+		if strings.EqualFold(kind, "Deployment") || strings.EqualFold(kind, "StatefulSet") {
+			s.note("A %q with apiVersion %.64q was passed over; only Deployment and StatefulSet of apps/v1 are checked.", kind, apiVersion)
 		}
 		return nil
 	}
