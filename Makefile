@@ -49,7 +49,7 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 .PHONY: test
 test: ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 	go run $(race) ./test/prepare
-	@echo 'Running the tests. The scenarios take about three minutes.'
+	@echo 'Running the tests. The scenarios take about four minutes.'
 	$(go_test) $(race) -p=4 ./...
 
 .PHONY: test-versions

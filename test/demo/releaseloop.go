@@ -7,7 +7,7 @@ import (
 )
 
 func releaseLoop(ctx context.Context, s *script) {
-	const guard, records = "get rolloutguard deployment-store", "get secrets -l owner=helm -L status"
+	const guard, store = "get rolloutguard deployment-store", "get store store -o custom-columns=NAME:.metadata.name,STATE:.status..reason"
 	s.say("The real helm-operator runs a release with a claim. Somebody makes the claim smaller, which Kubernetes refuses.")
 	if s.err == nil {
 		s.err = s.cluster.InstallStores(ctx)
@@ -18,8 +18,8 @@ func releaseLoop(ctx context.Context, s *script) {
 	s.show(ctx, "apply -f test/demo/store.yaml")
 	s.await(ctx, "get persistentvolumeclaim store", `Bound`)
 	s.show(ctx, `patch store store --type=merge -p {"spec":{"size":"1Gi"}}`)
-	s.await(ctx, records, `failed`)
-	s.show(ctx, records)
+	s.await(ctx, store, `UpgradeError`)
+	s.show(ctx, store)
 
 	s.say("The operator upgrades and rolls back without end. The guardian holds the release.")
 	s.show(ctx, "label deployment store rollout-guardian.io/enabled=true")
