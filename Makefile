@@ -50,7 +50,7 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 test: ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 	go run $(race) ./test/prepare
 	@echo 'Running the tests. The scenarios take about four minutes.'
-	$(go_test) $(race) -p=4 ./...
+	$(go_test) $(race) -p=$(if $(RACE),2,4) ./...
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.

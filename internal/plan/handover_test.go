@@ -187,3 +187,21 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 	w.Snapshot.Pods, w.Snapshot.Deployment.Old[0].Spec.Replicas = nil, new(int32)
 	g.Expect(w.decide().Remedy.Deadline.Time).To(BeTemporally("==", Now().Add(2*time.Minute+137*time.Second)))
 }
+
+func TestLeaseOfAWaiterThatWasKilledAsItTookItIsFreed(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		killedAgo time.Duration
+		freed     bool
+	}{"killed after the last renewal": {9 * time.Second, true}, "killed before it": {11 * time.Second, false}} {
+		g := NewWithT(t)
+		w := retired(g)
+		w.Snapshot.Pods, w.Snapshot.Locks = nil, nil
+		g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepVerify))
+		w.Snapshot.Pods = []rollout.Pod{Pod("app-next", "b", NewFor(time.Minute), Container(1, RunningFor(0), Exited(2, 8*time.Second, tc.killedAgo)))}
+		w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-next")}
+		w.Snapshot.Locks[0].RenewedAt = Ago(10 * time.Second).Time
+		_, freed := w.decide().Effect.(plan.DeleteLease)
+		g.Expect(freed).To(Equal(tc.freed), name)
+	}
+}

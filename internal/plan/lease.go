@@ -10,7 +10,7 @@ import (
 
 // A Lease outlives its holder by its duration, counted by each waiter from when it starts to
 // watch. A waiter that its probe kills sooner never leads. So a handover deletes a Lease whose
-// holder it has seen go, and no other: deleting one under a live holder makes two leaders.
+// holder it has seen go or end, and no other: deleting one under a live holder makes two leaders.
 
 // watchPods brings the list of watched pods up to date, with the claimants of Leases first.
 func (p planner) watchPods(handover *v1alpha1.Handover) {
@@ -65,9 +65,13 @@ func (p planner) canFree(lock rollout.Lock, holder rollout.Pod) bool {
 	return p.isOwnLease(lock) && namesPod(v1alpha1.WatchedPod{Name: holder.Name, Identity: lock.Identity})(lock)
 }
 
-// strandedLeases returns the Leases that name a pod which this remedy has seen go.
+// strandedLeases returns the Leases that name a pod which this remedy has seen go, or a process
+// that has ended.
 func (p planner) strandedLeases(handover *v1alpha1.Handover) []rollout.Lock {
 	return slices.DeleteFunc(p.ownLeases(), func(lock rollout.Lock) bool {
+		if holder, held := p.Snapshot.Holder(lock); held && p.killedSinceRenewal(lock, holder) {
+			return false
+		}
 		// A StatefulSet's next pod has the same name, and may be the one that the Lease means.
 		hasNamesake := len(p.Snapshot.Claimants(lock)) > 0
 		return !slices.ContainsFunc(handover.Pods, func(watched v1alpha1.WatchedPod) bool {
@@ -75,6 +79,12 @@ func (p planner) strandedLeases(handover *v1alpha1.Handover) []rollout.Lock {
 			return !present && !watched.Lost && (sameProcess(lock, watched) || namesPod(watched)(lock) && !hasNamesake)
 		})
 	})
+}
+
+// killedSinceRenewal covers a waiter that takes the Lease just as its liveness probe kills it.
+func (planner) killedSinceRenewal(lock rollout.Lock, holder rollout.Pod) bool {
+	return rollout.IdentityIsUnique(lock.Identity) && holder.Active() && !holder.Ready() && !holder.NodeUnreachable &&
+		holder.AllExitedSince(lock.RenewedAt.Truncate(time.Second))
 }
 
 // silent reports whether a Lease has missed a renewal. A pod that somebody force-deleted is gone

@@ -46,6 +46,14 @@ func (p Pod) Running() bool {
 	return slices.ContainsFunc(p.containers(), func(c container) bool { return c.State.Running != nil })
 }
 
+// AllExitedSince reports whether every container has ended at t or later, even if it runs again.
+func (p Pod) AllExitedSince(t time.Time) bool {
+	return !slices.ContainsFunc(p.containers(), func(c container) bool {
+		exit := c.lastExit()
+		return !c.oneShot && (exit == nil || exit.FinishedAt.Time.Before(t))
+	})
+}
+
 // Active reports whether the pod is neither terminating nor finished.
 func (p Pod) Active() bool { return !p.Terminating() && !p.Finished() }
 

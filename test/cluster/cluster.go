@@ -54,9 +54,11 @@ type Cluster struct {
 	cleanups []func()
 }
 
+//nolint:gochecknoinits // The logger is global, and tests that start clusters side by side would race to set it.
+func init() { log.SetLogger(logr.Discard()) }
+
 // start makes a cluster with boot, and leaves nothing running if that fails.
 func start(ctx context.Context, boot func(*Cluster) error) (*Cluster, error) {
-	log.SetLogger(logr.Discard())
 	store, err := binaries.Open(ctx, os.Stderr)
 	if err != nil {
 		return nil, err

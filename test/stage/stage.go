@@ -27,7 +27,7 @@ import (
 
 const (
 	// patience bounds a wait. It is generous, because it only delays the report of a failure.
-	patience = 3 * time.Minute
+	patience = 5 * time.Minute
 	// aWhile is how long something must not happen, once its cause is known to have been seen.
 	aWhile = 3 * time.Second
 )
