@@ -191,16 +191,20 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 func TestLeaseOfAWaiterThatWasKilledAsItTookItIsFreed(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
-		killedAgo time.Duration
-		freed     bool
-	}{"killed after the last renewal": {9 * time.Second, true}, "killed before it": {11 * time.Second, false}} {
+		renewedAgo, killedAgo time.Duration
+		freed                 bool
+	}{
+		"killed after the last renewal": {10 * time.Second, 9 * time.Second, true},
+		"killed before it":              {10 * time.Second, 11 * time.Second, false},
+		"no renewal is missed yet":      {2 * time.Second, time.Second, false},
+	} {
 		g := NewWithT(t)
 		w := retired(g)
 		w.Snapshot.Pods, w.Snapshot.Locks = nil, nil
 		g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepVerify))
 		w.Snapshot.Pods = []rollout.Pod{Pod("app-next", "b", NewFor(time.Minute), Container(1, RunningFor(0), Exited(2, 8*time.Second, tc.killedAgo)))}
 		w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-next")}
-		w.Snapshot.Locks[0].RenewedAt = Ago(10 * time.Second).Time
+		w.Snapshot.Locks[0].RenewedAt = Ago(tc.renewedAgo).Time
 		_, freed := w.decide().Effect.(plan.DeleteLease)
 		g.Expect(freed).To(Equal(tc.freed), name)
 	}
