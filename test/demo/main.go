@@ -15,7 +15,7 @@ import (
 
 // chartValues shortens the default wait of a minute, and turns on what a hold needs.
 const chartValues = `
-defaults: {stuckAfter: 5s, releaseLoop: {action: Hold}}
+defaults: {stuckAfter: 5s}
 fencing: {enabled: true}
 helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
 `

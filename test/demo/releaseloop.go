@@ -22,7 +22,7 @@ func releaseLoop(ctx context.Context, s *script) {
 	s.show(ctx, store)
 
 	s.say("The operator upgrades and rolls back without end. The guardian holds the release.")
-	s.show(ctx, "label deployment store rollout-guardian.io/enabled=true")
+	s.show(ctx, "apply -f test/demo/store-guard.yaml")
 	s.await(ctx, "get rolloutfences", `store`)
 	s.show(ctx, "get rolloutfences")
 	s.show(ctx, guard)
