@@ -62,6 +62,16 @@ faults: ## Play incidents under FAULTS random faults, in the order that SEED giv
 	go run ./test/prepare
 	go test -count=1 -parallel=32 -timeout=60m -tags=chaos -run TestChaos ./test/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
 
+.PHONY: matrix
+matrix: ## Play every other writer against every step of a Recreate. make test plays a slice.
+	go run ./test/prepare
+	go test -count=1 -parallel=32 -timeout=90m -run 'TestMatrix/$(RUN)' ./test/faults -cells=0 $(TESTFLAGS)
+
+.PHONY: test-upgrade
+test-upgrade: ## Upgrade from release 0.1 in the middle of its remedies. Needs the git history.
+	go run ./test/prepare
+	$(go_test) -tags=upgrade ./test/upgrade
+
 .PHONY: e2e
 e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
 	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
@@ -92,10 +102,10 @@ generate: ## Regenerate the deep copies, the CRDs, the roles, the chart's copies
 .PHONY: lint
 lint: ## Run go vet and golangci-lint, and check that generated files and go.mod are current.
 	go vet ./...
-	go vet -tags=e2e,chaos ./test/...
+	go vet -tags=e2e,chaos,upgrade ./test/...
 	$(call tool,golangci-lint) run ./...
-	$(call tool,golangci-lint) run --build-tags=e2e,chaos ./test/...
-	linter=$(call tool,golangci-lint) && cd hack/tools/image && go vet . && "$$linter" run .
+	$(call tool,golangci-lint) run --build-tags=e2e,chaos,upgrade ./test/...
+	linter=$(call tool,golangci-lint) && for dir in image flux-apply; do (cd hack/tools/$$dir && go vet . && "$$linter" run .) || exit 1; done
 	go mod tidy -diff
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(generated) "$$before" && $(MAKE) generate && \
 		for dir in $(generated); do diff -ru "$$before/$$dir" $$dir || \

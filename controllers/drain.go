@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -15,7 +16,19 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
+
+// InstallerRunsHooks reports whether the guardian's Deployment is managed by a tool that runs the
+// chart's hook only at an uninstall. kubectl apply and kustomize run it as a plain Job, at install.
+func (g *Guardian) InstallerRunsHooks(ctx context.Context, mgr ctrl.Manager, name string) (bool, error) {
+	deployment := &appsv1.Deployment{}
+	err := mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: g.Namespace, Name: name}, deployment)
+	if client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("reading Deployment %s/%s: %w", g.Namespace, name, err)
+	}
+	return deployment.Annotations[rollout.AnnotationReleaseName] != "" || deployment.Annotations["argocd.argoproj.io/tracking-id"] != "", nil
+}
 
 // Drain takes over from the guardian's Deployment before an uninstall. It runs the manager until
 // every remedy has finished or been undone, and after the timeout drops what is left.
@@ -41,7 +54,7 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 		case <-running.Done():
 		case <-mgr.Elected(): // Until then the old leader could start something.
 			_ = wait.PollUntilContextCancel(running, time.Second, true, func(ctx context.Context) (bool, error) {
-				leftovers, err := cleaner.Find(ctx, g.Config.Fencing.Enabled)
+				leftovers, err := cleaner.FindBusy(ctx, g.Config.Fencing.Enabled)
 				return err == nil && leftovers.None(), nil
 			})
 		}

@@ -149,7 +149,10 @@ func (r *guardReconciler) store(
 
 func (r *guardReconciler) act(ctx context.Context, guard *v1alpha1.RolloutGuard, effect plan.Effect) (*v1alpha1.RolloutGuard, error) {
 	failure := r.actor.Run(ctx, guard.Namespace, effect)
-	if failure == nil || act.Overtaken(failure) {
+	if failure == nil {
+		return r.store(ctx, guard, plan.AfterSuccess(guard.Status, effect))
+	}
+	if act.Overtaken(failure) {
 		return guard, nil
 	}
 	answer := report.Shorten(failure.Error(), v1alpha1.MaxMessageLength)

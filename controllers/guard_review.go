@@ -45,9 +45,8 @@ func (r *guardReconciler) decide(ctx context.Context, guard *v1alpha1.RolloutGua
 	if err == nil && (!quick || needsLiveRead(p.Review) && !onlyAStalePod(p.Decision)) {
 		p, err = r.review(ctx, r.live, guard)
 	}
-	if err == nil && p.Decision.Starts && p.Decision.Remedy != nil && p.Decision.Remedy.Action == v1alpha1.ActionRecreate {
-		p.input.MissingPermissions, err = observe.MissingForRecreate(ctx, r.actor.Client, guard.Namespace)
-		p.Decision = plan.Decide(p.input)
+	if err == nil {
+		err = r.dryRun(ctx, &p)
 	}
 	if err == nil {
 		err = r.ration(ctx, &p, true)
@@ -56,7 +55,7 @@ func (r *guardReconciler) decide(ctx context.Context, guard *v1alpha1.RolloutGua
 }
 
 // needsLiveRead is true whenever a remedy would do more than wait, and for a new finding about a
-// lock, which the cache cannot fully vouch for.
+// lock or a held resource, which the cache cannot fully vouch for.
 func needsLiveRead(review report.Review) bool {
 	stored, decision := &review.Guard.Status, review.Decision
 	replaced := stored.Remedy != nil && stored.Remedy.Step == v1alpha1.StepAwaitReplacement &&
@@ -66,14 +65,15 @@ func needsLiveRead(review report.Review) bool {
 		return true
 	}
 	return slices.ContainsFunc(decision.Verdicts, func(v plan.Verdict) bool {
-		return v.Lock != nil && !slices.ContainsFunc(stored.Findings, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
+		known := slices.ContainsFunc(stored.Findings, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
+		return !known && (v.Lock != nil || v.Type == v1alpha1.FindingHeldResource)
 	})
 }
 
 // forgets reports whether a decision drops what keeps a revision that failed from being tried again.
 func forgets(stored *v1alpha1.RolloutGuardStatus, decision plan.Decision) bool {
 	return stored.Undone != nil && decision.Undone == nil || stored.BrokenRevision != "" && decision.BrokenRevision == "" ||
-		decision.Attempts.Failed < stored.Attempts.Failed
+		decision.Attempts.Failed < stored.Attempts.Failed || stored.LastWorkingRevision != "" && decision.LastWorkingRevision == ""
 }
 
 // targetIsMissing may be the cache's fault: a template's digest changes when 1Gi is rewritten in
@@ -113,7 +113,7 @@ func (r *guardReconciler) review(ctx context.Context, from observe.Observer, kno
 	if err != nil {
 		return pass{}, err
 	}
-	guard, resolution := seen.guard, r.config.Resolve(seen.guard, seen.peers)
+	guard, resolution := seen.guard, r.config.Resolve(seen.guard, seen.peers, seen.labels())
 	if err := r.addSwitchedOn(ctx, &seen.snapshot, guard, releases.Query{Policy: resolution.Policy.Release, Live: from.IsLive()}); err != nil {
 		return pass{}, err
 	}
@@ -128,7 +128,7 @@ func (r *guardReconciler) review(ctx context.Context, from observe.Observer, kno
 		Guard: guard, Peers: seen.peers, Relabelled: seen.relabelled(), Policy: resolution.Policy, Snapshot: p.Snapshot, Findings: p.Diagnosis.Findings, Now: p.Now,
 	}
 	p.input.Stop = plan.StopOn(seen.home, seen.namespace)
-	if r.draining {
+	if p.input.Draining = r.draining; r.draining {
 		p.input.Stop = &plan.Stop{Namespace: r.home, Reason: "it is being uninstalled"}
 	}
 	if len(p.input.Findings) > 0 {
@@ -147,8 +147,15 @@ type reading struct {
 
 // relabelled keeps a remedy from outrunning an opt-out, which another reconciler applies.
 func (seen reading) relabelled() bool {
-	workload := seen.snapshot.Workload()
-	return workload != nil && policy.IsGenerated(seen.guard) && !policy.ReadLabels(workload.GetLabels(), seen.namespace.Labels).FollowedBy(seen.guard)
+	return seen.snapshot.Workload() != nil && policy.IsGenerated(seen.guard) && !seen.labels().FollowedBy(seen.guard)
+}
+
+func (seen reading) labels() policy.OptIn {
+	var own map[string]string
+	if workload := seen.snapshot.Workload(); workload != nil {
+		own = workload.GetLabels()
+	}
+	return policy.ReadLabels(own, seen.namespace.Labels)
 }
 
 // read reads side by side, since it stands between a fix and its remedy.

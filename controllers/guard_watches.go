@@ -53,10 +53,11 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 		Watches(&appsv1.ReplicaSet{}, byWorkload, afterStart).
 		Watches(&corev1.Pod{}, byWorkload, afterStart).
 		Watches(&policyv1.PodDisruptionBudget{}, ifStuck, afterStart).
+		Watches(&corev1.PersistentVolumeClaim{}, ifStuck, afterStart).
 		Watches(&corev1.Service{}, ifStuck, afterStart).
 		Watches(&admissionv1.ValidatingWebhookConfiguration{}, ifStuck, afterStart).
 		Watches(&admissionv1.MutatingWebhookConfiguration{}, ifStuck, afterStart).
-		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.guardsStoppedBy),
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.guardsUnder),
 			builder.WithPredicates(notInitialList(), predicate.Or[client.Object](predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{}))).
 		WatchesMetadata(observe.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())).
 		WatchesRawSource(source.Func(r.followLeases)).
@@ -106,15 +107,17 @@ func (r *guardReconciler) followLeases(ctx context.Context, queue requestQueue) 
 	return nil
 }
 
-func (r *guardReconciler) guardsStoppedBy(ctx context.Context, namespace client.Object) []ctrl.Request {
-	within := namespace.GetName()
-	if within == r.home {
-		within = metav1.NamespaceAll
-	} else if !r.config.Watches(within) {
-		return nil
+// guardsUnder returns the guards that a Namespace's labels and stop annotation apply to.
+func (r *guardReconciler) guardsUnder(ctx context.Context, namespace client.Object) (requests []ctrl.Request) {
+	if namespace.GetName() == r.home {
+		guards, err := r.cached.StuckGuards(ctx, metav1.NamespaceAll)
+		requests = requestsFor(ctx, guards, err)
 	}
-	guards, err := r.cached.StuckGuards(ctx, within)
-	return requestsFor(ctx, guards, err)
+	if r.config.Watches(namespace.GetName()) {
+		guards, err := r.cached.GuardsIn(ctx, namespace.GetName())
+		requests = append(requests, requestsFor(ctx, guards, err)...)
+	}
+	return requests
 }
 
 // followReleases gathers changes for a moment, since a loop makes several each second.

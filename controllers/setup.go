@@ -100,6 +100,11 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 			return err
 		}
 	}
+	if !config.ReadOnly {
+		if err := (&replicaSetReconciler{live: guards.live, actor: guards.actor}).watch(mgr); err != nil {
+			return err
+		}
+	}
 	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, watches: config.Watches}
 	synced := &cacheSynced{}
 	return errors.Join(

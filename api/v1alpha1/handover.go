@@ -23,11 +23,36 @@ type Handover struct {
 	// +optional
 	Pods []WatchedPod `json:"pods,omitempty"`
 
+	// Rehearsal is the restart of one new pod that comes before any old pod is retired.
+	// +optional
+	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
+
 	// Turn is the present turn, when old pods are retired one at a time.
 	// +optional
 	Turn *Turn `json:"turn,omitempty"`
 
-	// Borrowed holds the owner's values of the Deployment's fields that the remedy changes.
+	// Retargets counts the new templates that arrived while no revision served.
+	// +optional
+	Retargets int32 `json:"retargets,omitempty"`
+
+	// Crashes counts the successors that crashed while they held the lock, and have since lost it.
+	// +optional
+	Crashes int32 `json:"crashes,omitempty"`
+
+	// Relapses counts the times that the successor stopped serving during its probation.
+	// +optional
+	Relapses int32 `json:"relapses,omitempty"`
+
+	// Rescales counts the undo's changes to the size of a ReplicaSet.
+	// +optional
+	Rescales int32 `json:"rescales,omitempty"`
+
+	// InitSeconds is the longest that a pod of the workload was seen to spend in init containers.
+	// +optional
+	InitSeconds int32 `json:"initSeconds,omitempty"`
+
+	// Borrowed holds the owner's values of the Deployment's fields that release 0.1 changed for an
+	// undo. Later releases only give them back.
 	// +optional
 	Borrowed BorrowedFields `json:"borrowed,omitzero"`
 
@@ -73,6 +98,22 @@ type WatchedPod struct {
 	// Restart marks a waiter that is to be deleted, so that it asks for the lock afresh.
 	// +optional
 	Restart bool `json:"restart,omitempty"`
+
+	// ExitsAtTakeover is how often its containers had ended when it took the lock. It is set
+	// only on a successor that holds the lock.
+	// +optional
+	ExitsAtTakeover *int32 `json:"exitsAtTakeover,omitempty"`
+}
+
+// Rehearsal is the restart of one new pod, which shows whether pods can still be created.
+type Rehearsal struct {
+	// PodUID is the pod that is restarted.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	PodUID types.UID `json:"podUID"`
+
+	// Pods is how many new pods there were. Once there are as many again, the newest is the replacement.
+	Pods int32 `json:"pods"`
 }
 
 // Turn is the retirement of one old pod.

@@ -2,7 +2,8 @@ package v1alpha1
 
 // Labels that opt a workload, or every workload of a Namespace, in.
 const (
-	// LabelEnabled is "true" to opt in. "false" on a workload overrides its Namespace.
+	// LabelEnabled is "true" to opt in. "false" on a workload overrides its Namespace, and on a
+	// pod keeps every remedy off that pod.
 	LabelEnabled = "rollout-guardian.io/enabled"
 	// LabelMode is a Mode in any letter case. An unknown value means Observe.
 	LabelMode = "rollout-guardian.io/mode"
@@ -18,6 +19,10 @@ const FieldManager = "rollout-guardian"
 
 // FinalizerRemedy is on a guard only while a remedy must finish or be undone.
 const FinalizerRemedy = "rollout-guardian.io/remedy"
+
+// FinalizerUndo is on the failed revision's ReplicaSet during an undo. The set is deleted, so it
+// creates no pods, and this keeps the Deployment from replacing it until the old revision is back.
+const FinalizerUndo = "rollout-guardian.io/undo"
 
 // AnnotationRetry is changed on a ReplicaSet to make it try again to create its pods.
 const AnnotationRetry = "rollout-guardian.io/retry"

@@ -41,6 +41,10 @@ const (
 	BlockAttemptsExhausted BlockReason = "AttemptsExhausted"
 	BlockOutsideWindow     BlockReason = "OutsideWindow"
 	BlockStorm             BlockReason = "Storm"
+	BlockStillServing      BlockReason = "StillServing"
+	BlockLocalData         BlockReason = "LocalData"
+	BlockUntriedRevision   BlockReason = "UntriedRevision"
+	BlockNoWayBack         BlockReason = "NoWayBack"
 	// BlockDisruptionBudget is waived only for a pod that is not Ready.
 	BlockDisruptionBudget BlockReason = "DisruptionBudget"
 )
@@ -65,6 +69,8 @@ const (
 	BlockFencingDisabled    BlockReason = "FencingDisabled"
 	BlockFenceLimit         BlockReason = "FenceLimit"
 	BlockReleaseNotOwned    BlockReason = "ReleaseNotOwned"
+	BlockWouldDeleteClaim   BlockReason = "WouldDeleteClaim"
+	BlockPodOptedOut        BlockReason = "PodOptedOut"
 )
 
 // The condition types.

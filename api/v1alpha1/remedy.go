@@ -146,17 +146,24 @@ const StepPrune RemedyStep = "Prune"
 
 // The steps of a handover.
 const (
+	// StepRehearse restarts one new pod, to see that pods can still be created and started.
+	StepRehearse       RemedyStep = "Rehearse"
 	StepRetireStandbys RemedyStep = "RetireStandbys"
 	StepRetireHolder   RemedyStep = "RetireHolder"
+	// StepRetireFailed removes pods that no longer serve, when a new template arrives mid-remedy.
+	StepRetireFailed   RemedyStep = "RetireFailed"
 	StepAwaitRelease   RemedyStep = "AwaitRelease"
 	StepRestartWaiters RemedyStep = "RestartWaiters"
 	StepVerify         RemedyStep = "Verify"
-	// StepFinish ends every handover, whatever its outcome: it gives back what was borrowed.
+	// StepProbation watches a successor that serves, until it has done so for verifyTimeout.
+	StepProbation RemedyStep = "Probation"
+	// StepFinish ends every handover, whatever its outcome: it leaves the ReplicaSets to the Deployment.
 	StepFinish RemedyStep = "Finish"
 )
 
 // The steps of an undo.
 const (
+	// StepUndoPause is found only in a remedy that release 0.1 began. It is run as StepUndoRescale.
 	StepUndoPause          RemedyStep = "UndoPause"
 	StepUndoRescale        RemedyStep = "UndoRescale"
 	StepUndoRestartWaiters RemedyStep = "UndoRestartWaiters"

@@ -4,7 +4,8 @@ package v1alpha1
 // An unset field takes its value from the next of those, and last from the built-in default.
 type Settings struct {
 	// Mode is Enforce (act; the default), Approve (act once a person approves the finding)
-	// or Observe (only report what would be done).
+	// or Observe (only report what would be done). A guard that leaves it out is no bolder than
+	// the labels of its workload and Namespace.
 	// +optional
 	Mode Mode `json:"mode,omitempty"`
 
@@ -13,12 +14,13 @@ type Settings struct {
 	StuckAfter Duration `json:"stuckAfter,omitempty"`
 
 	// VerifyTimeout is how long a successor has to become Ready, once what it waited for is
-	// free. It is stretched to cover a startup probe's budget. The default is 2m.
+	// free, and how long it must then stay Ready. The first is stretched to cover init containers
+	// and startup probes. The default is 2m.
 	// +optional
 	VerifyTimeout Duration `json:"verifyTimeout,omitempty"`
 
-	// MaxAttempts is how many remedies may fail for one target revision before each further
-	// one needs approval. The default is 3.
+	// MaxAttempts is how many remedies may fail for one target revision, and how many broken
+	// templates in a row get a pod replaced, before the guardian holds back. The default is 3.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100
 	// +optional

@@ -7,12 +7,13 @@ import (
 
 // Bounds of the status.
 const (
-	MaxFindings      = 20
-	MaxCrashLoops    = 50
-	MaxWatchedPods   = 64
-	MaxFencedPods    = 8
-	MaxHistory       = 10
-	MaxMessageLength = 4096
+	MaxFindings        = 20
+	MaxCrashLoops      = 50
+	MaxWatchedPods     = 64
+	MaxFencedPods      = 8
+	MaxHistory         = 10
+	MaxBrokenRevisions = 16
+	MaxMessageLength   = 4096
 )
 
 // RolloutGuardStatus says what the guardian sees, does and has done. Its enumerations are
@@ -80,6 +81,16 @@ type RolloutGuardStatus struct {
 	// Undone remembers a target revision whose Recreate had to be undone.
 	// +optional
 	Undone *Undone `json:"undone,omitempty"`
+
+	// LastWorkingRevision is the revision that a Recreate retired, until another has stayed Ready
+	// for verifyTimeout. The undo of a later Recreate goes back to it.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	LastWorkingRevision string `json:"lastWorkingRevision,omitempty"`
+
+	// FailedFixes counts the templates for which a stale pod was replaced since a pod last worked.
+	// +optional
+	FailedFixes *FailedFixes `json:"failedFixes,omitempty"`
 
 	// Attempts counts remedies.
 	// +optional
@@ -164,4 +175,29 @@ type Attempts struct {
 	// makes an approval good for one use only.
 	// +optional
 	Total int64 `json:"total,omitempty"`
+}
+
+// FailedFixes is a run of templates for which a stale pod was replaced, and none of which has
+// produced a pod that stays Ready.
+type FailedFixes struct {
+	// Count is the number of those templates.
+	Count int32 `json:"count"`
+
+	// Broken are the revisions of the pods that were removed, newest first.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=253
+	// +optional
+	Broken []string `json:"broken,omitempty"`
+
+	// Target is the present target revision.
+	// +kubebuilder:validation:MaxLength=253
+	Target string `json:"target"`
+
+	// TargetSince is when the guardian first saw that target.
+	TargetSince metav1.Time `json:"targetSince"`
+
+	// TargetCounted is true if Count includes that target.
+	// +optional
+	TargetCounted bool `json:"targetCounted,omitempty"`
 }

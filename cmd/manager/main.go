@@ -40,6 +40,7 @@ type options struct {
 	leaseNamespace string
 	leaseName      string
 	drain          string
+	drainAsHook    bool
 	drainTimeout   time.Duration
 	printVersion   bool
 	logging        zap.Options
@@ -56,7 +57,8 @@ func main() {
 	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "The guardian's own namespace, which has that Lease. In a pod, the default is the pod's.")
 	flag.StringVar(&o.leaseName, "leader-election-id", controllers.Name, "Name of that Lease.")
 	flag.StringVar(&o.drain, "drain", "", "For an uninstall: scale this Deployment of the guardian to zero, finish or undo its remedies, and exit.")
-	flag.DurationVar(&o.drainTimeout, "drain-timeout", 3*time.Minute, "How long --drain waits, before it restores Deployments and drops the remedies.")
+	flag.BoolVar(&o.drainAsHook, "drain-as-hook", false, "Make --drain do nothing unless Helm or Argo CD manages the Deployment.")
+	flag.DurationVar(&o.drainTimeout, "drain-timeout", 3*time.Minute, "How long --drain waits, before it gives ReplicaSets back and drops the remedies.")
 	flag.BoolVar(&o.printVersion, "version", false, "Print the version and exit.")
 	o.logging.BindFlags(flag.CommandLine)
 	flag.Parse()
@@ -95,9 +97,24 @@ func run(ctx context.Context, o options) error {
 	}
 	ctrl.Log.Info("Starting Rollout Guardian", "version", version)
 	if guardian.Draining {
-		return guardian.Drain(ctx, mgr, o.drain, o.drainTimeout)
+		return drain(ctx, guardian, mgr, o)
 	}
 	return mgr.Start(ctx)
+}
+
+func drain(ctx context.Context, guardian *controllers.Guardian, mgr ctrl.Manager, o options) error {
+	if o.drainAsHook {
+		runsHooks, err := guardian.InstallerRunsHooks(ctx, mgr, o.drain)
+		if err != nil {
+			return err
+		}
+		if !runsHooks {
+			ctrl.Log.Info("The guardian keeps running, because neither Helm nor Argo CD manages it and so this is no uninstall. " +
+				"Render the chart with --no-hooks to leave this Job out.")
+			return nil
+		}
+	}
+	return guardian.Drain(ctx, mgr, o.drain, o.drainTimeout)
 }
 
 func ownNamespace(o options) string {

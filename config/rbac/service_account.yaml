@@ -20,6 +20,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rollout-guardian], verbs: [get, update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rollout-guardian], verbs: [delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -25,6 +25,8 @@ type Actor struct {
 	Client kubernetes.Interface
 	// PruneRate is shared by all guards.
 	PruneRate *rate.Limiter
+	// DryRun has the API server check each write, admission included, and store nothing.
+	DryRun bool
 }
 
 // Run carries out an effect. It never retries: by then the decision could be out of date.
@@ -32,23 +34,31 @@ func (a Actor) Run(ctx context.Context, namespace string, effect plan.Effect) er
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
-	in := namespaced{client: a.Client, namespace: namespace}
+	in := namespaced{client: a.Client, namespace: namespace, dryRun: a.DryRun}
 	switch e := effect.(type) {
 	case plan.EvictPod:
 		return in.evict(ctx, e.Pod)
 	case plan.DeletePod:
 		return in.delete(ctx, a.Client.CoreV1().RESTClient(), "pods", e.Pod)
+	case plan.FreeLease:
+		return in.freeLease(ctx, e.Lease)
 	case plan.DeleteLease:
 		return in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)
 	case plan.ScaleDown:
 		for _, pod := range e.IfEvictable {
-			if err := in.evict(ctx, pod, metav1.DryRunAll); err != nil {
+			if err := (namespaced{client: a.Client, namespace: namespace, dryRun: true}).evict(ctx, pod); err != nil {
 				return err
 			}
 		}
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Spec: specPatch{Replicas: &e.Replicas}})
 	case plan.Rescale:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, rescale(e))
+	case plan.SetOwners:
+		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{OwnerReferences: e.Owners}})
+	case plan.SetFinalizers:
+		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{Finalizers: append([]string{}, e.Finalizers...)}})
+	case plan.DeleteReplicaSet:
+		return in.deleteReplicaSet(ctx, e)
 	case plan.RetryCreation:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, &e.Stamp)})
 	case plan.SetFields:
@@ -73,25 +83,43 @@ func (a Actor) Run(ctx context.Context, namespace string, effect plan.Effect) er
 type namespaced struct {
 	client    kubernetes.Interface
 	namespace string
+	dryRun    bool
 }
 
 func (n namespaced) send(ctx context.Context, request *rest.Request, resource, name string) error {
+	if n.dryRun {
+		request = request.Param("dryRun", metav1.DryRunAll) // In the URL, where audit logs and webhooks see it.
+	}
 	// client-go would otherwise obey Retry-After ten times, which a PodDisruptionBudget can turn
 	// into a call of 100 seconds.
 	return request.Namespace(n.namespace).Resource(resource).Name(name).MaxRetries(0).Do(ctx).Error()
 }
 
-func (n namespaced) evict(ctx context.Context, pod plan.Object, dryRun ...string) error {
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: pod.Name}, DeleteOptions: onlyIfUnchanged(pod)}
-	request := n.client.CoreV1().RESTClient().Post().SubResource("eviction").Body(eviction)
-	for _, stage := range dryRun {
-		request = request.Param("dryRun", stage) // In the URL, where audit logs and webhooks see it.
-	}
-	return n.send(ctx, request, "pods", pod.Name)
+func (n namespaced) evict(ctx context.Context, pod plan.Object) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: pod.Name}, DeleteOptions: n.deleteOptions(pod)}
+	return n.send(ctx, n.client.CoreV1().RESTClient().Post().SubResource("eviction").Body(eviction), "pods", pod.Name)
 }
 
 func (n namespaced) delete(ctx context.Context, api rest.Interface, resource string, object plan.Object) error {
-	return n.send(ctx, api.Delete().Body(onlyIfUnchanged(object)), resource, object.Name)
+	return n.send(ctx, api.Delete().Body(n.deleteOptions(object)), resource, object.Name)
+}
+
+func (n namespaced) deleteReplicaSet(ctx context.Context, e plan.DeleteReplicaSet) error {
+	options := n.deleteOptions(e.ReplicaSet)
+	if options.PropagationPolicy = new(metav1.DeletePropagationBackground); e.Orphan {
+		options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
+	}
+	return n.send(ctx, n.client.AppsV1().RESTClient().Delete().Body(options), "replicasets", e.ReplicaSet.Name)
+}
+
+// deleteOptions repeats a dry run in the body, because the API server ignores the URL's options
+// for a deletion that has one.
+func (n namespaced) deleteOptions(object plan.Object) *metav1.DeleteOptions {
+	options := onlyIfUnchanged(object)
+	if n.dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	return options
 }
 
 // deleteSecrets never waits for the rate, and stops before the references that it was given are old.

@@ -17,7 +17,12 @@ import (
 )
 
 // sent returns the requests that an effect makes of a server that gives one answer to all.
-func sent(t *testing.T, effect plan.Effect, status int) (requests []string) {
+func sent(t *testing.T, effect plan.Effect, status int) []string {
+	t.Helper()
+	return sentBy(t, act.Actor{PruneRate: rate.NewLimiter(0, 2)}, effect, status)
+}
+
+func sentBy(t *testing.T, actor act.Actor, effect plan.Effect, status int) (requests []string) {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -27,7 +32,8 @@ func sent(t *testing.T, effect plan.Effect, status int) (requests []string) {
 	}))
 	defer server.Close()
 	config := &rest.Config{Host: server.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}}
-	err := act.Actor{Client: kubernetes.NewForConfigOrDie(config), PruneRate: rate.NewLimiter(0, 2)}.Run(t.Context(), "ns", effect)
+	actor.Client = kubernetes.NewForConfigOrDie(config)
+	err := actor.Run(t.Context(), "ns", effect)
 	NewWithT(t).Expect(err == nil).To(Equal(status == http.StatusOK))
 	return requests
 }
@@ -43,6 +49,11 @@ func TestEveryChangeIsPinnedAndSentOnce(t *testing.T) {
 		{plan.EvictPod{Pod: object}, "POST /api/v1/namespaces/ns/pods/x/eviction ", both},
 		{plan.DeletePod{Pod: object}, "DELETE /api/v1/namespaces/ns/pods/x ", both},
 		{plan.DeleteLease{Lease: object}, "DELETE /apis/coordination.k8s.io/v1/namespaces/ns/leases/x ", both},
+		{plan.FreeLease{Lease: object}, "PATCH /apis/coordination.k8s.io/v1/namespaces/ns/leases/x?", version + `},"spec":{"holderIdentity":null}}`},
+		{plan.DeleteReplicaSet{ReplicaSet: object}, "DELETE /apis/apps/v1/namespaces/ns/replicasets/x ", both + `,"propagationPolicy":"Background"`},
+		{plan.DeleteReplicaSet{ReplicaSet: object, Orphan: true}, "DELETE /apis/apps/v1/namespaces/ns/replicasets/x ", both + `,"propagationPolicy":"Orphan"`},
+		{plan.SetFinalizers{ReplicaSet: object}, "PATCH /apis/apps/v1/namespaces/ns/replicasets/x?", version + `,"finalizers":[]}`},
+		{plan.SetOwners{ReplicaSet: object}, "PATCH /apis/apps/v1/namespaces/ns/replicasets/x?", version},
 		{plan.DeleteSecrets{Secrets: []plan.Object{object}}, "DELETE /api/v1/namespaces/ns/secrets/x ", both},
 		{plan.DeleteFence{Fence: object}, "DELETE /apis/rollout-guardian.io/v1alpha1/rolloutfences/x ", both},
 		{plan.ScaleDown{ReplicaSet: object}, "PATCH /apis/apps/v1/namespaces/ns/replicasets/x?", version},
@@ -59,4 +70,22 @@ func TestEveryChangeIsPinnedAndSentOnce(t *testing.T) {
 func TestPruningKeepsToItsRate(t *testing.T) {
 	t.Parallel()
 	NewWithT(t).Expect(sent(t, plan.DeleteSecrets{Secrets: []plan.Object{{Name: "a"}, {Name: "b"}, {Name: "c"}}}, http.StatusOK)).To(HaveLen(2))
+}
+
+// The API server reads a deletion's options from its body, and those of a patch from the URL.
+func TestDryRunSaysSoWhereTheAPIServerLooks(t *testing.T) {
+	t.Parallel()
+	object := plan.Object{Name: "x"}
+	for _, effect := range []plan.Effect{
+		plan.DeletePod{Pod: object},
+		plan.DeleteReplicaSet{ReplicaSet: object},
+		plan.ScaleDown{ReplicaSet: object},
+		plan.Rescale{ReplicaSet: object},
+		plan.SetFinalizers{ReplicaSet: object},
+		plan.SetOwners{ReplicaSet: object},
+		plan.FreeLease{Lease: object},
+	} {
+		NewWithT(t).Expect(sentBy(t, act.Actor{DryRun: true}, effect, http.StatusOK)).
+			To(HaveExactElements(MatchRegexp(`^(PATCH \S+dryRun=All|DELETE .*"dryRun":\["All"\])`)))
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,13 +26,17 @@ type metadataPatch struct {
 	UID             types.UID                   `json:"uid,omitempty"`
 	Annotations     map[string]*string          `json:"annotations,omitempty"`
 	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+	// An empty list is sent, and a nil one is not.
+	Finalizers      []string                `json:"finalizers,omitzero"`
+	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitzero"`
 }
 
 type specPatch struct {
-	Replicas             *int32         `json:"replicas,omitempty"`
-	Paused               *bool          `json:"paused,omitempty"`
-	Strategy             *strategyPatch `json:"strategy,omitempty"`
-	RevisionHistoryLimit *int32         `json:"revisionHistoryLimit,omitempty"`
+	Replicas             *int32          `json:"replicas,omitempty"`
+	Paused               *bool           `json:"paused,omitempty"`
+	Strategy             *strategyPatch  `json:"strategy,omitempty"`
+	RevisionHistoryLimit *int32          `json:"revisionHistoryLimit,omitempty"`
+	HolderIdentity       json.RawMessage `json:"holderIdentity,omitempty"`
 }
 
 // strategyPatch sends a missing rollingUpdate as null, which type Recreate requires.
@@ -44,6 +49,12 @@ type strategyPatch struct {
 func (n namespaced) patch(ctx context.Context, resource string, object plan.Object, change patch) error {
 	change.Metadata.ResourceVersion = object.ResourceVersion
 	return n.mergePatch(ctx, appsv1.SchemeGroupVersion.String(), resource, object.Name, change)
+}
+
+// freeLease fails if the Lease has been renewed or taken since it was read.
+func (n namespaced) freeLease(ctx context.Context, lease plan.Object) error {
+	change := patch{Metadata: metadataPatch{ResourceVersion: lease.ResourceVersion}, Spec: specPatch{HolderIdentity: json.RawMessage("null")}}
+	return n.mergePatch(ctx, coordinationv1.SchemeGroupVersion.String(), "leases", lease.Name, change)
 }
 
 // nudge needs no resource version, which an operator at work changes all the time.
@@ -67,11 +78,9 @@ func annotate(key string, value *string) metadataPatch {
 }
 
 func rescale(e plan.Rescale) patch {
-	var desired *string
-	if e.Desired != nil {
-		desired = new(strconv.Itoa(int(*e.Desired)))
-	}
-	return patch{Metadata: annotate(rollout.AnnotationDesiredReplicas, desired), Spec: specPatch{Replicas: &e.Replicas}}
+	metadata := annotate(rollout.AnnotationDesiredReplicas, new(strconv.Itoa(int(e.Desired))))
+	metadata.OwnerReferences = e.Owners
+	return patch{Metadata: metadata, Spec: specPatch{Replicas: &e.Replicas}}
 }
 
 func setFields(e plan.SetFields) patch {

@@ -28,22 +28,43 @@ type Cleaner struct {
 	Namespaces []string
 }
 
-// Leftovers are the guards that have something under way, and the fences.
+// Leftovers are the guards that have something under way, the fences, and the ReplicaSets that a
+// Recreate has frozen or detached.
 type Leftovers struct {
-	Guards []*v1alpha1.RolloutGuard
-	Fences []v1alpha1.RolloutFence
+	Guards      []*v1alpha1.RolloutGuard
+	Fences      []v1alpha1.RolloutFence
+	ReplicaSets []client.ObjectKey
 }
 
 // None reports whether there is nothing to clean up.
-func (l Leftovers) None() bool { return len(l.Guards)+len(l.Fences) == 0 }
+func (l Leftovers) None() bool { return len(l.Guards)+len(l.Fences)+len(l.ReplicaSets) == 0 }
 
 // Find looks for leftovers. withFences is false for a caller that may not list fences.
-func (c Cleaner) Find(ctx context.Context, withFences bool) (found Leftovers, err error) {
-	namespaces := c.Namespaces
-	if len(namespaces) == 0 {
-		namespaces = []string{""}
+func (c Cleaner) Find(ctx context.Context, withFences bool) (Leftovers, error) {
+	found, err := c.FindBusy(ctx, withFences)
+	if err != nil {
+		return found, err
 	}
-	for _, namespace := range namespaces {
+	for _, namespace := range c.scopes() {
+		marked, err := observe.Live(c.Client).MarkedReplicaSets(ctx, namespace)
+		if err != nil {
+			return found, err
+		}
+		found.ReplicaSets = append(found.ReplicaSets, marked...)
+	}
+	return found, nil
+}
+
+func (c Cleaner) scopes() []string {
+	if len(c.Namespaces) == 0 {
+		return []string{""}
+	}
+	return c.Namespaces
+}
+
+// FindBusy is Find without the ReplicaSets, which are too many to poll.
+func (c Cleaner) FindBusy(ctx context.Context, withFences bool) (found Leftovers, err error) {
+	for _, namespace := range c.scopes() {
 		guards, err := observe.Live(c.Client).GuardsIn(ctx, namespace)
 		if err != nil && !notInstalled(err) {
 			return found, err
@@ -64,7 +85,7 @@ func (c Cleaner) Find(ctx context.Context, withFences bool) (found Leftovers, er
 
 func notInstalled(err error) bool { return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) }
 
-// Remove gives Deployments their fields back, lifts fences and drops finalizers. It goes on after a
+// Remove closes the guards' remedies, gives ReplicaSets back and lifts fences. It goes on after a
 // failure, and returns them all.
 func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures error) {
 	patient := retry.DefaultBackoff
@@ -72,6 +93,11 @@ func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures erro
 	for _, guard := range leftovers.Guards {
 		if err := retry.RetryOnConflict(patient, func() error { return c.release(ctx, client.ObjectKeyFromObject(guard)) }); client.IgnoreNotFound(err) != nil {
 			failures = errors.Join(failures, fmt.Errorf("RolloutGuard %s/%s: %w", guard.Namespace, guard.Name, err))
+		}
+	}
+	for _, key := range leftovers.ReplicaSets {
+		if err := c.unmark(ctx, key); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("ReplicaSet %s: %w", key, err))
 		}
 	}
 	for _, effect := range plan.SyncFences(nil, leftovers.Fences) {

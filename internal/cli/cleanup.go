@@ -20,7 +20,7 @@ func (a *app) cleanupCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Remove what a guardian that is gone has left behind",
-		Long: `Give Deployments back the fields that an undo had borrowed, lift fences, and
+		Long: `Give Deployments back the ReplicaSets that a remedy held, lift fences, and
 drop the guards' finalizers. Use it only when the controller is gone.`,
 		Example: "  kubectl guard cleanup -A",
 		Args:    cobra.NoArgs,
@@ -79,6 +79,9 @@ func (a *app) cleanUp(ctx context.Context, c cluster, yes bool) error {
 	}
 	for _, guard := range leftovers.Guards {
 		a.out.paragraph("- ", fmt.Sprintf("Drop what RolloutGuard %s in %s has under way, and restore %s.", guard.Name, guard.Namespace, guard.Spec.TargetRef))
+	}
+	for _, set := range leftovers.ReplicaSets {
+		a.out.paragraph("- ", fmt.Sprintf("Give ReplicaSet %s in %s back to its Deployment.", set.Name, set.Namespace))
 	}
 	for i := range leftovers.Fences {
 		a.out.paragraph("- ", "Lift RolloutFence "+leftovers.Fences[i].Name+".")

@@ -32,7 +32,9 @@ type Finding struct {
 	// Held names the lock or resource that Pod holds.
 	Held string
 	// Obstacle says why it would not be enough for Pod to let go.
-	Obstacle     string
+	Obstacle string
+	// NeedsNode is true if what Pod holds is on its node, so that the successor must run there.
+	NeedsNode    bool
 	Lock         *rollout.Lock
 	LockEvidence LockEvidence
 
@@ -112,6 +114,13 @@ func (e examination) podFindings(splitBrain bool) []Finding {
 	default:
 		return lock
 	}
+}
+
+// beingRepaired reports whether a remedy for this type of finding is at work on the present target.
+// Its own restarts must not make it wait out stuckAfter again.
+func (e examination) beingRepaired(kind v1alpha1.FindingType) bool {
+	remedy := e.status.Remedy
+	return remedy != nil && remedy.Type == kind && remedy.Evidence.TargetRevision == e.Workload().TargetRevision()
 }
 
 // stuckFor reports whether a pod has been in its state for as long as the policy allows.

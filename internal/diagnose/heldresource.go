@@ -12,8 +12,10 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
+// These changes to a manifest apply with every tool. strategy.type Recreate does not: server-side
+// apply refuses it while the defaulted rollingUpdate block is there.
 const (
-	cureRecreate = "set the Deployment's spec.strategy.type to Recreate"
+	cureOldFirst = "set maxSurge to 0 and maxUnavailable to 100% in the Deployment's spec.strategy.rollingUpdate"
 	cureNoSurge  = "set maxSurge to 0 and maxUnavailable to 1 in the Deployment's spec.strategy.rollingUpdate"
 )
 
@@ -22,6 +24,7 @@ type holding struct {
 	what   string
 	holder rollout.Pod
 	cure   string
+	onNode bool
 	// obstacle says why retiring one old pod would not be enough.
 	obstacle string
 }
@@ -30,6 +33,9 @@ type holding struct {
 func (e examination) heldResource() []Finding {
 	if e.Deployment == nil || !e.Deployment.Overlapping() {
 		return nil
+	}
+	if findings := e.retakenResource(); findings != nil {
+		return findings
 	}
 	target := e.Deployment.TargetRevision()
 	if _, freeing := e.FindPod(func(pod rollout.Pod) bool { return pod.Revision != target && pod.Terminating() && !pod.NodeUnreachable }); freeing {
@@ -54,21 +60,44 @@ func (e examination) heldResource() []Finding {
 	return nil
 }
 
+// retakenResource finds a pod of an undone revision that has displaced an old pod. That happens
+// when the old pod is evicted, since the waiting pod is scheduled before its replacement.
+func (e examination) retakenResource() []Finding {
+	undone := e.undone()
+	if undone == nil || undone.Lock != nil {
+		return nil
+	}
+	fallback := e.Deployment.Set(undone.Fallback)
+	if fallback == nil || e.ReadyPodsOf(fallback.Name) >= int(rollout.WantedPods(fallback)) {
+		return nil
+	}
+	for _, pod := range e.TargetPods() {
+		if pod.Placed(e.clock) && !e.Proven(pod, time.Time{}, e.clock) {
+			return []Finding{{
+				Type: v1alpha1.FindingHeldResource, Pod: pod, Health: e.clock.Health(pod), Since: undone.Since.Time,
+				Held: "an old pod's place", LockEvidence: Retaken,
+				Summary: fmt.Sprintf("Pod %s has taken an old pod's place, and its revision %s failed the last time that it ran.", pod.Name, undone.Revision),
+			}}
+		}
+	}
+	return nil
+}
+
 // heldLongEnough does not make a remedy wait again each time that the deadlock returns.
 func (e examination) heldLongEnough(since time.Time) bool {
-	remedy := e.status.Remedy
-	return remedy != nil && remedy.Type == v1alpha1.FindingHeldResource || e.clock.Reached(since.Add(e.policy.StuckAfter))
+	return e.beingRepaired(v1alpha1.FindingHeldResource) || e.clock.Reached(since.Add(e.policy.StuckAfter))
 }
 
 func heldFinding(held holding, since time.Time, trouble string) Finding {
 	return Finding{
-		Type:     v1alpha1.FindingHeldResource,
-		Pod:      held.holder,
-		Since:    since,
-		Held:     held.what,
-		Obstacle: held.obstacle,
-		Summary:  fmt.Sprintf("%s while old pod %s holds %s.", trouble, held.holder.Name, held.what),
-		Cure:     "To end this for good, " + held.cure + ".",
+		Type:      v1alpha1.FindingHeldResource,
+		Pod:       held.holder,
+		Since:     since,
+		Held:      held.what,
+		Obstacle:  held.obstacle,
+		NeedsNode: held.onNode,
+		Summary:   fmt.Sprintf("%s while old pod %s holds %s.", trouble, held.holder.Name, held.what),
+		Cure:      "To end this for good, " + held.cure + ".",
 	}
 }
 
@@ -85,10 +114,10 @@ func (e examination) holdingAgainst(waiter rollout.Pod, health rollout.Health, o
 	}
 	for _, holder := range old {
 		if port, shared := waiter.SharedHostPort(holder); shared && strings.Contains(complaint, "free ports") {
-			return holding{what: "host port " + port + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge}, true
+			return holding{what: "host port " + port + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge, onNode: true}, true
 		}
 		if strings.Contains(complaint, "anti-affinity") && (waiter.Repels(holder) || holder.Repels(waiter)) {
-			return holding{what: "node " + holder.Spec.NodeName + " under required anti-affinity", holder: holder, cure: cureNoSurge}, true
+			return holding{what: "node " + holder.Spec.NodeName + " under required anti-affinity", holder: holder, cure: cureNoSurge, onNode: true}, true
 		}
 		for _, name := range waiter.ExtendedResources() {
 			if strings.Contains(complaint, "Insufficient "+string(name)) && slices.Contains(holder.ExtendedResources(), name) {
@@ -100,7 +129,7 @@ func (e examination) holdingAgainst(waiter rollout.Pod, health rollout.Health, o
 }
 
 func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding {
-	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge}
+	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge, onNode: true}
 	if needed := waiter.QuotaUsage(name); needed.Cmp(holder.QuotaUsage(name)) > 0 {
 		held.obstacle = "The new pod asks for more of it than the old one has, so retiring that one may not make room."
 		held.cure = "add capacity, or ask for less"
@@ -115,7 +144,7 @@ func (e examination) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode co
 		if len(holders) == 0 || shareable(modes) || !slices.Contains(modes, mode) {
 			continue
 		}
-		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], cure: cureRecreate}
+		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], cure: cureOldFirst}
 		if len(holders) > 1 {
 			held.obstacle = "Several old pods use the claim, so retiring one would not free it."
 		}

@@ -21,7 +21,7 @@ const (
 	WaitUnproven
 	// WaitProven is enough to act on.
 	WaitProven
-	// Retaken is a lock that the waiter of an undone revision has got by itself.
+	// Retaken is a lock or resource that the waiter of an undone revision has got by itself.
 	Retaken
 )
 
@@ -77,7 +77,8 @@ func (e examination) waiter() (waiter rollout.Pod, found bool) {
 		case pod.NodeUnreachable:
 		case pod.Ready() || failsWithoutTheLock(pod, health):
 			return rollout.Pod{}, false
-		case pod.Launched() && e.stuckFor(health) && (!found || health.Since.Before(e.clock.Health(waiter).Since)):
+		case pod.Launched() && (e.beingRepaired(v1alpha1.FindingLeaderLock) || e.stuckFor(health)) &&
+			(!found || health.Since.Before(e.clock.Health(waiter).Since)):
 			waiter, found = pod, true
 		}
 	}
@@ -101,6 +102,11 @@ func (e examination) lockWait(lock rollout.Lock, waiter rollout.Pod) (Finding, b
 		return Finding{}, false // This program does not need the lock to be Ready.
 	}
 
+	candidates := lockContainers(e.Template(), holder, lock)
+	if len(candidates) > 0 && !slices.ContainsFunc(candidates, func(name string) bool { return !waiter.ContainerReady(name) }) {
+		return Finding{}, false // Only a sidecar or a readiness gate keeps the pod from being Ready.
+	}
+
 	finding := e.lockFinding(lock, holder, waiter)
 	standbysWait := slices.ContainsFunc(others, func(pod rollout.Pod) bool { return pod.Revision == holder.Revision && e.standsBy(pod) })
 	switch _, certain := e.Holder(lock); {
@@ -109,6 +115,8 @@ func (e examination) lockWait(lock rollout.Lock, waiter rollout.Pod) (Finding, b
 		finding.Summary = fmt.Sprintf("New pod %s does not become Ready while %s is held, perhaps by old pod %s.", waiter.Name, lock, holder.Name)
 	case lock.Namespace != holder.Namespace:
 		finding.LockEvidence = WaitUnproven // Whoever can edit that namespace could have forged it.
+	case len(candidates) > 0 && waiter.ContainerReady(candidates[0]):
+		finding.LockEvidence = WaitUnproven // The container that most likely asks for the lock is Ready without it.
 	case e.policy.LeaderLock.Lock != nil || e.waits(waiter) && (lock.ForLife() || standbysWait):
 		finding.LockEvidence = WaitProven
 	}
@@ -142,23 +150,26 @@ func (e examination) lockFinding(lock rollout.Lock, holder, waiter rollout.Pod) 
 		Lock:         &lock,
 		LockEvidence: WaitUnproven,
 		Summary:      fmt.Sprintf("New pod %s does not become Ready while old pod %s holds %s.", waiter.Name, holder.Name, lock),
-		Cure:         e.lockCure(),
+		Cure:         e.lockCure(lock),
 	}
 }
 
-func (e examination) lockCure() string {
+// lockCure offers a change of strategy only where that is enough. A waiter that its probe kills
+// before the lock expires would never lead, even with the old pod gone.
+func (e examination) lockCure(lock rollout.Lock) string {
 	const probes = "make the program pass its probes while it waits for the lock."
-	if e.Deployment != nil {
-		return "To end this for good, set the Deployment's spec.strategy.type to Recreate, or " + probes
+	diesWaiting := !lock.ForLife() && slices.ContainsFunc(e.TargetPods(), func(pod rollout.Pod) bool { return pod.KilledWithin(lock.Duration) })
+	if e.Deployment == nil || diesWaiting {
+		return "To end this for good, " + probes
 	}
-	return "To end this for good, " + probes
+	return "To end this for good, " + cureOldFirst + ", or " + probes
 }
 
 // undoneLeaderLock keeps the finding open after an undo: the failed revision's waiter comes back,
 // and takes the lock if the old leader ever lets go.
 func (e examination) undoneLeaderLock(undone *v1alpha1.Undone) []Finding {
 	lock, _ := e.Lock(undone.Lock)
-	finding := Finding{Type: v1alpha1.FindingLeaderLock, Since: undone.Since.Time, Held: undone.Lock.String(), Lock: &lock, Cure: e.lockCure()}
+	finding := Finding{Type: v1alpha1.FindingLeaderLock, Since: undone.Since.Time, Held: undone.Lock.String(), Lock: &lock, Cure: e.lockCure(lock)}
 	if leader, leads := e.Leader(undone.Lock, undone.Revision); leads {
 		if e.Proven(leader, lock.AcquiredAt, e.clock) {
 			return nil

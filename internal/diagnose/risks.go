@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -28,6 +27,7 @@ const (
 	RiskClaim         = "ReadWriteOnceClaim"
 	RiskMissingBlock  = "MissingRollingUpdateBlock"
 	RiskBudgetRefuses = "BudgetRefusesRepair"
+	RiskUnfinished    = "UnfinishedRemedy"
 )
 
 // Risks looks at a workload's spec, so it needs whole templates and also works on manifests that
@@ -54,10 +54,10 @@ func deploymentRisks(snapshot rollout.Snapshot, guessLocks bool) (risks []Risk) 
 		return nil
 	}
 	pod := rollout.Pod{Pod: &corev1.Pod{Spec: deployment.Spec.Template.Spec}}
-	spare, replicas := mayBeUnavailable(deployment), deployment.Replicas()
+	spare, replicas := deployment.MaxUnavailable(), deployment.Replicas()
 	if lock := lockForLife(snapshot, guessLocks); lock != "" && spare < replicas && hasProbe(pod) {
 		risks = append(risks, Risk{RiskLock, lock + " A new pod that cannot pass its probes without the lock would wait for it forever. " +
-			capitalized(cureRecreate) + "."})
+			capitalized(cureOldFirst) + "."})
 	}
 	if ports := pod.HostPorts(); len(ports) > 0 && spare == 0 {
 		risks = append(risks, Risk{RiskHostPort, fmt.Sprintf("A new pod needs host port %s while an old one still has it, "+
@@ -66,28 +66,13 @@ func deploymentRisks(snapshot rollout.Snapshot, guessLocks bool) (risks []Risk) 
 	for _, claim := range pod.ClaimNames() {
 		if modes := snapshot.Claims[claim]; spare < replicas && len(modes) > 0 && !shareable(modes) {
 			risks = append(risks, Risk{RiskClaim, fmt.Sprintf("Claim %s is %s, so a new pod that cannot share it with the old one would wait forever. %s.",
-				claim, modes[0], capitalized(cureRecreate))})
+				claim, modes[0], capitalized(cureOldFirst))})
 		}
 	}
 	if risks == nil {
 		return nil
 	}
 	return append(risks, budgetRisks(snapshot, &deployment.Spec.Template, true)...)
-}
-
-// mayBeUnavailable is how many old pods a rolling update removes before any new one is Ready.
-func mayBeUnavailable(deployment *rollout.Deployment) int {
-	settings, quarter := ptr.Deref(deployment.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), new(intstr.FromString("25%"))
-	unavailable := scaled(cmp.Or(settings.MaxUnavailable, quarter), deployment.Replicas(), false)
-	if unavailable == 0 && scaled(cmp.Or(settings.MaxSurge, quarter), deployment.Replicas(), true) == 0 {
-		return 1
-	}
-	return unavailable
-}
-
-func scaled(amount *intstr.IntOrString, total int, roundUp bool) int {
-	value, _ := intstr.GetScaledValueFromIntOrPercent(amount, total, roundUp) // The API server would refuse a bad one.
-	return value
 }
 
 func lockForLife(snapshot rollout.Snapshot, guess bool) string {
@@ -101,10 +86,7 @@ func lockForLife(snapshot rollout.Snapshot, guess bool) string {
 	}
 	containers := snapshot.Deployment.Spec.Template.Spec.Containers
 	for i := range containers {
-		has := func(name string) bool {
-			return slices.ContainsFunc(containers[i].Env, func(variable corev1.EnvVar) bool { return variable.Name == name })
-		}
-		if has("OPERATOR_NAME") && has("POD_NAME") {
+		if hasVariable(&containers[i], "OPERATOR_NAME") && hasVariable(&containers[i], "POD_NAME") {
 			return "The variables OPERATOR_NAME and POD_NAME suggest operator-sdk's leader-for-life lock."
 		}
 	}
@@ -128,9 +110,9 @@ func budgetRisks(snapshot rollout.Snapshot, template *corev1.PodTemplateSpec, po
 			budgets[0].Name, budgets[1].Name)}}
 	}
 	spec, replicas := budgets[0].Spec, snapshot.Workload().Replicas()
-	healthy := scaled(spec.MinAvailable, replicas, true)
+	healthy := rollout.Scaled(spec.MinAvailable, replicas, true)
 	if spec.MaxUnavailable != nil {
-		healthy = replicas - scaled(spec.MaxUnavailable, replicas, true)
+		healthy = replicas - rollout.Scaled(spec.MaxUnavailable, replicas, true)
 	}
 	switch alwaysAllow := ptr.Deref(spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow; {
 	case podIsReady && healthy >= replicas:

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // Packed holds the two kinds of which a large cluster has tens of thousands, pods and ReplicaSets,
@@ -29,8 +31,9 @@ type packedObject struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
 
-	node string
-	data []byte
+	node   string
+	data   []byte
+	marked bool
 }
 
 func (o *packedObject) DeepCopyObject() runtime.Object { return o }
@@ -42,12 +45,18 @@ type message interface {
 
 func pack(object message, node string) (*packedObject, error) {
 	data, err := object.Marshal()
-	packed := &packedObject{ObjectMeta: identityOf(object), node: shared(node), data: data}
+	packed := &packedObject{ObjectMeta: identityOf(object), node: shared(node), data: data, marked: rollout.Marked(object)}
 	packed.Namespace = shared(packed.Namespace)
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		packed.OwnerReferences = []metav1.OwnerReference{{Kind: shared(owner.Kind), Name: shared(owner.Name), UID: shared(owner.UID), Controller: owner.Controller}}
+	if owner := rollout.OwnerOf(object); owner != nil {
+		packed.OwnerReferences = []metav1.OwnerReference{{Kind: shared(owner.Kind), Name: shared(owner.Name), UID: shared(owner.UID), Controller: new(true)}}
 	}
 	return packed, err
+}
+
+// IsMarked reports whether the ReplicaSet of a cache event is frozen or detached.
+func IsMarked(object metav1.Object) bool {
+	packed, ok := object.(*packedObject)
+	return ok && packed.marked
 }
 
 func shared[T ~string](text T) T { return unique.Make(text).Value() }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,6 +21,7 @@ const (
 	indexFailed        = "failed"
 	indexLockNamespace = "lockNamespace"
 	indexNode          = "node"
+	indexOwned         = "owned"
 )
 
 // AddIndexes prepares a cache for Cached.
@@ -30,6 +32,12 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		})),
 		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexStuck, keyed(func(guard *v1alpha1.RolloutGuard) string {
 			return strconv.FormatBool(len(guard.Status.Findings) > 0)
+		})),
+		indexer.IndexField(ctx, &corev1.PersistentVolumeClaim{}, indexOwned, keyed(func(claim *corev1.PersistentVolumeClaim) string {
+			if len(claim.OwnerReferences) == 0 {
+				return ""
+			}
+			return "true"
 		})),
 		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexLockNamespace, lockNamespaces),
 		indexer.IndexField(ctx, &v1alpha1.RolloutGuard{}, indexFailed, keyed(func(guard *v1alpha1.RolloutGuard) string {

@@ -6,11 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 type pointerTo[T any] interface {
@@ -41,7 +42,7 @@ func (o ownership) among(stores []toolscache.Indexer) (found []*packedObject) {
 func owned[T any, P pointerTo[T]](o ownership, items []T) (own []P) {
 	for i := range items {
 		item := P(&items[i])
-		controller := metav1.GetControllerOfNoCopy(item)
+		controller := rollout.OwnerOf(item)
 		if controller != nil && slices.Contains(o.owners, controller.UID) && o.selector.Matches(labels.Set(item.GetLabels())) {
 			own = append(own, item)
 		}

@@ -14,9 +14,9 @@ import (
 func MissingForRecreate(ctx context.Context, client kubernetes.Interface, namespace string) (missing []string, err error) {
 	for _, need := range []authorizationv1.ResourceAttributes{
 		{Verb: "patch", Group: "apps", Resource: "replicasets"},
-		{Verb: "patch", Group: "apps", Resource: "deployments"},
+		{Verb: "delete", Group: "apps", Resource: "replicasets"},
 		{Verb: "delete", Resource: "pods"},
-		{Verb: "delete", Group: "coordination.k8s.io", Resource: "leases"},
+		{Verb: "patch", Group: "coordination.k8s.io", Resource: "leases"},
 	} {
 		need.Namespace = namespace
 		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &need}}

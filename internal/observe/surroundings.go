@@ -3,6 +3,7 @@ package observe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -28,11 +29,14 @@ func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapsho
 	}
 
 	var unreachable map[string]bool
+	var owned []corev1.PersistentVolumeClaim
 	pods, isDeployment := snapshot.Pods, snapshot.Deployment != nil
 	oldPodServes := slices.ContainsFunc(snapshot.OldPods(), rollout.Pod.Ready)
+	workload := *snapshot // A copy, since the reads below write to the snapshot.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(into(&unreachable, func() (map[string]bool, error) { return o.unreachableNodes(ctx, pods, around) }))
 	group.Go(into(&snapshot.Budgets, func() ([]policyv1.PodDisruptionBudget, error) { return around.budgets(ctx, guard.Namespace) }))
+	group.Go(into(&owned, func() ([]corev1.PersistentVolumeClaim, error) { return o.ownedClaims(ctx, guard.Namespace, pods) }))
 	if locksMatter {
 		group.Go(into(&snapshot.Locks, func() ([]rollout.Lock, error) { return around.Locks(ctx, guard, pods) }))
 	}
@@ -42,11 +46,15 @@ func (o Observer) addSurroundings(ctx context.Context, snapshot *rollout.Snapsho
 	if isDeployment {
 		group.Go(into(&snapshot.Claims, func() (map[string][]corev1.PersistentVolumeAccessMode, error) { return around.claims(ctx, pods) }))
 	}
+	if o.IsLive() && mayRecreate(workload, &guard.Status) {
+		group.Go(into(&snapshot.Prerequisites, func() (*rollout.Prerequisites, error) { return o.prerequisites(ctx, workload, &guard.Status) }))
+	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
 	for i := range pods {
 		pods[i].NodeUnreachable = unreachable[pods[i].Spec.NodeName]
+		pods[i].OwnedClaims = claimsOwnedBy(pods[i], owned)
 	}
 	return nil
 }
@@ -88,10 +96,11 @@ func (o Observer) unreachableNodes(ctx context.Context, pods []rollout.Pod, arou
 			from = o
 		}
 		var node corev1.Node
-		if err := from.reader.Get(ctx, types.NamespacedName{Name: pod.Spec.NodeName}, &node); client.IgnoreNotFound(err) != nil {
+		err := from.reader.Get(ctx, types.NamespacedName{Name: pod.Spec.NodeName}, &node)
+		if client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		unreachable[pod.Spec.NodeName] = !NodeReady(&node)
+		unreachable[pod.Spec.NodeName] = !NodeReady(&node) && !errors.Is(err, ErrNotRead)
 	}
 	return unreachable, nil
 }
@@ -108,23 +117,4 @@ func (o Observer) budgets(ctx context.Context, namespace string) ([]policyv1.Pod
 	err := o.reader.List(ctx, &budgets, client.InNamespace(namespace))
 	slices.SortFunc(budgets.Items, func(a, b policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
 	return budgets.Items, err
-}
-
-// claims reads the claims of pods that have not started.
-func (o Observer) claims(ctx context.Context, pods []rollout.Pod) (map[string][]corev1.PersistentVolumeAccessMode, error) {
-	modes := map[string][]corev1.PersistentVolumeAccessMode{}
-	for _, pod := range pods {
-		for _, name := range pod.ClaimNames() {
-			if _, known := modes[name]; known || pod.Status.Phase != corev1.PodPending {
-				continue
-			}
-			var claim corev1.PersistentVolumeClaim
-			if err := o.reader.Get(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: name}, &claim); client.IgnoreNotFound(err) != nil {
-				return nil, err
-			}
-			// A bound claim's status has its volume's modes, which can be wider than it asked for.
-			modes[name] = slices.Concat(claim.Spec.AccessModes, claim.Status.AccessModes)
-		}
-	}
-	return modes, nil
 }

@@ -54,11 +54,7 @@ func Trim(object any) (any, error) {
 	case *corev1.Service:
 		*typed = corev1.Service{ObjectMeta: identityOf(typed), Spec: corev1.ServiceSpec{Selector: typed.Spec.Selector}}
 	case *corev1.PersistentVolumeClaim:
-		*typed = corev1.PersistentVolumeClaim{
-			ObjectMeta: identityOf(typed),
-			Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: typed.Spec.AccessModes},
-			Status:     corev1.PersistentVolumeClaimStatus{AccessModes: typed.Status.AccessModes},
-		}
+		trimClaim(typed)
 	case *policyv1.PodDisruptionBudget:
 		typed.Annotations = nil
 	}
@@ -104,7 +100,7 @@ func only(annotations map[string]string, keys ...string) map[string]string {
 }
 
 func trimPod(pod *corev1.Pod) {
-	pod.Annotations, pod.ManagedFields, pod.GenerateName = nil, nil, ""
+	pod.Annotations, pod.ManagedFields, pod.GenerateName = only(pod.Annotations, rollout.AnnotationDefaultContainer), nil, ""
 	pod.Spec = corev1.PodSpec{
 		NodeName:                      pod.Spec.NodeName,
 		HostNetwork:                   pod.Spec.HostNetwork,
@@ -112,7 +108,7 @@ func trimPod(pod *corev1.Pod) {
 		HostnameOverride:              pod.Spec.HostnameOverride,
 		Subdomain:                     pod.Spec.Subdomain,
 		Affinity:                      pod.Spec.Affinity,
-		Volumes:                       slices.Clone(slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil })),
+		Volumes:                       trimVolumes(pod.Spec.Volumes),
 		TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
 		InitContainers:                trimContainers(pod.Spec.InitContainers),
 		Containers:                    trimContainers(pod.Spec.Containers),
@@ -126,6 +122,34 @@ func trimPod(pod *corev1.Pod) {
 		}),
 		InitContainerStatuses: trimStatuses(pod.Status.InitContainerStatuses),
 		ContainerStatuses:     trimStatuses(pod.Status.ContainerStatuses),
+	}
+}
+
+// trimVolumes keeps the volumes that can hold data.
+func trimVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
+	for i := range volumes {
+		switch volume := &volumes[i]; {
+		case volume.Ephemeral != nil:
+			volume.Ephemeral.VolumeClaimTemplate = nil
+			kept = append(kept, *volume)
+		case volume.PersistentVolumeClaim != nil || volume.EmptyDir != nil:
+			kept = append(kept, *volume)
+		}
+	}
+	return kept
+}
+
+func trimClaim(claim *corev1.PersistentVolumeClaim) {
+	metadata := identityOf(claim)
+	for _, owner := range claim.OwnerReferences {
+		if owner.Kind == "Pod" {
+			metadata.OwnerReferences = append(metadata.OwnerReferences, owner)
+		}
+	}
+	*claim = corev1.PersistentVolumeClaim{
+		ObjectMeta: metadata,
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: claim.Spec.AccessModes},
+		Status:     corev1.PersistentVolumeClaimStatus{AccessModes: claim.Status.AccessModes},
 	}
 }
 

@@ -16,7 +16,12 @@ func TestTrimDropsSecretsAndKeepsEvidence(t *testing.T) {
 	g := NewWithT(t)
 	for _, state := range []PodOption{CrashingFor(time.Hour), PendingFor(time.Hour, "ErrImagePull"), UnreadyFor(time.Hour), NewFor(time.Hour)} {
 		pod := Pod("zk-0", "a", state)
-		pod.Annotations = map[string]string{"note": "hunter2"}
+		pod.Annotations = map[string]string{"note": "hunter2", rollout.AnnotationDefaultContainer: "app"}
+		pod.Spec.Volumes = []corev1.Volume{
+			{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			{Name: "cache", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}},
+			{Name: "hunter2", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{}}},
+		}
 		pod.Spec.TerminationGracePeriodSeconds = new(int64(7))
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}}
 		pod.Spec.Containers[0].StartupProbe = &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 10}
@@ -32,6 +37,8 @@ func TestTrimDropsSecretsAndKeepsEvidence(t *testing.T) {
 		g.Expect(trimmed.Health(Now())).To(BeComparableTo(pod.Health(Now())))
 		g.Expect(trimmed.StartupEnds()).To(BeTemporally("==", pod.StartupEnds()))
 		g.Expect(trimmed.WasEverReady()).To(Equal(pod.WasEverReady()))
+		g.Expect(trimmed.LocalVolumes()).To(ConsistOf("tmp", "cache"))
+		g.Expect(trimmed.Annotations).To(HaveKey(rollout.AnnotationDefaultContainer))
 		g.Expect(trimmed.GracePeriod()).To(Equal(pod.GracePeriod()))
 	}
 }

@@ -3,7 +3,6 @@ package plan
 import (
 	"bytes"
 	"slices"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,54 +13,8 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// A remedy borrows three fields of a Deployment. It stores the owner's values before it changes
-// them, and gives back only those fields that the owner has not set since.
-
-// borrowedHistoryLimit is high, and odd enough that nobody else would choose it.
-const borrowedHistoryLimit int32 = 1_000_003
-
-// keepFallback raises a history limit under which the fallback's set would be deleted as soon as
-// the successor is Ready for a moment. It tries only once, so as not to fight a GitOps tool.
-func (p planner) keepFallback(handover *v1alpha1.Handover) Effect {
-	deployment := p.Snapshot.Deployment
-	tried := handover.Borrowed.RevisionHistoryLimit != nil && deployment.Generation > handover.Borrowed.Generation
-	limit, fallback := deployment.Spec.RevisionHistoryLimit, deployment.Set(handover.Fallback)
-	if tried || limit == nil || fallback == nil {
-		return nil
-	}
-	newer := slices.DeleteFunc(slices.Clone(deployment.Old), func(set *appsv1.ReplicaSet) bool { return revisionNumber(set) <= revisionNumber(fallback) })
-	if int(*limit) > len(newer) {
-		return nil
-	}
-	handover.Borrowed = v1alpha1.BorrowedFields{Generation: deployment.Generation, RevisionHistoryLimit: new(*limit)}
-	return SetFields{Deployment: pin(deployment), RevisionHistoryLimit: new(borrowedHistoryLimit)}
-}
-
-func revisionNumber(set *appsv1.ReplicaSet) int {
-	number, _ := strconv.Atoi(set.Annotations[rollout.AnnotationRevision]) // Kubernetes, too, reads a missing one as the oldest.
-	return number
-}
-
-func (p planner) borrowForUndo(handover *v1alpha1.Handover) Effect {
-	deployment, saved := p.Snapshot.Deployment, &handover.Borrowed
-	held := p.stillBorrowed(*saved)
-	if !held.paused {
-		saved.Paused = new(deployment.Spec.Paused)
-	}
-	if !held.strategy {
-		saved.RollingUpdate = (*v1alpha1.RollingUpdate)(deployment.Spec.Strategy.RollingUpdate.DeepCopy())
-	}
-	if !held.historyLimit {
-		saved.RevisionHistoryLimit = new(ptr.Deref(deployment.Spec.RevisionHistoryLimit, borrowedHistoryLimit))
-	}
-	saved.Generation = deployment.Generation
-	return SetFields{
-		Deployment:           pin(deployment),
-		Paused:               new(true),
-		Strategy:             &appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
-		RevisionHistoryLimit: new(borrowedHistoryLimit),
-	}
-}
+// Release 0.1 changed three fields of a Deployment for an undo, and stored the owner's values in the
+// guard's status. This file gives them back when such a remedy is carried on after an upgrade.
 
 // giveBack restores, in one patch, the fields that are still borrowed.
 func (p planner) giveBack(saved v1alpha1.BorrowedFields) Effect {
@@ -99,8 +52,8 @@ func (p planner) stillBorrowed(saved v1alpha1.BorrowedFields) borrowedFields {
 		paused: saved.Paused != nil && !*saved.Paused && spec.Paused && !claimed.Has(fieldpath.MakePathOrDie("spec", "paused")),
 		strategy: saved.RollingUpdate != nil && spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType &&
 			!claimed.Has(fieldpath.MakePathOrDie("spec", "strategy", "type")),
-		historyLimit: ptr.Deref(saved.RevisionHistoryLimit, borrowedHistoryLimit) != borrowedHistoryLimit &&
-			ptr.Deref(spec.RevisionHistoryLimit, 0) == borrowedHistoryLimit,
+		historyLimit: ptr.Deref(saved.RevisionHistoryLimit, rollout.BorrowedHistoryLimit) != rollout.BorrowedHistoryLimit &&
+			ptr.Deref(spec.RevisionHistoryLimit, 0) == rollout.BorrowedHistoryLimit,
 	}
 }
 

@@ -18,8 +18,12 @@ type Brakes struct {
 	Neighbours []*v1alpha1.RolloutGuard
 	// RateLimitedUntil is set if the installation's rate lets no pod remedy start now.
 	RateLimitedUntil time.Time
-	// MissingPermissions are those that a handover or its undo would lack, as in "patch deployments".
+	// MissingPermissions are those that a handover or its undo would lack, as in "patch leases".
 	MissingPermissions []string
+	// DryRunRefusal is the API server's answer to one of DryRuns that it refused.
+	DryRunRefusal string
+	// Draining is true while the guardian is being uninstalled, which cuts a probation short.
+	Draining bool
 }
 
 // Stop is the stop annotation of a Namespace.

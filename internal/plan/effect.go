@@ -6,11 +6,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // Effect is one idempotent change, always in or for the guard's own namespace.
 type Effect interface {
-	effect()
+	// removes returns the pods that the effect may remove, for the gate to check.
+	removes(rollout.Snapshot) []rollout.Pod
 }
 
 // Object pins the exact version of an object on which a decision was based.
@@ -26,7 +28,11 @@ type EvictPod struct{ Pod Object }
 // DeletePod removes a pod, with its usual grace period.
 type DeletePod struct{ Pod Object }
 
-// DeleteLease frees a Lease whose holder is gone.
+// FreeLease clears the holder of a Lease. Deleting the Lease would end leadership for good where
+// the program may update it but not create it.
+type FreeLease struct{ Lease Object }
+
+// DeleteLease removes the guardian's own Lease, for an uninstall.
 type DeleteLease struct{ Lease Object }
 
 // ScaleDown shrinks a ReplicaSet, provided that a dry run allows the eviction of each of some pods.
@@ -36,11 +42,32 @@ type ScaleDown struct {
 	IfEvictable []Object
 }
 
-// Rescale sets a ReplicaSet's size and its desired-replicas annotation, which nil removes.
+// Rescale sets a ReplicaSet's size. It also sets the desired-replicas annotation, because the
+// Deployment controller takes an outdated one for a request to scale.
 type Rescale struct {
 	ReplicaSet Object
 	Replicas   int32
-	Desired    *int32
+	Desired    int32
+	// Owners, if set, replace the owner references in the same write.
+	Owners []metav1.OwnerReference
+}
+
+// SetOwners replaces a ReplicaSet's owner references.
+type SetOwners struct {
+	ReplicaSet Object
+	Owners     []metav1.OwnerReference
+}
+
+// SetFinalizers replaces a ReplicaSet's finalizers.
+type SetFinalizers struct {
+	ReplicaSet Object
+	Finalizers []string
+}
+
+// DeleteReplicaSet deletes a ReplicaSet. With Orphan, its pods stay.
+type DeleteReplicaSet struct {
+	ReplicaSet Object
+	Orphan     bool
 }
 
 // RetryCreation annotates a ReplicaSet, which makes its controller look at it at once.
@@ -84,20 +111,6 @@ type PutFence struct {
 
 // DeleteFence lifts a fence.
 type DeleteFence struct{ Fence Object }
-
-func (StopController) effect() {}
-func (PutFence) effect()       {}
-func (DeleteFence) effect()    {}
-func (Nudge) effect()          {}
-func (DeleteSecrets) effect()  {}
-func (EvictPod) effect()       {}
-func (DeletePod) effect()      {}
-func (DeleteLease) effect()    {}
-func (ScaleDown) effect()      {}
-func (Rescale) effect()        {}
-func (RetryCreation) effect()  {}
-func (SetFields) effect()      {}
-func (Disown) effect()         {}
 
 func firstEffect(effects ...Effect) Effect {
 	for _, effect := range effects {

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"fmt"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -21,7 +23,8 @@ func (p planner) judgeFailingRevision(finding diagnose.Finding) Verdict {
 		veto.Next = "Read the pod's logs"
 		if set := p.Snapshot.StatefulSet; set != nil && !set.Parallel() && len(p.Snapshot.Pods) < set.Replicas() {
 			veto.Advice += " If it waits for a quorum, note that OrderedReady creates its peers only once it is Ready: " +
-				"use a readiness probe that needs no peers, or podManagementPolicy Parallel."
+				"use a readiness probe that needs no peers. Or use podManagementPolicy Parallel, which cannot be changed in place: " +
+				fmt.Sprintf("run `kubectl delete -n %s statefulset %s --cascade=orphan`, which keeps the pods, and create it again.", set.Namespace, set.Name)
 		}
 	case workload.CurrentRevision() != workload.TargetRevision():
 		veto.Reason = v1alpha1.BlockNewRevisionBroken

@@ -1,14 +1,11 @@
 package plan_test
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -36,6 +33,9 @@ func drawPod(t *rapid.T, name, revision string, usual PodOption) rollout.Pod {
 	pod.UID += types.UID(fmt.Sprint(rapid.Uint64Range(1<<40, 1<<60).Draw(t, "uid")))
 	if pod.NodeUnreachable = rarely(t, "lost"); rarely(t, "terminating") {
 		Terminating(&pod)
+	}
+	if rarely(t, "protected") && rarely(t, "really") {
+		oneOf(t, "how", optOut, ownClaim)(&pod)
 	}
 	return pod
 }
@@ -84,7 +84,7 @@ func drawWorld(t *rapid.T) *world { return oneOf(t, "kind", drawStatefulSet, dra
 
 // disturb is what people and the cluster do between two decisions.
 func (w *world) disturb(t *rapid.T) {
-	switch oneOf(t, "event", "time", "time", "time", "time", "pod", "pod gone", "lock", "brake", "approve") {
+	switch oneOf(t, "event", "time", "time", "time", "time", "pod", "pod gone", "lock", "brake", "approve", "template") {
 	case "time":
 		w.Now = w.Now.Add(oneOf(t, "wait", 5*time.Second, 3*time.Minute, 24*time.Hour))
 	case "pod":
@@ -99,40 +99,13 @@ func (w *world) disturb(t *rapid.T) {
 	case "brake":
 		w.Policy.Suspend, w.Policy.Excluded, w.Stop = rarely(t, "suspend"), rarely(t, "excluded"), oneOf(t, "stop", nil, nil, &plan.Stop{})
 		w.Policy.Mode = oneOf(t, "mode", v1alpha1.ModeEnforce, v1alpha1.ModeApprove, v1alpha1.ModeObserve)
+	case "template":
+		if deployment := w.Snapshot.Deployment; deployment != nil && rarely(t, "new template") {
+			w.retarget(oneOf(t, "revision", "a", "b", "c"))
+		}
 	case "approve":
 		if verdicts := plan.Decide(w.Input).Verdicts; len(verdicts) > 0 {
 			w.approve(verdicts[0].ID)
 		}
-	}
-}
-
-// carryOut plays the API server and the ReplicaSet controller.
-func (w *world) carryOut(effect plan.Effect) {
-	deployment := w.Snapshot.Deployment
-	remove := func(matches func(rollout.Pod) bool) {
-		w.Snapshot.Pods = w.Snapshot.PodsWhere(func(pod rollout.Pod) bool { return !matches(pod) })
-	}
-	switch e := effect.(type) {
-	case plan.EvictPod:
-		remove(func(pod rollout.Pod) bool { return pod.UID == e.Pod.UID })
-	case plan.DeletePod:
-		remove(func(pod rollout.Pod) bool { return pod.UID == e.Pod.UID })
-	case plan.DeleteLease:
-		w.Snapshot.Locks = slices.DeleteFunc(w.Snapshot.Locks, func(lock rollout.Lock) bool { return lock.UID == e.Lease.UID })
-	case plan.ScaleDown:
-		w.carryOut(plan.Rescale{ReplicaSet: e.ReplicaSet, Replicas: e.Replicas})
-	case plan.Rescale:
-		set := deployment.Set(e.ReplicaSet.Name)
-		set.Spec.Replicas, set.Annotations = &e.Replicas, nil
-		if e.Desired != nil {
-			set.Annotations = map[string]string{rollout.AnnotationDesiredReplicas: fmt.Sprint(*e.Desired)}
-		}
-		remove(func(pod rollout.Pod) bool { return pod.Revision == set.Name && e.Replicas == 0 })
-	case plan.SetFields:
-		spec := &deployment.Spec
-		spec.Paused, spec.Strategy = ptr.Deref(e.Paused, spec.Paused), ptr.Deref(e.Strategy, spec.Strategy)
-		spec.RevisionHistoryLimit = cmp.Or(e.RevisionHistoryLimit, spec.RevisionHistoryLimit)
-		deployment.Generation++
-		deployment.Status.ObservedGeneration++
 	}
 }

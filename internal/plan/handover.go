@@ -9,44 +9,53 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// A handover passes a lock or a resource from old pods to new ones. This file has the steps that
-// all handovers share. How the old pods go is in recreate.go, heldresource.go and replaceholder.go.
+// A handover passes a lock or a resource from old pods to new ones. This file has the order of its
+// steps. How the old pods go is in recreate.go, heldresource.go and replaceholder.go, how the
+// successor is judged in verify.go, and what a new template does to it in retarget.go.
 
 // hand runs a handover's present step.
 func (p planner) hand(remedy *v1alpha1.Remedy, verdicts []Verdict) transition {
-	p.watchPods(remedy.Handover)
+	p.watchPods(remedy)
 	if remedy.Step == v1alpha1.StepFinish {
 		return p.finish(remedy)
 	}
-	switch workload := p.Snapshot.Workload(); {
-	case workload.TargetRevision() != remedy.Evidence.TargetRevision:
-		return p.conclude(remedy, v1alpha1.OutcomeCancelled, "A new template was applied, and Kubernetes now rolls that out.")
-	case workload.Replicas() == 0:
+	if p.Snapshot.Workload().Replicas() == 0 {
 		return p.conclude(remedy, v1alpha1.OutcomeCancelled, "The workload was scaled to zero.")
+	}
+	p.noticeRetirement(remedy)
+	if p.Snapshot.Workload().TargetRevision() != remedy.Evidence.TargetRevision {
+		if next, decided := p.templateChanged(remedy, verdicts); decided {
+			return next
+		}
 	}
 
 	switch remedy.Step {
 	case v1alpha1.StepRemovePod:
 		return p.removeTerminatedHolder(remedy, verdicts)
+	case v1alpha1.StepRehearse:
+		return p.rehearse(remedy, verdicts)
 	case v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder:
 		return p.retire(remedy, verdicts)
+	case v1alpha1.StepRetireFailed:
+		return p.retireFailed(remedy)
 	case v1alpha1.StepAwaitRelease:
 		return p.awaitRelease(remedy)
 	case v1alpha1.StepRestartWaiters:
 		return p.restartWaiters(remedy, v1alpha1.StepVerify)
-	case v1alpha1.StepVerify:
+	case v1alpha1.StepVerify, v1alpha1.StepProbation:
 		return p.verify(remedy)
-	case v1alpha1.StepUndoPause:
-		return p.undoPause(remedy)
-	case v1alpha1.StepUndoRescale:
-		return p.undoRescale(remedy)
-	case v1alpha1.StepUndoRestartWaiters:
-		return p.undoRestartWaiters(remedy)
-	case v1alpha1.StepUndoVerify:
-		return p.undoVerify(remedy)
+	case v1alpha1.StepUndoPause, v1alpha1.StepUndoRescale, v1alpha1.StepUndoRestartWaiters, v1alpha1.StepUndoVerify:
+		return p.undo(remedy)
 	default:
 		return p.conclude(remedy, v1alpha1.OutcomeCancelled, unknownStep)
 	}
+}
+
+// preparing reports whether a handover has yet to retire the holder, so that it can be called off.
+func preparing(remedy *v1alpha1.Remedy) bool {
+	return slices.Contains([]v1alpha1.RemedyStep{
+		v1alpha1.StepRemovePod, v1alpha1.StepRehearse, v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder,
+	}, remedy.Step)
 }
 
 // proceed enters a step that needs no verdict, and runs it.
@@ -61,11 +70,11 @@ func (p planner) conclude(remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome, mes
 	return p.proceed(remedy, v1alpha1.StepFinish, p.shutdownTimeout())
 }
 
-// finish gives back the Deployment's fields, however long that takes, and then frees a Lease that
+// finish gives the ReplicaSets back to the Deployment, however long that takes, and then frees a Lease that
 // a departing pod would otherwise strand.
 func (p planner) finish(remedy *v1alpha1.Remedy) transition {
 	handover := remedy.Handover
-	if effect := p.giveBack(handover.Borrowed); effect != nil {
+	if effect := firstEffect(p.giveBack(handover.Borrowed), p.unmarkWhere(rollout.Marked)); effect != nil {
 		return p.apply(remedy, effect)
 	}
 	if !p.givenUp(remedy) {
@@ -136,7 +145,7 @@ func (p planner) awaitRelease(remedy *v1alpha1.Remedy) transition {
 	case p.released(remedy.Handover, target) && remedy.Action == v1alpha1.ActionRecreate:
 		return p.beginRestart(remedy, target, v1alpha1.StepRestartWaiters)
 	case p.released(remedy.Handover, target):
-		return p.proceed(remedy, v1alpha1.StepVerify, p.verifyTimeout()+p.expiryWait(remedy.Handover, target))
+		return p.proceed(remedy, v1alpha1.StepVerify, p.takeoverTimeout(remedy.Handover, target))
 	case p.clock.Reached(remedy.Deadline.Time):
 		return p.fail(remedy, fmt.Sprintf("The old pods did not let go of %s in time. Check their finalizers and their nodes.", remedy.Evidence.Held))
 	default:
@@ -146,15 +155,20 @@ func (p planner) awaitRelease(remedy *v1alpha1.Remedy) transition {
 
 // released reports whether nothing keeps the pods of one revision, the heirs, waiting any more.
 func (p planner) released(handover *v1alpha1.Handover, heirs string) bool {
-	inOneGo := handover.Lock != nil || handover.UndoReason != ""
+	inOneGo := handover.Lock != nil
 	if _, lingering := p.Snapshot.FindPod(func(pod rollout.Pod) bool {
-		return pod.Revision != heirs && (pod.Terminating() && !pod.NodeUnreachable || inOneGo && !pod.Finished())
+		return pod.Revision != heirs && (pod.Terminating() && !pod.NodeUnreachable || inOneGo && !pod.Finished() && !protected(pod))
 	}); lingering {
 		return false
 	}
-	if turn := handover.Turn; !inOneGo && len(p.activePodsOf(turn.ReplicaSet)) > int(turn.Replicas) {
+	if turn := handover.Turn; turn != nil && len(p.Snapshot.ActivePodsOf(turn.ReplicaSet)) > int(turn.Replicas) {
 		return false
 	}
+	return p.lockIsFree(handover, heirs)
+}
+
+// lockIsFree reports whether the lock, if there is one, is the heirs' or can now become theirs.
+func (p planner) lockIsFree(handover *v1alpha1.Handover, heirs string) bool {
 	lock, held := p.Snapshot.Lock(handover.Lock)
 	if _, inherited := p.Snapshot.Leader(handover.Lock, heirs); held && lock.ForLife() && !inherited {
 		return false // The garbage collector has yet to remove it.
@@ -166,9 +180,10 @@ func (p planner) released(handover *v1alpha1.Handover, heirs string) bool {
 // after their polling interval, or a crash back-off of up to five minutes.
 func (p planner) beginRestart(remedy *v1alpha1.Remedy, heirs string, step v1alpha1.RemedyStep) transition {
 	handover := remedy.Handover
+	replaceable := p.Snapshot.Deployment == nil || p.admissionRefusal(p.Snapshot.Deployment.Set(heirs)) == ""
 	for i := range handover.Pods {
 		pod, present := p.Snapshot.PodWithUID(handover.Pods[i].UID)
-		handover.Pods[i].Restart = handover.Lock != nil && present && pod.Revision == heirs && pod.Launched()
+		handover.Pods[i].Restart = replaceable && handover.Lock != nil && present && pod.Revision == heirs && pod.Launched()
 	}
 	return p.proceed(remedy, step, stepTimeout)
 }
@@ -178,7 +193,7 @@ func (p planner) beginRestart(remedy *v1alpha1.Remedy, heirs string, step v1alph
 func (p planner) restartWaiters(remedy *v1alpha1.Remedy, next v1alpha1.RemedyStep) transition {
 	for _, watched := range remedy.Handover.Pods {
 		pod, present := p.Snapshot.PodWithUID(watched.UID)
-		if !watched.Restart || !present || !pod.Active() || pod.Ready() || pod.NodeUnreachable || p.givenUp(remedy) {
+		if !watched.Restart || !present || !pod.Active() || pod.Ready() || pod.NodeUnreachable || protected(pod) || p.givenUp(remedy) {
 			continue
 		}
 		if _, leads := p.Snapshot.Leader(remedy.Handover.Lock, pod.Revision); !leads {
@@ -188,56 +203,7 @@ func (p planner) restartWaiters(remedy *v1alpha1.Remedy, next v1alpha1.RemedySte
 	if next == v1alpha1.StepUndoVerify {
 		return p.proceed(remedy, next, p.undoVerifyTimeout(remedy.Handover))
 	}
-	return p.proceed(remedy, next, p.verifyTimeout()+p.expiryWait(remedy.Handover, remedy.Evidence.TargetRevision))
-}
-
-// verify does not wait for the rollout to complete: where only the leader is Ready, it never does.
-func (p planner) verify(remedy *v1alpha1.Remedy) transition {
-	handover, target := remedy.Handover, remedy.Evidence.TargetRevision
-	if remedy.Action == v1alpha1.ActionRecreate && remedy.LastError == "" {
-		if effect := p.keepFallback(handover); effect != nil {
-			return p.apply(remedy, effect)
-		}
-	}
-	successors, needed, leadingSince := p.successors(handover, target)
-	proven, onProbation := 0, 0
-	for _, pod := range successors {
-		if p.Snapshot.Proven(pod, leadingSince, p.clock) {
-			proven++
-		} else if pod.Ready() && !pod.NodeUnreachable && !rollout.Latest(pod.SteadySince(), leadingSince).After(remedy.Deadline.Time) {
-			onProbation++
-		}
-	}
-	switch {
-	case proven >= needed && handover.Turn != nil:
-		handover.Turn = &v1alpha1.Turn{}
-		p.enter(remedy, v1alpha1.StepRetireHolder, stepTimeout)
-		return transition{remedy: remedy}
-	case proven >= needed:
-		return p.conclude(remedy, v1alpha1.OutcomeSucceeded,
-			fmt.Sprintf("Pod %s of revision %s holds %s and has stayed Ready.", successors[0].Name, target, remedy.Evidence.Held))
-	case proven+onProbation < needed && p.clock.Reached(remedy.Deadline.Time):
-		return p.fail(remedy, fmt.Sprintf("No pod of revision %s took over %s and stayed Ready in time.", target, remedy.Evidence.Held))
-	default:
-		return p.clearTheWay(remedy, target)
-	}
-}
-
-// successors returns the pods of a revision that have taken over, how many must, and since when
-// they hold the lock, if there is one.
-func (p planner) successors(handover *v1alpha1.Handover, heirs string) (pods []rollout.Pod, needed int, since time.Time) {
-	if handover.Lock == nil {
-		needed = p.Snapshot.Workload().Replicas()
-		if handover.UndoReason == "" {
-			needed = min(needed, int(handover.Turn.Successors))
-		}
-		return p.activePodsOf(heirs), needed, time.Time{}
-	}
-	lock, _ := p.Snapshot.Lock(handover.Lock)
-	if leader, leads := p.Snapshot.Leader(handover.Lock, heirs); leads {
-		pods = []rollout.Pod{leader}
-	}
-	return pods, 1, lock.AcquiredAt
+	return p.proceed(remedy, next, p.takeoverTimeout(remedy.Handover, remedy.Evidence.TargetRevision))
 }
 
 // clearTheWay removes what could still keep the heirs from taking over. A denial is no reason to
@@ -249,35 +215,10 @@ func (p planner) clearTheWay(remedy *v1alpha1.Remedy, heirs string) transition {
 	return transition{remedy: remedy}
 }
 
-// fail undoes what can be undone.
-func (p planner) fail(remedy *v1alpha1.Remedy, reason string) transition {
-	if remedy.Action != v1alpha1.ActionRecreate {
-		return p.conclude(remedy, v1alpha1.OutcomeFailed, reason+" A StatefulSet has no undo: read the pods' logs, and revert the template if need be.")
-	}
-	remedy.Handover.UndoReason = reason
-	return p.proceed(remedy, v1alpha1.StepUndoPause, stepTimeout)
-}
-
-func (p planner) activePodsOf(revision string) []rollout.Pod {
-	return p.Snapshot.PodsWhere(func(pod rollout.Pod) bool { return pod.Revision == revision && pod.Active() })
-}
-
 func (p planner) shutdownTimeout() time.Duration {
 	var grace time.Duration
 	for _, pod := range p.Snapshot.Pods {
 		grace = max(grace, pod.GracePeriod())
 	}
 	return stepTimeout + grace
-}
-
-// verifyTimeout covers what the pods' own probes allow for a start.
-func (p planner) verifyTimeout() time.Duration {
-	timeout := p.Policy.VerifyTimeout
-	for _, pod := range p.Snapshot.Pods {
-		timeout = max(timeout, rollout.StartAllowance(&pod.Spec))
-	}
-	if deployment := p.Snapshot.Deployment; deployment != nil {
-		timeout = max(timeout, rollout.StartAllowance(&deployment.Spec.Template.Spec))
-	}
-	return timeout
 }

@@ -26,6 +26,7 @@ func lockedOut() *world {
 // retired takes it to where the old pod is terminating.
 func retired(g *WithT) *world {
 	w := lockedOut()
+	w.carryOut(w.decide().Effect) // The rehearsal.
 	g.Expect(w.decide().Effect).To(HaveField("IfEvictable", HaveExactElements(HaveField("Name", "app-old"))))
 	w.Snapshot.Deployment.Old[0].Spec.Replicas = new(int32)
 	Terminating(&w.Snapshot.Pods[0])
@@ -39,7 +40,9 @@ func (w *world) freedLeases(eachSecond func()) (freed []string) {
 		switch effect := w.decide().Effect.(type) {
 		case plan.DeletePod:
 			w.Snapshot.Pods = w.Snapshot.PodsWhere(func(pod rollout.Pod) bool { return pod.UID != effect.Pod.UID })
-		case plan.DeleteLease:
+		case plan.Rescale:
+			w.carryOut(effect)
+		case plan.FreeLease:
 			return append(freed, effect.Lease.Name)
 		}
 		w.Now = w.Now.Add(time.Second)
@@ -65,7 +68,7 @@ func TestOnlyTheLeaseOfAPodThatWasSeenToGoIsFreed(t *testing.T) {
 			w.decide()
 			gone(w)
 		}, false, false},
-		"it is gone, and so is the template": {func(w *world) { gone(w); w.Snapshot.Deployment.New.Name = "c" }, false, true},
+		"it is gone, and so is the template": {func(w *world) { gone(w); w.retarget("c") }, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -113,6 +116,25 @@ func TestSuccessorMustOutliveItsLivenessBudget(t *testing.T) {
 
 	w.Now = Now().Add(330 * time.Second)
 	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
+}
+
+func TestOnlyExitsUnderTheLockAreCrashes(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := retired(g)
+	killed := func(times int32) PodOption {
+		return Container(times, RunningFor(0), Exited(2, 8*time.Second, time.Minute))
+	}
+	lead := func(holder string, first, second int32) plan.Decision {
+		w.Snapshot.Pods = []rollout.Pod{Pod("app-1", "b", NewFor(time.Hour), killed(first)), Pod("app-2", "b", NewFor(time.Hour), killed(second))}
+		w.Snapshot.Locks = []rollout.Lock{Lease("lock", holder)}
+		w.Snapshot.Locks[0].AcquiredAt = Now()
+		return w.decide()
+	}
+	g.Expect(lead("app-1", 9, 9).Remedy.Step).To(Equal(v1alpha1.StepVerify), "both were killed while they waited")
+	g.Expect(lead("app-1", 10, 12).Remedy.Step).To(Equal(v1alpha1.StepVerify), "one crash may be chance")
+	g.Expect(lead("app-2", 15, 12).Remedy.Step).To(Equal(v1alpha1.StepVerify), "the first is a waiter again")
+	g.Expect(lead("app-2", 15, 13).Remedy.Step).To(Equal(v1alpha1.StepUndoRescale))
 }
 
 func TestVerifyTimeoutCoversTheStartupProbe(t *testing.T) {
@@ -183,6 +205,7 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 	w := lockedOut()
 	lock := &w.Snapshot.Locks[0]
 	lock.Kind, lock.Duration, w.Policy.LeaderLock.Lock = v1alpha1.LockConfigMap, 137*time.Second, &lock.LockReference
+	w.carryOut(w.decide().Effect)
 	w.decide()
 	w.Snapshot.Pods, w.Snapshot.Deployment.Old[0].Spec.Replicas = nil, new(int32)
 	g.Expect(w.decide().Remedy.Deadline.Time).To(BeTemporally("==", Now().Add(2*time.Minute+137*time.Second)))
@@ -205,7 +228,7 @@ func TestLeaseOfAWaiterThatWasKilledAsItTookItIsFreed(t *testing.T) {
 		w.Snapshot.Pods = []rollout.Pod{Pod("app-next", "b", NewFor(time.Minute), Container(1, RunningFor(0), Exited(2, 8*time.Second, tc.killedAgo)))}
 		w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-next")}
 		w.Snapshot.Locks[0].RenewedAt = Ago(tc.renewedAgo).Time
-		_, freed := w.decide().Effect.(plan.DeleteLease)
+		_, freed := w.decide().Effect.(plan.FreeLease)
 		g.Expect(freed).To(Equal(tc.freed), name)
 	}
 }

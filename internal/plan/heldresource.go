@@ -1,10 +1,7 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
-
-	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
@@ -13,17 +10,22 @@ import (
 
 // judgeHeldResource weighs retiring one old pod.
 func (p planner) judgeHeldResource(finding diagnose.Finding) Verdict {
+	const actionField = "heldResource.action"
+	if finding.LockEvidence == diagnose.Retaken {
+		return p.judgeRetaken(finding, p.Policy.HeldResourceAction, actionField)
+	}
 	verdict := Verdict{Finding: finding, Action: p.Policy.HeldResourceAction, Proposal: "retire the old pods one at a time"}
+	verdict.Removes = append(p.Snapshot.ActivePodsOf(finding.Pod.Revision), p.Snapshot.TargetPods()...)
 	staying := slices.DeleteFunc(slices.Clone(p.Snapshot.Pods), finding.Pod.Is)
 	verdict.Vetoes = standing(p.cannotReleaseResource(finding), p.failingSuccessor(finding))
 	// The ReplicaSet chooses which of its pods goes.
-	verdict.Vetoes = append(verdict.Vetoes, p.recreateVetoes(p.activePodsOf(finding.Pod.Revision), staying)...)
+	verdict.Vetoes = append(verdict.Vetoes, p.recreateVetoes(p.Snapshot.ActivePodsOf(finding.Pod.Revision), staying)...)
 	for _, pod := range p.placedSuccessors(finding) {
 		if !pod.Available(p.Snapshot.Deployment.MinReady(), p.clock) {
 			verdict.WaitingFor = "pod " + pod.Name + " to be available" // Kubernetes then retires an old pod itself.
 		}
 	}
-	return p.withPolicyVetoes(verdict, "heldResource.action")
+	return p.withPolicyVetoes(verdict, actionField)
 }
 
 func (planner) cannotReleaseResource(finding diagnose.Finding) *Veto {
@@ -54,36 +56,42 @@ func (p planner) failingSuccessor(finding diagnose.Finding) *Veto {
 // once that pod's successor has proven itself.
 func (p planner) takeTurn(remedy *v1alpha1.Remedy, verdicts []Verdict) transition {
 	handover, deployment := remedy.Handover, p.Snapshot.Deployment
-	if turn := handover.Turn; turn != nil && turn.ReplicaSet != "" && replicasOf(deployment.Set(turn.ReplicaSet)) <= turn.Replicas {
-		return p.proceed(remedy, v1alpha1.StepAwaitRelease, p.shutdownTimeout())
-	}
-	between := handover.Turn != nil && handover.Turn.ReplicaSet == ""
-	if between && !slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Type == remedy.Type }) {
-		if deployment.Overlapping() && !p.clock.Reached(remedy.Deadline.Time) {
-			return transition{remedy: remedy}
+	if between := handover.Turn != nil && handover.Turn.ReplicaSet == ""; between {
+		if next, decided := p.betweenTurns(remedy, verdictOn(verdicts, remedy.Type)); decided {
+			return next
 		}
-		return p.conclude(remedy, v1alpha1.OutcomeSucceeded, fmt.Sprintf("No old pod is in the way of revision %s any more.", deployment.TargetRevision()))
 	}
-
+	// A new pod may have found room by other means. Kubernetes then retires an old pod for it, so it is verified too.
+	if verdictOn(verdicts, remedy.Type) == nil && slices.ContainsFunc(p.Snapshot.TargetPods(), func(pod rollout.Pod) bool { return pod.Spec.NodeName != "" }) {
+		handover.Turn = &v1alpha1.Turn{Successors: 1}
+		return p.proceed(remedy, v1alpha1.StepVerify, p.takeoverTimeout(handover, deployment.TargetRevision()))
+	}
 	verdict, halt := p.clearance(remedy, verdicts)
 	if halt != nil {
 		return *halt
 	}
-	if effect := p.keepFallback(handover); effect != nil {
+	set := deployment.Set(verdict.Pod.Revision)
+	if effect := p.keepLastOfFallback(handover.Fallback); effect != nil {
 		return p.apply(remedy, effect)
 	}
-	set := deployment.Set(verdict.Pod.Revision)
-	ready := len(slices.DeleteFunc(p.Snapshot.TargetPods(), func(pod rollout.Pod) bool { return !pod.Ready() }))
+	ready := p.Snapshot.ReadyPodsOf(deployment.TargetRevision())
 	handover.Turn = &v1alpha1.Turn{ReplicaSet: set.Name, Replicas: max(0, rollout.WantedPods(set)-1), Successors: bounded(ready + 1)}
-	return p.apply(remedy, scaleDown(set, handover.Turn.Replicas, p.activePodsOf(set.Name)))
+	return p.apply(remedy, scaleDown(set, handover.Turn.Replicas, p.Snapshot.ActivePodsOf(set.Name)))
 }
 
-// healthiestOldRevision is the one that an undo brings back.
-func (p planner) healthiestOldRevision() string {
-	return slices.MaxFunc(p.Snapshot.Deployment.Old, func(a, b *appsv1.ReplicaSet) int {
-		if a.Status.ReadyReplicas != b.Status.ReadyReplicas {
-			return int(a.Status.ReadyReplicas - b.Status.ReadyReplicas)
-		}
-		return int(rollout.WantedPods(a) - rollout.WantedPods(b))
-	}).Name
+// betweenTurns watches the successors so far. With decided false, the next turn is due.
+func (p planner) betweenTurns(remedy *v1alpha1.Remedy, verdict *Verdict) (next transition, decided bool) {
+	switch failure := p.seenToFail(remedy); {
+	case failure != "":
+		return p.fail(remedy, failure), true
+	case !p.successors(remedy).enough(rollout.Pod.Ready):
+		remedy.Handover.Relapses++
+		return p.proceed(remedy, v1alpha1.StepVerify, p.takeoverTimeout(remedy.Handover, remedy.Evidence.TargetRevision)), true
+	case verdict != nil:
+		return transition{}, false
+	case p.Snapshot.Deployment.Overlapping() && !p.clock.Reached(remedy.Deadline.Time):
+		return transition{remedy: remedy}, true
+	default:
+		return p.beginProbation(remedy), true
+	}
 }

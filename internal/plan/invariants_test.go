@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	"pgregory.net/rapid"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -31,7 +32,6 @@ func TestInvariants(t *testing.T) {
 	seen := map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		g, w := NewWithT(t), drawWorld(t)
-		before := w.Snapshot.Object().DeepCopyObject()
 		step := func() {
 			stored := *w.Guard.Status.DeepCopy()
 			decision := w.decide()
@@ -57,16 +57,16 @@ func TestInvariants(t *testing.T) {
 		}
 		g.Expect(plan.Busy(w.Guard)).To(BeFalse())
 		if deployment := w.Snapshot.Deployment; deployment != nil {
-			g.Expect(before).To(HaveField("Spec", deployment.Spec))
+			g.Expect(deployment.Sets()).NotTo(ContainElement(Satisfy(func(set *appsv1.ReplicaSet) bool { return rollout.Marked(set) })))
 		}
 	})
-	for _, effect := range []string{"EvictPod", "DeletePod", "DeleteLease", "ScaleDown", "Rescale", "SetFields"} {
+	for _, effect := range []string{"EvictPod", "DeletePod", "FreeLease", "ScaleDown", "Rescale", "SetOwners", "SetFinalizers", "DeleteReplicaSet"} {
 		NewWithT(t).Expect(seen).To(HaveKey("plan."+effect), "the generators must reach every effect")
 	}
 }
 
 func (w *world) checkStopping(g *WithT, stored v1alpha1.RolloutGuardStatus, decision plan.Decision) {
-	if stored.Remedy != nil && decision.Remedy != nil {
+	if stored.Remedy != nil && decision.Remedy != nil && decision.Ended == nil {
 		g.Expect(decision.Remedy.Intent).To(Equal(stored.Remedy.Intent), "one remedy at a time")
 	}
 	if decision.Starts && decision.Remedy != nil && len(decision.Remedy.Waived) == 0 {
@@ -93,8 +93,16 @@ func (w *world) checkEffect(g *WithT, decision plan.Decision) {
 	case plan.ScaleDown:
 		g.Expect(effect.ReplicaSet.Name).NotTo(Equal(w.Snapshot.Workload().TargetRevision()))
 		g.Expect(w.Snapshot.TargetPods()).To(ContainElement(Satisfy(rollout.Pod.Launched)), "no old pod goes for a revision that has never run")
+		g.Expect(w.Snapshot.ActivePodsOf(effect.ReplicaSet.Name)).NotTo(ContainElement(Satisfy(isProtected)))
 		g.Expect(w.Snapshot.OldPods()).NotTo(ContainElement(HaveField("NodeUnreachable", true)))
-	case plan.DeleteLease:
+	case plan.SetFields, plan.Disown:
+		g.Expect(effect).To(BeNil(), "the Deployment is never written to")
+	case plan.Rescale:
+		if set := w.Snapshot.Deployment.Set(effect.ReplicaSet.Name); set.DeletionTimestamp == nil {
+			ready := min(int(rollout.WantedPods(set)), w.Snapshot.ReadyPodsOf(set.Name))
+			g.Expect(int(effect.Replicas)).To(BeNumerically(">=", ready), "only ScaleDown retires a Ready pod")
+		}
+	case plan.FreeLease:
 		lock := w.Snapshot.Locks[slices.IndexFunc(w.Snapshot.Locks, func(lock rollout.Lock) bool { return lock.UID == effect.Lease.UID })]
 		g.Expect(lock.Identity).NotTo(HavePrefix("stranger"))
 		g.Expect(w.Now.Sub(lock.RenewedAt)).To(BeNumerically(">=", lock.Duration/5))
@@ -105,16 +113,25 @@ func (w *world) checkRemoval(g *WithT, pinned plan.Object, remedy *v1alpha1.Reme
 	pod, own := w.Snapshot.PodWithUID(pinned.UID)
 	g.Expect(own).To(BeTrue())
 	g.Expect(pinned.ResourceVersion).To(And(Not(BeEmpty()), Equal(pod.ResourceVersion)))
-	g.Expect(pod.Ready() || pod.Terminating() || pod.NodeUnreachable).To(BeFalse())
+	g.Expect(pod.Terminating() || pod.NodeUnreachable || isProtected(pod)).To(BeFalse())
+	if deployment := w.Snapshot.Deployment; deployment != nil && deployment.Set(pod.Revision).DeletionTimestamp != nil {
+		g.Expect(remedy.Handover.UndoReason != "" || remedy.Evidence.TargetRevision != pod.Revision).To(BeTrue(), "only an undo removes a successor")
+		return
+	}
+	g.Expect(pod.Ready()).To(BeFalse())
 	switch remedy.Type {
 	case v1alpha1.FindingTerminatedLockHolder:
 		g.Expect(pod.Finished()).To(BeTrue())
 	case v1alpha1.FindingStaleRevision:
 		w.checkStalePod(g, pod, remedy)
 	default:
-		g.Expect(remedy.Step).To(BeElementOf(v1alpha1.StepRestartWaiters, v1alpha1.StepUndoRestartWaiters))
+		g.Expect(remedy.Step).To(BeElementOf(v1alpha1.StepRehearse, v1alpha1.StepRestartWaiters, v1alpha1.StepUndoRestartWaiters))
 		g.Expect(w.Snapshot.Locks).NotTo(ContainElement(And(HaveField("Name", "lock"), HaveField("Identity", HavePrefix(pod.Name+"_")))))
 	}
+}
+
+func isProtected(pod rollout.Pod) bool {
+	return pod.Labels[v1alpha1.LabelEnabled] != "" || pod.OwnedClaims != nil
 }
 
 // checkStalePod restates Kubernetes' rules, so that it does not judge the guardian by its own prediction.

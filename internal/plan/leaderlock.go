@@ -14,12 +14,13 @@ const lockActionField = "leaderLock.action"
 // judgeLeaderLock weighs retiring every old pod, the only one that works among them.
 func (p planner) judgeLeaderLock(finding diagnose.Finding) Verdict {
 	if finding.LockEvidence == diagnose.Retaken {
-		return p.judgeRetakenLock(finding)
+		return p.judgeRetaken(finding, p.Policy.LeaderLock.Action, lockActionField)
 	}
 	action, old := p.Policy.LeaderLock.Action, p.Snapshot.OldPods()
-	verdict := Verdict{Finding: finding, Action: action, Vetoes: standing(p.lockEvidence(finding), p.cannotReleaseLock(finding))}
+	verdict := Verdict{Finding: finding, Action: action, Removes: old, Vetoes: standing(p.lockEvidence(finding), p.cannotReleaseLock(finding))}
 	if p.Snapshot.Deployment != nil {
 		verdict.Proposal = "retire " + finding.Pod.Name
+		verdict.Removes = slices.Concat(old, p.Snapshot.TargetPods()) // The waiters are restarted.
 		verdict.Vetoes = append(verdict.Vetoes, p.recreateVetoes(old, nil)...)
 		if rollout.WantedPods(p.Snapshot.Deployment.New) == 0 {
 			verdict.WaitingFor = "the rollout to resume"
@@ -35,11 +36,11 @@ func (p planner) judgeLeaderLock(finding diagnose.Finding) Verdict {
 	return p.withPolicyVetoes(verdict, lockActionField)
 }
 
-// judgeRetakenLock carries on a Recreate that was allowed before, so it needs no new approval.
+// judgeRetaken carries on a Recreate that was allowed before, so it needs no new approval.
 // It still starts nothing on a guard that has been told to stop.
-func (p planner) judgeRetakenLock(finding diagnose.Finding) Verdict {
-	verdict := Verdict{Finding: finding, Action: p.Policy.LeaderLock.Action, Proposal: "undo the rollout again if " + finding.Pod.Name + " fails"}
-	verdict.Vetoes = standing(nodeUnreachable(finding.Pod), p.workloadPaused(), p.statusOutdated(), reportOnly(verdict, lockActionField))
+func (p planner) judgeRetaken(finding diagnose.Finding, action v1alpha1.Action, actionField string) Verdict {
+	verdict := Verdict{Finding: finding, Action: action, Proposal: "undo the rollout again if " + finding.Pod.Name + " fails", Removes: []rollout.Pod{finding.Pod}}
+	verdict.Vetoes = standing(nodeUnreachable(finding.Pod), p.workloadPaused(), p.statusOutdated(), reportOnly(verdict, actionField))
 	verdict.Vetoes = append(verdict.Vetoes, p.halted()...)
 	if p.Policy.Mode == v1alpha1.ModeObserve {
 		verdict.Vetoes = append(verdict.Vetoes, *p.mode(verdict))
@@ -71,7 +72,7 @@ func (p planner) lockEvidence(finding diagnose.Finding) *Veto {
 }
 
 // cannotReleaseLock foresees a lasting outage. A waiter must watch an expiring lock for its whole
-// duration, so one that dies sooner leads only if the lock is deleted for it. The same would
+// duration, so one that dies sooner leads only if the lock is freed for it. The same would
 // then hold for the old revision in an undo.
 func (p planner) cannotReleaseLock(finding diagnose.Finding) *Veto {
 	for _, lock := range p.Snapshot.Locks {
@@ -98,6 +99,7 @@ func (p planner) judgeTerminatedLockHolder(finding diagnose.Finding) Verdict {
 		Finding:  finding,
 		Action:   v1alpha1.ActionDelete,
 		Proposal: removal(v1alpha1.ActionDelete, finding.Pod.Name),
+		Removes:  []rollout.Pod{finding.Pod},
 		Vetoes:   standing(nodeUnreachable(finding.Pod)),
 	}
 	if p.Policy.LeaderLock.Action == v1alpha1.ActionReport {

@@ -9,11 +9,12 @@ import (
 )
 
 // A Lease outlives its holder by its duration, counted by each waiter from when it starts to
-// watch. A waiter that its probe kills sooner never leads. So a handover deletes a Lease whose
-// holder it has seen go or end, and no other: deleting one under a live holder makes two leaders.
+// watch. A waiter that its probe kills sooner never leads. So a handover frees a Lease whose
+// holder it has seen go or end, and no other: freeing one under a live holder makes two leaders.
 
 // watchPods brings the list of watched pods up to date, with the claimants of Leases first.
-func (p planner) watchPods(handover *v1alpha1.Handover) {
+func (p planner) watchPods(remedy *v1alpha1.Remedy) {
+	handover := remedy.Handover
 	var claimants, others []v1alpha1.WatchedPod
 	for _, watched := range handover.Pods {
 		if _, present := p.Snapshot.PodWithUID(watched.UID); !present && slices.ContainsFunc(p.ownLeases(), namesPod(watched)) {
@@ -32,11 +33,14 @@ func (p planner) watchPods(handover *v1alpha1.Handover) {
 		if held && holder.Is(pod) && !pod.Terminating() {
 			watched.Identity = lock.Identity
 		}
-		if slices.ContainsFunc(p.ownLeases(), namesPod(watched)) {
+		p.countCrashes(remedy, &watched, pod)
+		switch {
+		case slices.ContainsFunc(p.ownLeases(), namesPod(watched)) || held && holder.Is(pod):
 			claimants = append(claimants, watched)
-		} else if handover.Lock != nil {
+		case handover.Lock != nil:
 			others = append(others, watched)
 		}
+		handover.InitSeconds = max(handover.InitSeconds, bounded(int(pod.InitTime().Seconds())))
 	}
 	all := slices.Concat(claimants, others)
 	handover.Pods = all[:min(len(all), v1alpha1.MaxWatchedPods)]
@@ -60,7 +64,7 @@ func sameProcess(lock rollout.Lock, pod v1alpha1.WatchedPod) bool {
 	return lock.Identity == pod.Identity && rollout.IdentityIsUnique(lock.Identity)
 }
 
-// canFree reports whether freeLease would delete a lock once its holder is gone.
+// canFree reports whether freeLease would free a lock once its holder is gone.
 func (p planner) canFree(lock rollout.Lock, holder rollout.Pod) bool {
 	return p.isOwnLease(lock) && namesPod(v1alpha1.WatchedPod{Name: holder.Name, Identity: lock.Identity})(lock)
 }
@@ -112,10 +116,14 @@ func (p planner) expiryWait(handover *v1alpha1.Handover, heirs string) time.Dura
 func (p planner) freeLease(handover *v1alpha1.Handover) Effect {
 	for _, lock := range p.strandedLeases(handover) {
 		if p.silent(lock, handover) {
-			return DeleteLease{Lease: Object{Name: lock.Name, UID: lock.UID, ResourceVersion: lock.ResourceVersion}}
+			return FreeLease{Lease: pinLock(lock)}
 		}
 	}
 	return nil
+}
+
+func pinLock(lock rollout.Lock) Object {
+	return Object{Name: lock.Name, UID: lock.UID, ResourceVersion: lock.ResourceVersion}
 }
 
 // leaseAboutToStrand reports whether a Lease's holder is going, or has only just gone.

@@ -38,9 +38,11 @@ type Decision struct {
 	// Starts is true if this decision starts one that counts towards the installation's rate.
 	Starts bool
 	// Ended is the remedy that this decision ends.
-	Ended    *v1alpha1.RemedyRecord
-	Attempts v1alpha1.Attempts
-	Undone   *v1alpha1.Undone
+	Ended               *v1alpha1.RemedyRecord
+	Attempts            v1alpha1.Attempts
+	Undone              *v1alpha1.Undone
+	FailedFixes         *v1alpha1.FailedFixes
+	LastWorkingRevision string
 	// BrokenRevision is the target revision, if one of its pods has been seen to fail.
 	BrokenRevision string
 	Effect         Effect
@@ -52,15 +54,21 @@ type Decision struct {
 type planner struct {
 	Input
 
-	clock    *rollout.Clock
-	attempts v1alpha1.Attempts
-	undone   *v1alpha1.Undone
+	clock       *rollout.Clock
+	attempts    v1alpha1.Attempts
+	undone      *v1alpha1.Undone
+	failedFixes *v1alpha1.FailedFixes
+}
+
+func newPlanner(in Input) planner {
+	p := planner{Input: in, clock: rollout.NewClock(in.Now)}
+	p.attempts, p.undone, p.failedFixes = p.attemptsAtTarget(), p.undoneAtTarget(), p.failedFixesAtTarget()
+	return p
 }
 
 // Decide advances the remedy in flight, or else starts one for the first finding that allows it.
 func Decide(in Input) Decision {
-	p := planner{Input: in, clock: rollout.NewClock(in.Now), attempts: attemptsAtTarget(in)}
-	p.undone = p.undoneAtTarget()
+	p := newPlanner(in)
 	decision := Decision{Verdicts: p.verdicts(), BrokenRevision: p.brokenRevision()}
 	decision.Measures = p.measures(decision.Verdicts)
 
@@ -71,28 +79,26 @@ func Decide(in Input) Decision {
 		}
 	}
 	if remedy != nil {
-		next := p.advance(remedy, decision.Verdicts)
+		next := p.gate(p.advance(remedy, decision.Verdicts))
 		decision.Remedy, decision.Ended, decision.Effect = next.remedy, next.ended, next.effect
 	}
 	switch {
 	case decision.Ended != nil:
 		p.attempts = counted(p.attempts, remedy, decision.Ended.Outcome)
 		p.undone = p.undoneAfter(remedy, decision.Ended.Outcome)
+		p.failedFixes = p.failedFixesAfter(remedy)
 		decision.Verdicts = p.afterRemedy(decision.Verdicts, remedy)
-	case underWay(remedy):
+	case p.underWay(remedy):
 		decision.Verdicts = slices.DeleteFunc(decision.Verdicts, aboutTheRollout) // What looks wrong now is the remedy's own doing.
 	}
 	p.attempts.Total += int64(len(decision.Measures.Ended))
+	decision.FailedFixes, decision.LastWorkingRevision = p.failedFixes, p.lastWorkingRevision(remedy, decision.Ended)
 	decision.Attempts, decision.Undone, decision.LookAgain = p.attempts, p.undone, p.clock.Next()
 	return decision
 }
 
 // Judge gives the verdicts alone, for somebody who asks what would be done.
-func Judge(in Input) []Verdict {
-	p := planner{Input: in, clock: rollout.NewClock(in.Now), attempts: attemptsAtTarget(in)}
-	p.undone = p.undoneAtTarget()
-	return p.verdicts()
-}
+func Judge(in Input) []Verdict { return newPlanner(in).verdicts() }
 
 // afterRemedy judges the findings again, with the remedy counted. After a handover they are out of
 // date, and are left to the next pass.
@@ -131,22 +137,30 @@ func LastPodRemedy(history []v1alpha1.RemedyRecord) *v1alpha1.RemedyRecord {
 	return nil
 }
 
-func underWay(remedy *v1alpha1.Remedy) bool {
-	return remedy != nil && remedy.Handover != nil &&
-		!slices.Contains([]v1alpha1.RemedyStep{v1alpha1.StepRemovePod, v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder}, remedy.Step)
+// underWay reports whether a handover has retired old pods for the present template.
+func (p planner) underWay(remedy *v1alpha1.Remedy) bool {
+	if remedy == nil || remedy.Handover == nil || preparing(remedy) {
+		return false
+	}
+	return remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == p.Snapshot.Workload().TargetRevision()
 }
 
 // MustFinish reports whether the guard has to outlive its deletion, to finish or undo a remedy.
 func (d Decision) MustFinish() bool { return d.Remedy != nil && d.Remedy.Handover != nil }
 
 // attemptsAtTarget gives each new target revision a fresh count of failures.
-func attemptsAtTarget(in Input) v1alpha1.Attempts {
-	attempts := in.Guard.Status.Attempts
-	workload := in.Snapshot.Workload()
-	if workload != nil && workload.StatusIsCurrent() && workload.TargetRevision() != attempts.Revision {
+func (p planner) attemptsAtTarget() v1alpha1.Attempts {
+	attempts := p.Guard.Status.Attempts
+	if p.targetIsKnown() && p.Snapshot.Workload().TargetRevision() != attempts.Revision {
 		return v1alpha1.Attempts{Total: attempts.Total}
 	}
 	return attempts
+}
+
+// targetIsKnown is false for a moment after a change, and while an undone ReplicaSet is created anew.
+func (p planner) targetIsKnown() bool {
+	workload := p.Snapshot.Workload()
+	return workload != nil && workload.StatusIsCurrent() && workload.TargetRevision() != ""
 }
 
 func counted(attempts v1alpha1.Attempts, remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome) v1alpha1.Attempts {

@@ -36,6 +36,7 @@ func (w *world) decide() plan.Decision {
 	w.Guard.Status.Remedy, w.Guard.Status.Attempts = decision.Remedy, decision.Attempts
 	w.Guard.Status.Undone, w.Guard.Status.BrokenRevision = decision.Undone, decision.BrokenRevision
 	w.Guard.Status.FencedPods, w.Guard.Status.Hold, w.Guard.Status.Pruning = decision.Measures.FencedPods, decision.Measures.Hold, decision.Measures.Pruning
+	w.Guard.Status.FailedFixes, w.Guard.Status.LastWorkingRevision = decision.FailedFixes, decision.LastWorkingRevision
 	w.Guard.Status.History = slices.Concat(decision.Records(), w.Guard.Status.History)
 	return decision
 }
@@ -214,7 +215,7 @@ func TestEvidenceAgainstTheTargetOutlastsItsPod(t *testing.T) {
 
 func TestCrashingSidecarDoesNotCostARecovery(t *testing.T) {
 	t.Parallel()
-	for ready, want := range map[bool][]v1alpha1.BlockReason{false: {v1alpha1.BlockMayBeRecovering}, true: nil} {
+	for ready, want := range map[bool][]v1alpha1.BlockReason{false: {v1alpha1.BlockMayBeRecovering}, true: {v1alpha1.BlockStillServing}} {
 		w := newWorld(stuckSet())
 		pod := w.Snapshot.Pods[0]
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "db"})

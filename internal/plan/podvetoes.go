@@ -67,8 +67,9 @@ func (p planner) workloadPaused() *Veto {
 	}
 	return &Veto{
 		Reason: v1alpha1.BlockWorkloadPaused,
-		Advice: "The Deployment is paused. Resume it with kubectl rollout resume.",
-		Next:   "Resume the Deployment",
+		Advice: fmt.Sprintf("The Deployment is paused. To resume it, run `kubectl rollout resume -n %s deployment/%s`.",
+			p.Guard.Namespace, p.Snapshot.Deployment.Name),
+		Next: "Resume the Deployment",
 	}
 }
 

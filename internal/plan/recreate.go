@@ -21,34 +21,45 @@ func (p planner) recreateVetoes(leaving, staying []rollout.Pod) []Veto {
 		firstOf(leaving, nodeUnreachable), p.workloadPaused(), p.lastWebhookBackend(leaving, staying), p.disruptionBudget(serving, ""))
 }
 
+// noticeRetirement moves a Recreate on once the holder is going. That may also be somebody else's
+// doing, such as a drain. The successor then takes over anyway, and needs the same verification.
+func (p planner) noticeRetirement(remedy *v1alpha1.Remedy) {
+	if remedy.Action != v1alpha1.ActionRecreate || !preparing(remedy) {
+		return
+	}
+	deployment, turn := p.Snapshot.Deployment, remedy.Handover.Turn
+	holder, present := p.Snapshot.PodWithUID(remedy.PodUID)
+	switch {
+	case turn != nil && turn.ReplicaSet != "" && replicasOf(deployment.Set(turn.ReplicaSet)) <= turn.Replicas,
+		remedy.Handover.Lock != nil && remedy.Step == v1alpha1.StepRetireHolder && replicasOf(deployment.Set(remedy.Evidence.PodRevision)) == 0:
+		p.enter(remedy, v1alpha1.StepAwaitRelease, p.shutdownTimeout())
+	case turn == nil && (!present || !holder.Active()):
+		p.beginRetiringFailed(remedy)
+	}
+}
+
 // retireReplicaSets takes the holder's set last, or a standby of an abandoned revision would
 // inherit the lock.
 func (p planner) retireReplicaSets(remedy *v1alpha1.Remedy, verdicts []Verdict) transition {
-	handover, deployment := remedy.Handover, p.Snapshot.Deployment
-	holders := deployment.Set(handover.Fallback)
-	if remedy.Step == v1alpha1.StepRetireHolder && replicasOf(holders) == 0 {
-		return p.proceed(remedy, v1alpha1.StepAwaitRelease, p.shutdownTimeout())
-	}
+	deployment := p.Snapshot.Deployment
+	holders := deployment.Set(remedy.Evidence.PodRevision)
 	if _, halt := p.clearance(remedy, verdicts); halt != nil {
 		return *halt
 	}
-	if effect := p.keepFallback(handover); effect != nil {
-		return p.apply(remedy, effect)
-	}
 	for _, set := range deployment.Old {
 		if set != holders && rollout.WantedPods(set) > 0 {
-			return p.apply(remedy, scaleDown(set, 0, p.Snapshot.OldPods()))
+			return p.apply(remedy, firstEffect(p.keepFallback(remedy.Handover.Fallback), scaleDown(set, 0, p.Snapshot.OldPods())))
 		}
 	}
 	if _, lingering := p.Snapshot.FindPod(func(pod rollout.Pod) bool {
-		return pod.Revision != handover.Fallback && pod.Revision != deployment.TargetRevision() && !pod.Finished()
+		return pod.Revision != holders.Name && pod.Revision != deployment.TargetRevision() && !pod.Finished()
 	}); lingering {
 		return transition{remedy: remedy}
 	}
 	if remedy.Step != v1alpha1.StepRetireHolder {
 		p.enter(remedy, v1alpha1.StepRetireHolder, stepTimeout)
 	}
-	return p.apply(remedy, scaleDown(holders, 0, p.Snapshot.OldPods()))
+	return p.apply(remedy, firstEffect(p.keepFallback(remedy.Handover.Fallback), scaleDown(holders, 0, p.Snapshot.OldPods())))
 }
 
 // scaleDown makes up for scaling's disregard of PodDisruptionBudgets.

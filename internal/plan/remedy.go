@@ -19,7 +19,8 @@ const (
 	unknownStep = "A later release began this remedy, and this one cannot carry it on. Check the workload."
 )
 
-// transition is the result of a step function: the remedy goes on, perhaps with an effect, or ends.
+// transition is the result of a step function: the remedy goes on, perhaps with an effect, or
+// ends. One that ends can hand over to a sequel.
 type transition struct {
 	remedy *v1alpha1.Remedy
 	effect Effect
@@ -62,12 +63,19 @@ func (p planner) start(v Verdict) *v1alpha1.Remedy {
 	case v.Type == v1alpha1.FindingTerminatedLockHolder:
 		remedy.Handover = &v1alpha1.Handover{Lock: &v.Lock.LockReference}
 		p.enter(remedy, v1alpha1.StepRemovePod, stepTimeout)
-	case v.Type == v1alpha1.FindingHeldResource:
-		remedy.Handover = &v1alpha1.Handover{Fallback: p.healthiestOldRevision()}
-		p.enter(remedy, v1alpha1.StepRetireHolder, stepTimeout)
 	case v.LockEvidence == diagnose.Retaken:
-		remedy.Handover = &v1alpha1.Handover{Lock: &v.Lock.LockReference, Fallback: p.Guard.Status.Undone.Fallback}
+		undone := p.Guard.Status.Undone
+		remedy.Handover = &v1alpha1.Handover{Lock: undone.Lock, Fallback: undone.Fallback}
+		if undone.Lock == nil {
+			remedy.Handover.Turn = &v1alpha1.Turn{Successors: 1}
+		}
 		p.enter(remedy, v1alpha1.StepVerify, p.verifyTimeout())
+	case p.Snapshot.Deployment != nil:
+		remedy.Handover = &v1alpha1.Handover{Fallback: p.fallback(v.Pod.Revision)}
+		if v.Lock != nil {
+			remedy.Handover.Lock = &v.Lock.LockReference
+		}
+		p.beginRecreate(remedy, v)
 	default:
 		remedy.Handover = &v1alpha1.Handover{Lock: &v.Lock.LockReference, Fallback: v.Pod.Revision}
 		p.enter(remedy, v1alpha1.StepRetireStandbys, p.shutdownTimeout())
@@ -112,9 +120,11 @@ func (p planner) apply(remedy *v1alpha1.Remedy, effect Effect) transition {
 	return transition{remedy: remedy, effect: effect}
 }
 
-// applyAfresh gives what follows an effect its full time, unless the effect is being retried.
+// applyAfresh gives what follows an effect its full time, unless the effect is being retried. It
+// leaves a deadline that is nearly right, so that the status need not be stored before each effect.
 func (p planner) applyAfresh(remedy *v1alpha1.Remedy, effect Effect, timeout time.Duration) transition {
-	if remedy.LastError == "" {
+	const slack = 15 * time.Second
+	if remedy.LastError == "" && remedy.Deadline.Add(slack).Before(p.Now.Add(timeout)) {
 		p.enter(remedy, remedy.Step, timeout)
 	}
 	return p.apply(remedy, effect)
@@ -126,14 +136,34 @@ func (p planner) end(remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome, message 
 
 // AfterFailure returns a guard's status after an effect failed.
 func AfterFailure(status v1alpha1.RolloutGuardStatus, effect Effect, answer string, denied bool, now time.Time) v1alpha1.RolloutGuardStatus {
-	switch effect.(type) {
-	case Nudge: // The operator tries again by itself in the end.
-	case DeleteSecrets:
-		status.Pruning = Setback(status.Pruning, answer, denied, now)
-	default:
-		status.Remedy = Setback(status.Remedy, answer, denied, now)
+	if remedy := ownerOf(&status, effect); *remedy != nil {
+		*remedy = Setback(*remedy, answer, denied, now)
 	}
 	return status
+}
+
+// AfterSuccess returns a guard's status after an effect worked, without the error of an earlier try.
+func AfterSuccess(status v1alpha1.RolloutGuardStatus, effect Effect) v1alpha1.RolloutGuardStatus {
+	status = *status.DeepCopy()
+	if remedy := *ownerOf(&status, effect); remedy != nil {
+		remedy.LastError, remedy.Denied, remedy.RetryAt = "", false, nil
+		if _, rescaled := effect.(Rescale); rescaled {
+			remedy.Handover.Rescales++
+		}
+	}
+	return status
+}
+
+// ownerOf returns the field of a status that holds the remedy behind an effect.
+func ownerOf(status *v1alpha1.RolloutGuardStatus, effect Effect) **v1alpha1.Remedy {
+	switch effect.(type) {
+	case Nudge: // It has none: the operator tries again by itself in the end.
+		return new(*v1alpha1.Remedy)
+	case DeleteSecrets:
+		return &status.Pruning
+	default:
+		return &status.Remedy
+	}
 }
 
 // Setback returns the remedy after its effect failed.

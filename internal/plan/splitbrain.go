@@ -14,7 +14,7 @@ import (
 func (p planner) judgeSplitBrain(finding diagnose.Finding) Verdict {
 	fence := p.Guard.PodFence(finding.Subject())
 	verdict := Verdict{Finding: finding, Action: p.Policy.SplitBrainAction, Proposal: "fence " + finding.Pod.Name}
-	verdict.Vetoes = standing(p.failingLeader(finding), p.fencingDisabled(fence), p.fenceLimit(fence), p.statusOutdated())
+	verdict.Vetoes = standing(podOptedOut(finding.Pod), p.failingLeader(finding), p.fencingDisabled(fence), p.fenceLimit(fence), p.statusOutdated())
 	return p.withConsentVetoes(verdict, "splitBrain.action")
 }
 

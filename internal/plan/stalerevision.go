@@ -19,6 +19,7 @@ func (p planner) judgeStaleRevision(finding diagnose.Finding) Verdict {
 		Finding:  finding,
 		Action:   action,
 		Proposal: removal(action, pod.Name),
+		Removes:  []rollout.Pod{pod},
 		Vetoes: standing(
 			nodeUnreachable(pod), p.sameRevision(pod), p.newRevisionBroken(pod), p.mayBeRecovering(finding), p.onDeleteStrategy()),
 		WaitingFor: p.staleRevisionWait(finding),
@@ -103,12 +104,11 @@ func (p planner) brokenRevision() string {
 
 func (p planner) mayBeRecovering(finding diagnose.Finding) *Veto {
 	// An exporter that crashes until its database answers must not cost the database its recovery.
-	pod, set := finding.Pod, p.Snapshot.StatefulSet
+	pod := finding.Pod
 	if finding.Health.State != rollout.Unready && !pod.HasBusyContainer(p.Now) {
 		return nil
 	}
-	// A StatefulSet that was created anew around its pods has forgotten which revision was settled.
-	if pod.Revision == set.CurrentRevision() || pod.CreationTimestamp.Before(&set.CreationTimestamp) {
+	if p.onSettledRevision(pod) {
 		return &Veto{
 			Reason: v1alpha1.BlockMayBeRecovering,
 			Advice: "The pod runs on the revision that the StatefulSet last settled on, " +

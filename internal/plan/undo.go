@@ -3,113 +3,177 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// The undo of a Recreate is a handover in the other direction. No veto applies to it.
-//
-// Scaling the old set up is not enough, because the broken successor keeps the lock. The
-// Deployment must be paused, or its controller grows the new set again; its strategy must be
-// Recreate, or a paused controller still shares replicas between the sets; and its history limit
-// must be high, or it deletes the old set.
+// The undo of a Recreate puts the rollout back where it was stuck: the old ReplicaSet at the size
+// that the Deployment keeps anyway, and a new pod waiting. It never writes to the Deployment, so no
+// owner can revert it and it is in no owner's way. No policy holds it back.
 
-const resumed = "somebody resumed the Deployment"
+// rescaleLimit ends a fight with something that keeps scaling a ReplicaSet back.
+const rescaleLimit = 100
 
 // refused is givenUp for an undo, which time alone must not end: the controller may have been down.
 func (p planner) refused(remedy *v1alpha1.Remedy) bool {
 	return remedy.LastError != "" && p.givenUp(remedy)
 }
 
-func (p planner) undoPause(remedy *v1alpha1.Remedy) transition {
-	handover, deployment := remedy.Handover, p.Snapshot.Deployment
-	switch sent := handover.Borrowed.Paused != nil && deployment.Generation > handover.Borrowed.Generation; {
-	case deployment.Set(handover.Fallback) == nil:
-		return p.abandonUndo(remedy, "its ReplicaSet no longer exists")
-	case sent && deployment.Spec.Paused:
-		return p.proceed(remedy, v1alpha1.StepUndoRescale, p.shutdownTimeout())
-	case p.refused(remedy) || sent && p.clock.Reached(remedy.Deadline.Time):
-		return p.abandonUndo(remedy, "the Deployment could not be paused")
-	default:
-		return p.apply(remedy, p.borrowForUndo(handover))
+// undo checks the ReplicaSets at every step, since an autoscaler or the owner can change them at any time.
+func (p planner) undo(remedy *v1alpha1.Remedy) transition {
+	handover := remedy.Handover
+	if p.undoHasWorked(remedy) {
+		return p.conclude(remedy, v1alpha1.OutcomeUndone, fmt.Sprintf(
+			"%s Revision %s was brought back. Fix or revert the template.", handover.UndoReason, handover.Fallback))
 	}
-}
-
-func (p planner) undoRescale(remedy *v1alpha1.Remedy) transition {
-	handover, deployment := remedy.Handover, p.Snapshot.Deployment
-	if deployment.Set(handover.Fallback) == nil {
-		return p.abandonUndo(remedy, "its ReplicaSet no longer exists")
+	if obstacle := p.undoObstacle(remedy); obstacle != "" {
+		return p.abandonUndo(remedy, obstacle)
 	}
-	effect := p.rescaleToFallback(handover.Fallback)
-	switch {
-	case effect != nil && !deployment.Spec.Paused:
-		return p.abandonUndo(remedy, resumed)
-	case effect != nil && p.refused(remedy):
-		return p.abandonUndo(remedy, "the ReplicaSets could not be scaled")
-	case effect != nil && deployment.StatusIsCurrent():
-		return p.applyAfresh(remedy, effect, p.shutdownTimeout())
-	case effect == nil && (p.released(handover, handover.Fallback) || p.clock.Reached(remedy.Deadline.Time)):
+	if effect := p.nextUndoWrite(remedy); effect != nil {
+		if p.refused(remedy) {
+			return p.abandonUndo(remedy, "a write was refused")
+		}
+		return p.applyAfresh(remedy, effect, max(p.shutdownTimeout(), p.undoVerifyTimeout(handover)))
+	}
+	switch outOfTime := p.clock.Reached(remedy.Deadline.Time); {
+	case remedy.Step == v1alpha1.StepUndoRestartWaiters:
+		return p.restartWaiters(remedy, v1alpha1.StepUndoVerify)
+	case remedy.Step != v1alpha1.StepUndoVerify && (outOfTime || p.failedPodsAreGone(remedy)):
 		return p.beginRestart(remedy, handover.Fallback, v1alpha1.StepUndoRestartWaiters)
-	default:
+	case remedy.Step != v1alpha1.StepUndoVerify:
 		return transition{remedy: remedy}
+	case p.freeLease(handover) != nil && !p.refused(remedy):
+		return p.applyAfresh(remedy, p.freeLease(handover), p.undoVerifyTimeout(handover))
+	case outOfTime:
+		return p.abandonUndo(remedy, "its pods did not become Ready in time")
+	default:
+		return p.clearTheWay(remedy, handover.Fallback)
 	}
 }
 
-// rescaleToFallback returns the next change that leaves only the fallback's set with replicas.
-// It grows that set first: with no set active, the controller would fill the new one.
-func (p planner) rescaleToFallback(revision string) Effect {
-	deployment := p.Snapshot.Deployment
-	fallback, replicas := deployment.Set(revision), bounded(deployment.Replicas())
-	if rollout.WantedPods(fallback) != replicas || fallback.Annotations[rollout.AnnotationDesiredReplicas] != strconv.Itoa(int(replicas)) {
-		// While the new set is fully available, even a paused controller empties all others. It
-		// goes by this annotation, and restores it by itself.
-		if _, annotated := deployment.New.Annotations[rollout.AnnotationDesiredReplicas]; annotated && rollout.WantedPods(deployment.New) == replicas {
-			return Rescale{ReplicaSet: pin(deployment.New), Replicas: replicas}
-		}
-		return Rescale{ReplicaSet: pin(fallback), Replicas: replicas, Desired: &replicas}
+// undoHasWorked reports whether the old revision serves again.
+func (p planner) undoHasWorked(remedy *v1alpha1.Remedy) bool {
+	handover := remedy.Handover
+	if handover.Lock != nil {
+		leader, leads := p.Snapshot.Leader(handover.Lock, handover.Fallback)
+		return leads && leader.Ready()
 	}
-	for _, set := range deployment.Sets() {
-		if set != fallback && rollout.WantedPods(set) > 0 {
-			return Rescale{ReplicaSet: pin(set), Desired: &replicas}
+	return len(p.removablePods(remedy)) == 0 && p.Snapshot.ReadyPodsOf(handover.Fallback) > 0 && p.readyPods() >= p.Snapshot.Deployment.MinAvailable()
+}
+
+// undoObstacle completes "could not be brought back, because ...", or returns "".
+func (p planner) undoObstacle(remedy *v1alpha1.Remedy) string {
+	handover, deployment := remedy.Handover, p.Snapshot.Deployment
+	holder, held := p.lockHolder(handover)
+	switch fallback := deployment.Set(handover.Fallback); {
+	case fallback == nil || fallback.DeletionTimestamp != nil:
+		return "its ReplicaSet no longer exists"
+	case deployment.MinAvailable() == 0 && !deployment.Spec.Paused && !p.stillBorrowed(handover.Borrowed).strategy:
+		return "the Deployment's strategy now keeps no old pod"
+	case held && holder.Revision != handover.Fallback && holder.Active() && protected(holder):
+		return fmt.Sprintf("pod %s holds the lock and has opted out or owns a claim", holder.Name)
+	case handover.Rescales > rescaleLimit:
+		return "something keeps changing the size of the ReplicaSets"
+	default:
+		return ""
+	}
+}
+
+// nextUndoWrite removes the failed pods before it grows the old ReplicaSet, because the Deployment
+// would shrink that again for each failed pod that is Ready for a moment.
+func (p planner) nextUndoWrite(remedy *v1alpha1.Remedy) Effect {
+	handover, deployment := remedy.Handover, p.Snapshot.Deployment
+	if !deployment.Spec.Paused && p.stillBorrowed(handover.Borrowed).strategy {
+		return p.giveBack(handover.Borrowed) // Under the borrowed strategy, the Deployment would remove every old pod.
+	}
+	return firstEffect(freeze(deployment.Set(remedy.Evidence.TargetRevision)), p.removeFailedPod(remedy), p.restoreSizes(remedy))
+}
+
+// removeFailedPod takes the holder of a lock last, or a standby would inherit it. With a resource
+// some pods may still serve, and those go one at a time, while no other is missing.
+func (p planner) removeFailedPod(remedy *v1alpha1.Remedy) Effect {
+	pods := p.removablePods(remedy)
+	holder, held := p.lockHolder(remedy.Handover)
+	if i := slices.IndexFunc(pods, func(pod rollout.Pod) bool { return !pod.Ready() && (!held || !pod.Is(holder)) }); i >= 0 {
+		return DeletePod{Pod: pin(pods[i])}
+	}
+	if len(pods) == 0 || remedy.Handover.Lock == nil && p.readyPods() < p.Snapshot.Deployment.MinAvailable() {
+		return nil
+	}
+	return DeletePod{Pod: pin(pods[0])}
+}
+
+// removablePods are those of the revision that is being undone, and of any that an earlier undo froze.
+func (p planner) removablePods(remedy *v1alpha1.Remedy) []rollout.Pod {
+	return p.Snapshot.PodsWhere(func(pod rollout.Pod) bool {
+		failed := p.frozen(pod)
+		if pod.Revision == remedy.Evidence.TargetRevision {
+			failed = remedy.Handover.UndoReason != ""
 		}
+		return failed && pod.Active() && !pod.NodeUnreachable && !protected(pod)
+	})
+}
+
+func (p planner) readyPods() int {
+	return len(p.Snapshot.PodsWhere(func(pod rollout.Pod) bool { return pod.Active() && pod.Ready() }))
+}
+
+// restoreSizes returns the next write that gives the fallback's ReplicaSet as many pods as the
+// Deployment controller lets it keep.
+func (p planner) restoreSizes(remedy *v1alpha1.Remedy) Effect {
+	deployment := p.Snapshot.Deployment
+	fallback, failed := deployment.Set(remedy.Handover.Fallback), deployment.Set(remedy.Evidence.TargetRevision)
+	grow := Rescale{ReplicaSet: pin(fallback), Desired: bounded(deployment.Replicas())}
+	if rollout.Detached(fallback) {
+		grow.Owners = ownersWith(fallback, true)
+	}
+	if deployment.Spec.Paused {
+		// A paused Deployment shares its replicas among the sets that have any, so leave only this one.
+		if grow.Replicas = max(1, rollout.WantedPods(fallback)); rollout.WantedPods(fallback) == 0 || grow.Owners != nil {
+			return grow
+		}
+		if replicasOf(failed) > 0 {
+			return Rescale{ReplicaSet: pin(failed), Desired: grow.Desired}
+		}
+		return nil
+	}
+	if effect := p.shrinkOthers(fallback.Name, fallback.Name); effect != nil {
+		return effect
+	}
+	size := bounded(deployment.MinAvailable())
+	for _, set := range deployment.Sets() {
+		switch set {
+		case fallback:
+		case deployment.New:
+			size -= set.Status.AvailableReplicas
+		default:
+			size -= rollout.WantedPods(set)
+		}
+	}
+	if grow.Replicas = max(size, rollout.WantedPods(fallback)); size > rollout.WantedPods(fallback) || size > 0 && grow.Owners != nil {
+		return grow
 	}
 	return nil
 }
 
-func (p planner) undoRestartWaiters(remedy *v1alpha1.Remedy) transition {
-	if !p.Snapshot.Deployment.Spec.Paused {
-		return p.abandonUndo(remedy, resumed)
-	}
-	return p.restartWaiters(remedy, v1alpha1.StepUndoVerify)
+// failedPodsAreGone reports whether the old pods could take over now.
+func (p planner) failedPodsAreGone(remedy *v1alpha1.Remedy) bool {
+	_, lingering := p.Snapshot.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision == remedy.Evidence.TargetRevision && pod.Terminating() && !pod.NodeUnreachable
+	})
+	return !lingering && replicasOf(p.Snapshot.Deployment.Set(remedy.Handover.Fallback)) > 0 && p.lockIsFree(remedy.Handover, remedy.Handover.Fallback)
 }
 
 // undoVerifyTimeout has a floor: a short verifyTimeout is a judgement on new revisions, not on the
 // one that worked.
 func (p planner) undoVerifyTimeout(handover *v1alpha1.Handover) time.Duration {
-	return max(stepTimeout, p.verifyTimeout()) + p.expiryWait(handover, handover.Fallback)
-}
-
-// undoVerify waits for the old pods to be Ready, so that the resumed rollout spares them.
-func (p planner) undoVerify(remedy *v1alpha1.Remedy) transition {
-	handover := remedy.Handover
-	heirs, needed, _ := p.successors(handover, handover.Fallback)
-	ready := slices.DeleteFunc(slices.Clone(heirs), func(pod rollout.Pod) bool { return !pod.Ready() })
-	switch {
-	case len(ready) >= needed:
-		return p.conclude(remedy, v1alpha1.OutcomeUndone, fmt.Sprintf(
-			"%s Revision %s was brought back. Fix or revert the template.", handover.UndoReason, handover.Fallback))
-	case !p.Snapshot.Deployment.Spec.Paused:
-		return p.abandonUndo(remedy, resumed)
-	case p.freeLease(handover) != nil && !p.refused(remedy):
-		return p.applyAfresh(remedy, p.freeLease(handover), p.undoVerifyTimeout(handover))
-	case p.clock.Reached(remedy.Deadline.Time):
-		return p.abandonUndo(remedy, "its pods did not become Ready in time")
-	default:
-		return p.clearTheWay(remedy, handover.Fallback)
+	timeout := max(stepTimeout, p.takeoverTimeout(handover, handover.Fallback))
+	if fallback := p.Snapshot.Deployment.Set(handover.Fallback); fallback != nil {
+		timeout = max(timeout, rollout.StartAllowance(&fallback.Spec.Template.Spec)+time.Duration(handover.InitSeconds)*time.Second)
 	}
+	return timeout
 }
 
 func (p planner) abandonUndo(remedy *v1alpha1.Remedy, because string) transition {
@@ -125,12 +189,12 @@ func (p planner) abandonUndo(remedy *v1alpha1.Remedy, because string) transition
 // not proven itself after all.
 func (p planner) undoneAtTarget() *v1alpha1.Undone {
 	undone, deployment := p.Guard.Status.Undone, p.Snapshot.Deployment
-	if undone == nil || deployment == nil || deployment.StatusIsCurrent() && deployment.TargetRevision() != undone.Revision {
+	if undone == nil || deployment == nil || p.targetIsKnown() && deployment.TargetRevision() != undone.Revision {
 		return nil
 	}
 	lock, _ := p.Snapshot.Lock(undone.Lock)
 	leader, leads := p.Snapshot.Leader(undone.Lock, undone.Revision)
-	if leads && p.Snapshot.Proven(leader, lock.AcquiredAt, p.clock) || undone.Lock == nil && len(p.Snapshot.OldPods()) == 0 {
+	if leads && p.Snapshot.Proven(leader, lock.AcquiredAt, p.clock) || undone.Lock == nil && len(p.Snapshot.OldPods()) == 0 && p.targetWorks() {
 		return nil
 	}
 	return undone

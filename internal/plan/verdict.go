@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // Verdict is a finding and what may be done about it.
@@ -20,7 +21,9 @@ type Verdict struct {
 	Action v1alpha1.Action
 	// Proposal names the remedy as an order, such as "evict zk-2".
 	Proposal string
-	Vetoes   []Veto
+	// Removes are the pods that the remedy may remove or restart.
+	Removes []rollout.Pod
+	Vetoes  []Veto
 	// Approved is true when a person has waived all the vetoes.
 	Approved bool
 	// WaitingFor names something that passes by itself and must pass first. Unlike a veto it
@@ -89,6 +92,7 @@ func (p planner) judge(finding diagnose.Finding) Verdict {
 	case v1alpha1.FindingSecretLeak:
 		verdict = p.judgeSecretLeak(finding)
 	}
+	verdict.Vetoes = slices.Concat(p.removalVetoes(verdict.Removes), verdict.Vetoes)
 	verdict.ID = p.findingID(verdict)
 	verdict.Approved = verdict.Approvable() && strings.TrimSpace(p.Guard.Annotations[v1alpha1.AnnotationApprove]) == verdict.ID
 	if verdict.Approved && verdict.Action == v1alpha1.ActionEvict && slices.Contains(verdict.BlockedBy(), v1alpha1.BlockDisruptionBudget) {

@@ -48,7 +48,8 @@ func firstOf(pods []rollout.Pod, check func(rollout.Pod) *Veto) *Veto {
 // withPolicyVetoes adds the vetoes that every pod remedy shares. actionField is the spec field
 // that chose the verdict's action.
 func (p planner) withPolicyVetoes(v Verdict, actionField string) Verdict {
-	v.Vetoes = slices.Concat(v.Vetoes, standing(p.statusOutdated(), cmp.Or(p.alreadyUndone(v), p.attemptsExhausted()), p.storm(), p.outsideWindow()))
+	exhausted := cmp.Or(p.alreadyUndone(v), p.attemptsExhausted(), p.fixesKeepFailing(v))
+	v.Vetoes = slices.Concat(v.Vetoes, standing(p.statusOutdated(), exhausted, p.storm(), p.outsideWindow()))
 	return p.withConsentVetoes(v, actionField)
 }
 
@@ -133,6 +134,10 @@ func (p planner) mode(v Verdict) *Veto {
 		}
 	default:
 		advice := fmt.Sprintf("The mode is Observe. Set it to Enforce or Approve to have the guardian %s.", v.Proposal)
+		if p.Policy.ModeFromLabels {
+			advice = fmt.Sprintf("The guard names no mode, and the labels of its workload or Namespace ask for Observe. "+
+				"Set the guard's spec.mode to Enforce or Approve to have the guardian %s.", v.Proposal)
+		}
 		if p.Policy.ModeLimit != "" {
 			advice = fmt.Sprintf("The chart's %s lets the guardian only observe. Change that to have it %s.", p.Policy.ModeLimit, v.Proposal)
 		}

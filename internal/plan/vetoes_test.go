@@ -21,6 +21,10 @@ import (
 
 func firstPod(option PodOption) func(*world) { return func(w *world) { option(&w.Snapshot.Pods[0]) } }
 
+func optOut(pod *rollout.Pod) { pod.Labels[v1alpha1.LabelEnabled] = "False" }
+
+func ownClaim(pod *rollout.Pod) { pod.OwnedClaims = []string{"data"} }
+
 // causes brings each veto about in any world whose first pod is the one that would go.
 func causes() map[v1alpha1.BlockReason]func(*world) {
 	return map[v1alpha1.BlockReason]func(*world){
@@ -36,7 +40,7 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 		},
 		"OutsideWindow": func(w *world) {
 			night := v1alpha1.Settings{AllowedWindows: []v1alpha1.Window{{Schedule: "0 2 * * *", Duration: "1h"}}}
-			w.Policy.Windows = policy.Config{Defaults: night}.Resolve(w.Guard, nil).Policy.Windows
+			w.Policy.Windows = policy.Config{Defaults: night}.Resolve(w.Guard, nil, policy.OptIn{}).Policy.Windows
 		},
 		"Storm": func(w *world) {
 			failure := v1alpha1.RemedyRecord{Intent: v1alpha1.Intent{Type: "LeaderLock"}, Outcome: "Undone", FinishedAt: Ago(29 * time.Minute)}
@@ -46,9 +50,12 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 			w.Policy.MaxAttempts, w.Guard.Status.Attempts = 1, v1alpha1.Attempts{Revision: "b", Failed: 2}
 		},
 		"RateLimited":       func(w *world) { w.RateLimitedUntil = w.Now.Add(time.Second) },
-		"MissingPermission": func(w *world) { w.MissingPermissions = []string{"patch deployments"} },
+		"MissingPermission": func(w *world) { w.MissingPermissions = []string{"patch leases"} },
 		"StatusOutdated":    func(w *world) { w.Snapshot.Workload().SetGeneration(99) },
 		"NodeUnreachable":   firstPod(Unreachable),
+		"PodOptedOut":       firstPod(optOut),
+		"WouldDeleteClaim":  firstPod(ownClaim),
+		"NoWayBack":         func(w *world) { w.Snapshot.Prerequisites, w.DryRunRefusal = &rollout.Prerequisites{}, "no" },
 		"WorkloadPaused":    func(w *world) { w.Snapshot.Deployment.Spec.Paused = true },
 		"DisruptionBudget": func(w *world) {
 			w.Snapshot.Budgets = []policyv1.PodDisruptionBudget{{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
@@ -101,8 +108,10 @@ func TestEachVetoStopsEachRemedy(t *testing.T) {
 	type reasons = []v1alpha1.BlockReason
 	halts := reasons{"ObserveMode", "Suspended", "Stopped", "NamespaceExcluded", "ReportOnly"}
 	consent := append(reasons{"AwaitingApproval"}, halts...)
-	ofPods := append(reasons{"OutsideWindow", "Storm", "AttemptsExhausted", "RateLimited", "StatusOutdated", "NodeUnreachable"}, consent...)
-	ofRecreate := append(reasons{"WorkloadPaused", "DisruptionBudget", "LastWebhookBackend", "MissingPermission"}, ofPods...)
+	ofPods := append(reasons{
+		"PodOptedOut", "WouldDeleteClaim", "OutsideWindow", "Storm", "AttemptsExhausted", "RateLimited", "StatusOutdated", "NodeUnreachable",
+	}, consent...)
+	ofRecreate := append(reasons{"NoWayBack", "WorkloadPaused", "DisruptionBudget", "LastWebhookBackend", "MissingPermission"}, ofPods...)
 	ofLocks, ofFences := reasons{"AmbiguousHolder", "LockWaitUnproven", "CannotRelease"}, append(reasons{"FencingDisabled", "FenceLimit"}, consent...)
 	ofMembers := append(reasons{"SameRevision", "OnDeleteStrategy", "DisruptionBudget"}, ofPods...)
 	for name, tc := range map[string]struct {
@@ -114,8 +123,8 @@ func TestEachVetoStopsEachRemedy(t *testing.T) {
 		"locked-out member": {lockedOutMember, slices.Concat(ofMembers, ofLocks, reasons{"LastWebhookBackend"})},
 		"terminated holder": {terminatedHolder, ofPods},
 		"held resource":     {func() *world { return heldDevice("1") }, ofRecreate},
-		"second undo":       {retaken, append(reasons{"NodeUnreachable", "WorkloadPaused", "StatusOutdated", "AttemptsExhausted"}, halts...)},
-		"fence":             {split, append(reasons{"StatusOutdated"}, ofFences...)},
+		"second undo":       {retaken, append(reasons{"PodOptedOut", "NodeUnreachable", "WorkloadPaused", "StatusOutdated", "AttemptsExhausted"}, halts...)},
+		"fence":             {split, append(reasons{"PodOptedOut", "StatusOutdated"}, ofFences...)},
 		"hold":              {func() *world { return upgraded(time.Second, failed, failed, failed) }, ofFences},
 		"prune":             {leaking, append(reasons{"OutsideWindow"}, consent...)},
 	} {

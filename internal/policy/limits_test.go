@@ -11,7 +11,7 @@ import (
 )
 
 func windowed(windows ...v1alpha1.Window) policy.Resolution {
-	return policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{AllowedWindows: windows}), nil)
+	return policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{AllowedWindows: windows}), nil, policy.OptIn{})
 }
 
 func TestWhenAWindowIsOpen(t *testing.T) {
@@ -54,8 +54,8 @@ func TestEmptyListOverridesInheritedWindows(t *testing.T) {
 	g := NewWithT(t)
 	config, err := policy.ParseConfig([]byte(`defaults: {allowedWindows: [{schedule: "0 0 * * *", duration: 1h}]}`))
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(config.Resolve(guard("zk", 0, v1alpha1.Settings{}), nil).Policy.Windows).To(HaveLen(1))
-	g.Expect(config.Resolve(guard("zk", 0, v1alpha1.Settings{AllowedWindows: []v1alpha1.Window{}}), nil).Policy.Windows).To(BeEmpty())
+	g.Expect(config.Resolve(guard("zk", 0, v1alpha1.Settings{}), nil, policy.OptIn{}).Policy.Windows).To(HaveLen(1))
+	g.Expect(config.Resolve(guard("zk", 0, v1alpha1.Settings{AllowedWindows: []v1alpha1.Window{}}), nil, policy.OptIn{}).Policy.Windows).To(BeEmpty())
 }
 
 func TestSystemNamespacesAreExcludedUnlessTheListIsEmptied(t *testing.T) {
@@ -63,7 +63,8 @@ func TestSystemNamespacesAreExcludedUnlessTheListIsEmptied(t *testing.T) {
 	for namespace, excluded := range map[string]bool{"kube-system": true, "openshift-etcd": true, "openshift": false, "my-kube-system": false} {
 		inNamespace := guard("zk", 0, v1alpha1.Settings{})
 		inNamespace.Namespace = namespace
-		NewWithT(t).Expect(policy.Config{}.Resolve(inNamespace, nil).Policy.Excluded).To(Equal(excluded), namespace)
-		NewWithT(t).Expect(policy.Config{Limits: policy.Limits{ExcludeNamespaces: []string{}}}.Resolve(inNamespace, nil).Policy.Excluded).To(BeFalse())
+		NewWithT(t).Expect(policy.Config{}.Resolve(inNamespace, nil, policy.OptIn{}).Policy.Excluded).To(Equal(excluded), namespace)
+		none := policy.Config{Limits: policy.Limits{ExcludeNamespaces: []string{}}}
+		NewWithT(t).Expect(none.Resolve(inNamespace, nil, policy.OptIn{}).Policy.Excluded).To(BeFalse())
 	}
 }

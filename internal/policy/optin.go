@@ -14,7 +14,8 @@ import (
 // OptIn is what the labels of a workload and its Namespace ask for.
 type OptIn struct {
 	Enabled bool
-	// Mode is empty when the profile or the defaults decide.
+	// Mode is empty when the profile or the defaults decide. It is read even if the labels do not
+	// enable a guard, since it also limits a written one.
 	Mode    v1alpha1.Mode
 	Profile string
 	// Warning describes a label value that was not understood.
@@ -27,16 +28,10 @@ func ReadLabels(workload, namespace map[string]string) OptIn {
 	enabled, ownChoice := workload[v1alpha1.LabelEnabled]
 	if !ownChoice {
 		enabled = cmp.Or(namespace[v1alpha1.LabelEnabled], "false")
+	} else if strings.EqualFold(enabled, "false") {
+		namespace = nil
 	}
-	if strings.EqualFold(enabled, "false") {
-		return OptIn{}
-	}
-	if !strings.EqualFold(enabled, "true") {
-		return OptIn{Warning: fmt.Sprintf(`Label %s is %q, so this workload is not guarded. Set it to "true" or "false".`,
-			v1alpha1.LabelEnabled, enabled)}
-	}
-
-	optIn := OptIn{Enabled: true, Profile: cmp.Or(workload[v1alpha1.LabelProfile], namespace[v1alpha1.LabelProfile])}
+	optIn := OptIn{Enabled: strings.EqualFold(enabled, "true"), Profile: cmp.Or(workload[v1alpha1.LabelProfile], namespace[v1alpha1.LabelProfile])}
 	mode, given := workload[v1alpha1.LabelMode]
 	if !given {
 		mode, given = namespace[v1alpha1.LabelMode]
@@ -44,8 +39,14 @@ func ReadLabels(workload, namespace map[string]string) OptIn {
 	switch {
 	case given:
 		optIn.Mode, optIn.Warning = parseMode(mode)
-	case !ownChoice:
+	case optIn.Enabled && !ownChoice:
 		optIn.Mode = v1alpha1.ModeObserve
+	}
+	switch {
+	case strings.EqualFold(enabled, "false"):
+		optIn.Warning = ""
+	case !optIn.Enabled:
+		optIn.Warning = fmt.Sprintf(`Label %s is %q, so this workload is not guarded. Set it to "true" or "false".`, v1alpha1.LabelEnabled, enabled)
 	}
 	return optIn
 }

@@ -23,7 +23,7 @@ func guard(name string, age time.Duration, settings v1alpha1.Settings) *v1alpha1
 // An upgrade must never make these bolder.
 func TestBuiltInDefaults(t *testing.T) {
 	t.Parallel()
-	NewWithT(t).Expect(policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{}), nil).Policy.Effective().Settings).To(Equal(v1alpha1.Settings{
+	NewWithT(t).Expect(policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{}), nil, policy.OptIn{}).Policy.Effective().Settings).To(Equal(v1alpha1.Settings{
 		Mode:          v1alpha1.ModeEnforce,
 		StuckAfter:    "1m",
 		VerifyTimeout: "2m",
@@ -38,7 +38,7 @@ func TestBuiltInDefaults(t *testing.T) {
 
 func TestZeroOverridesADefault(t *testing.T) {
 	t.Parallel()
-	resolved := policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{StuckAfter: "0s", MaxAttempts: new(int32)}), nil)
+	resolved := policy.Config{}.Resolve(guard("zk", 0, v1alpha1.Settings{StuckAfter: "0s", MaxAttempts: new(int32)}), nil, policy.OptIn{})
 	NewWithT(t).Expect(resolved.Policy).To(And(HaveField("StuckAfter", BeZero()), HaveField("MaxAttempts", BeZero())))
 }
 
@@ -79,7 +79,7 @@ func TestExactlyOneGuardActs(t *testing.T) {
 	generated.Labels = map[string]string{v1alpha1.LabelGenerated: "true"}
 	first, twin := guard("a", time.Hour, v1alpha1.Settings{}), guard("b", time.Hour, v1alpha1.Settings{Mode: v1alpha1.ModeApprove})
 	resolve := func(guard *v1alpha1.RolloutGuard, peers ...*v1alpha1.RolloutGuard) policy.Resolution {
-		return policy.Config{}.Resolve(guard, peers)
+		return policy.Config{}.Resolve(guard, peers, policy.OptIn{})
 	}
 
 	g.Expect(resolve(first, twin, generated)).To(And(HaveField("Problem", BeNil()), HaveField("Policy.Mode", v1alpha1.ModeApprove)))
@@ -109,7 +109,7 @@ func TestReadLabels(t *testing.T) {
 		want                policy.OptIn
 		warns               bool
 	}{
-		{"mode=enforce", "", policy.OptIn{}, false},
+		{"mode=enforce", "", policy.OptIn{Mode: v1alpha1.ModeEnforce}, false},
 		{"enabled=True", "", policy.OptIn{Enabled: true}, false},
 		{"enabled=true", "enabled=true", policy.OptIn{Enabled: true}, false},
 		{"enabled=true", "enabled=false mode=observe", policy.OptIn{Enabled: true, Mode: v1alpha1.ModeObserve}, false},
@@ -117,13 +117,32 @@ func TestReadLabels(t *testing.T) {
 		{"mode=APPROVE profile=own", "enabled=true mode=enforce profile=db", policy.OptIn{Enabled: true, Mode: v1alpha1.ModeApprove, Profile: "own"}, false},
 		{"mode=", "enabled=true mode=enforce", policy.OptIn{Enabled: true, Mode: v1alpha1.ModeObserve}, true},
 		{"enabled=false", "enabled=true mode=enforce", policy.OptIn{}, false},
-		{"enabled=no", "enabled=true mode=enforce", policy.OptIn{}, true},
+		{"enabled=no", "enabled=true mode=enforce", policy.OptIn{Mode: v1alpha1.ModeEnforce}, true},
 	} {
 		g := NewWithT(t)
 		got := policy.ReadLabels(labels(tc.workload), labels(tc.namespace))
 		g.Expect(got.Warning != "").To(Equal(tc.warns), "%+v", tc)
 		got.Warning = ""
 		g.Expect(got).To(Equal(tc.want), "%+v", tc)
+	}
+}
+
+func TestGuardWithNoModeIsNoBolderThanTheLabels(t *testing.T) {
+	t.Parallel()
+	const enforce, approve, observe = v1alpha1.ModeEnforce, v1alpha1.ModeApprove, v1alpha1.ModeObserve
+	config := policy.Config{Profiles: map[string]v1alpha1.Settings{"careful": {Mode: approve}}}
+	for name, tc := range map[string]struct {
+		labels         policy.OptIn
+		own, def, want v1alpha1.Mode
+	}{
+		"no labels":                   {policy.OptIn{}, "", "", enforce},
+		"a mode label":                {policy.OptIn{Mode: observe}, "", "", observe},
+		"a profile label":             {policy.OptIn{Profile: "careful"}, "", "", approve},
+		"a guard that names its mode": {policy.OptIn{Mode: observe}, enforce, "", enforce},
+		"a label bolder than default": {policy.OptIn{Mode: enforce}, "", observe, observe},
+	} {
+		config.Defaults.Mode = tc.def
+		NewWithT(t).Expect(config.Resolve(guard("zk", 0, v1alpha1.Settings{Mode: tc.own}), nil, tc.labels).Policy.Mode).To(Equal(tc.want), name)
 	}
 }
 
@@ -145,8 +164,8 @@ func TestSharedActionsApplyOnlyToTheKindThatTheyFit(t *testing.T) {
 	} {
 		config := policy.Config{Defaults: v1alpha1.Settings{LeaderLock: v1alpha1.LeaderLockSettings{Action: tc.shared}}}
 		g := guard("zk", 0, v1alpha1.Settings{})
-		NewWithT(t).Expect(config.Resolve(g, nil).Policy.LeaderLock.Action).To(Equal(tc.statefulSet))
+		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.LeaderLock.Action).To(Equal(tc.statefulSet))
 		g.Spec.TargetRef.Kind = v1alpha1.KindDeployment
-		NewWithT(t).Expect(config.Resolve(g, nil).Policy.LeaderLock.Action).To(Equal(tc.deployment))
+		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.LeaderLock.Action).To(Equal(tc.deployment))
 	}
 }

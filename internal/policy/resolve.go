@@ -29,8 +29,9 @@ type Resolution struct {
 //
 // Exactly one guard acts for a workload: one that a user wrote before a generated one, then the
 // oldest. It takes the most cautious mode among those that users wrote, so that nobody's
-// Observe or suspend is silently overruled.
-func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutGuard) Resolution {
+// Observe or suspend is silently overruled. For the same reason, a written guard that names no mode
+// is no bolder than the labels.
+func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutGuard, labels OptIn) Resolution {
 	var resolution Resolution
 	resolution.Policy, resolution.Problem = c.merge(guard)
 	if !guard.DeletionTimestamp.IsZero() {
@@ -52,8 +53,16 @@ func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutG
 		resolution.Policy.Suspend = resolution.Policy.Suspend || theirs.Suspend
 		resolution.SharedWith = append(resolution.SharedWith, peer.Name)
 	}
+	if asked := c.modeOf(labels); guard.Spec.Mode == "" && !IsGenerated(guard) && moreCautious(resolution.Policy.Mode, asked) != resolution.Policy.Mode {
+		resolution.Policy.Mode, resolution.Policy.ModeFromLabels = asked, true
+	}
 	resolution.Policy = c.limited(resolution.Policy, guard.Namespace)
 	return resolution
+}
+
+// modeOf returns the mode that the labels ask for, directly or through a profile.
+func (c Config) modeOf(labels OptIn) v1alpha1.Mode {
+	return cmp.Or(labels.Mode, c.Profiles[labels.Profile].Mode, v1alpha1.ModeEnforce)
 }
 
 func byPrecedence(a, b *v1alpha1.RolloutGuard) int {

@@ -77,7 +77,7 @@ func (r Review) stuck() state {
 	if verdicts := r.Decision.Verdicts; len(verdicts) > 0 {
 		return state{metav1.ConditionTrue, string(verdicts[0].Type), r.findingMessage(verdicts[0])}
 	}
-	if remedy := r.Decision.Remedy; remedy != nil && remedy.Handover != nil {
+	if remedy := r.Decision.Remedy; remedy != nil && remedy.Handover != nil && remedy.Step != v1alpha1.StepProbation {
 		return state{metav1.ConditionTrue, string(remedy.Type), fmt.Sprintf(
 			"The guardian is applying %s to pass %s on, and is at step %s. There is nothing to do.", remedy.Action, remedy.Evidence.Held, remedy.Step)}
 	}
@@ -103,7 +103,7 @@ func (r Review) needsAttention() state {
 	if remedy := r.Decision.Remedy; remedy != nil && remedy.Step == v1alpha1.StepFinish && remedy.LastError != "" {
 		return state{
 			metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed,
-			"The remedy cannot finish. Remove the cause, or restore the Deployment from status.remedy.handover.borrowed. The API server said: " + remedy.LastError,
+			"The remedy cannot finish. Remove the cause, and it goes on by itself. The API server said: " + remedy.LastError,
 		}
 	}
 	if failed := r.failedWithoutFinding(); failed != nil {

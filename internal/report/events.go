@@ -50,7 +50,7 @@ func (r Review) Events() []Event {
 	for _, verdict := range r.Decision.Verdicts {
 		news = append(news, r.findingEvents(verdict)...)
 	}
-	if remedy := r.Decision.Remedy; remedy != nil && r.Guard.Status.Remedy == nil {
+	if remedy := r.Decision.Remedy; remedy != nil && (r.Guard.Status.Remedy == nil || r.Decision.Ended != nil) {
 		news = append(news, r.remedyEvent(remedy.Intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, remedy.Intent)))
 	}
 	for _, intent := range r.Decision.Measures.Began {
@@ -58,7 +58,7 @@ func (r Review) Events() []Event {
 	}
 	if remedy := r.Decision.Remedy; undoReason(remedy) != "" && undoReason(r.Guard.Status.Remedy) == "" {
 		event := r.remedyEvent(remedy.Intent, v1alpha1.EventUndoStarted, fmt.Sprintf(
-			"%s The guardian pauses the Deployment for a moment to bring revision %s back.", undoReason(remedy), remedy.Handover.Fallback))
+			"%s The guardian is bringing revision %s back.", undoReason(remedy), remedy.Handover.Fallback))
 		event.Warning = true
 		news = append(news, event)
 	}

@@ -72,7 +72,11 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
 	case v1alpha1.StepAwaitReplacement:
 		return "Wait for the new " + remedy.Pod
-	case v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder:
+	case v1alpha1.StepRehearse:
+		return "Restart one new pod as a test"
+	case v1alpha1.StepProbation:
+		return "Watch the successor"
+	case v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder, v1alpha1.StepRetireFailed:
 		return "Retire old pods"
 	case v1alpha1.StepAwaitRelease:
 		return "Wait for old pods to go"

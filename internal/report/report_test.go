@@ -19,7 +19,7 @@ import (
 )
 
 func review(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) report.Review {
-	r := report.Review{Guard: guard, Resolution: policy.Config{}.Resolve(guard, nil), Snapshot: snapshot, Now: now}
+	r := report.Review{Guard: guard, Resolution: policy.Config{}.Resolve(guard, nil, policy.OptIn{}), Snapshot: snapshot, Now: now}
 	r.Diagnosis = diagnose.Diagnose(snapshot, r.Resolution.Policy, &guard.Status, now)
 	r.Decision = plan.Decide(plan.Input{Guard: guard, Policy: r.Resolution.Policy, Snapshot: snapshot, Findings: r.Diagnosis.Findings, Now: now})
 	return r

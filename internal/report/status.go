@@ -30,18 +30,20 @@ type Review struct {
 // Status returns the guard's next status. It equals the present one when nothing has changed.
 func (r Review) Status() v1alpha1.RolloutGuardStatus {
 	status := v1alpha1.RolloutGuardStatus{
-		ObservedGeneration: r.Guard.Generation,
-		Conditions:         r.conditions(),
-		Next:               Shorten(r.next(), v1alpha1.MaxMessageLength),
-		CrashLoops:         r.Diagnosis.CrashLoops,
-		Remedy:             r.Decision.Remedy,
-		FencedPods:         r.Decision.Measures.FencedPods,
-		Hold:               r.Decision.Measures.Hold,
-		Pruning:            r.Decision.Measures.Pruning,
-		Attempts:           r.Decision.Attempts,
-		Undone:             r.Decision.Undone,
-		BrokenRevision:     r.Decision.BrokenRevision,
-		History:            r.Guard.Status.History,
+		ObservedGeneration:  r.Guard.Generation,
+		Conditions:          r.conditions(),
+		Next:                Shorten(r.next(), v1alpha1.MaxMessageLength),
+		CrashLoops:          r.Diagnosis.CrashLoops,
+		Remedy:              r.Decision.Remedy,
+		FencedPods:          r.Decision.Measures.FencedPods,
+		Hold:                r.Decision.Measures.Hold,
+		Pruning:             r.Decision.Measures.Pruning,
+		Attempts:            r.Decision.Attempts,
+		Undone:              r.Decision.Undone,
+		FailedFixes:         r.Decision.FailedFixes,
+		LastWorkingRevision: r.Decision.LastWorkingRevision,
+		BrokenRevision:      r.Decision.BrokenRevision,
+		History:             r.Guard.Status.History,
 	}
 	if r.Resolution.Problem == nil {
 		status.EffectivePolicy = r.Resolution.Policy.Effective()

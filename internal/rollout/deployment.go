@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
@@ -33,7 +35,7 @@ type Deployment struct {
 func NewDeployment(deployment *appsv1.Deployment, owned []*appsv1.ReplicaSet) *Deployment {
 	sorted := &Deployment{Deployment: deployment}
 	for _, set := range slices.SortedFunc(slices.Values(owned), oldestFirst) {
-		if sorted.New == nil && sameTemplate(set.Spec.Template, deployment.Spec.Template) {
+		if sorted.New == nil && !Detached(set) && sameTemplate(set.Spec.Template, deployment.Spec.Template) {
 			sorted.New = set
 		} else {
 			sorted.Old = append(sorted.Old, set)
@@ -93,6 +95,33 @@ func (d *Deployment) Overlapping() bool {
 		d.Spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType
 }
 
+// MaxUnavailable returns how many old pods the controller removes before any new one is Ready.
+func (d *Deployment) MaxUnavailable() int {
+	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return d.Replicas()
+	}
+	settings, quarter := ptr.Deref(d.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), new(intstr.FromString("25%"))
+	unavailable := Scaled(cmp.Or(settings.MaxUnavailable, quarter), d.Replicas(), false)
+	if unavailable == 0 && Scaled(cmp.Or(settings.MaxSurge, quarter), d.Replicas(), true) == 0 {
+		return 1
+	}
+	return unavailable
+}
+
+// MinAvailable returns how many old pods the controller keeps while no new one is Ready.
+func (d *Deployment) MinAvailable() int { return max(0, d.Replicas()-d.MaxUnavailable()) }
+
+// Scaled resolves a number or a percentage of total.
+func Scaled(amount *intstr.IntOrString, total int, roundUp bool) int {
+	value, _ := intstr.GetScaledValueFromIntOrPercent(amount, total, roundUp) // The API server would refuse a bad one.
+	return value
+}
+
+// IsTarget reports whether a ReplicaSet has the Deployment's present template.
+func (d *Deployment) IsTarget(set *appsv1.ReplicaSet) bool {
+	return set != nil && sameTemplate(set.Spec.Template, d.Spec.Template)
+}
+
 // CreationFailure returns the condition of a ReplicaSet that cannot create pods, or nil.
 func CreationFailure(set *appsv1.ReplicaSet) *appsv1.ReplicaSetCondition {
 	for i, condition := range set.Status.Conditions {
@@ -101,6 +130,15 @@ func CreationFailure(set *appsv1.ReplicaSet) *appsv1.ReplicaSetCondition {
 		}
 	}
 	return nil
+}
+
+// CreationRefusal returns why admission refuses a ReplicaSet's pods, or "". It leaves out a full
+// quota, which has room again once a pod has gone.
+func CreationRefusal(set *appsv1.ReplicaSet) string {
+	if failure := CreationFailure(set); failure != nil && !strings.Contains(failure.Message, "exceeded quota") {
+		return failure.Message
+	}
+	return ""
 }
 
 // WantedPods returns a ReplicaSet's replica count.

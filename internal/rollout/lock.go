@@ -138,9 +138,13 @@ func (s Snapshot) Leader(reference *v1alpha1.LockReference, revision string) (le
 	return claimants[max(0, slices.IndexFunc(claimants, Pod.Ready))], true
 }
 
-// Proven reports whether a pod has been Ready, and without a restart, for its whole probation.
-// A lock's holder counts only the time for which it has led.
+// Proven reports whether a pod has been Ready, and without a restart, for long enough to show that
+// it works. A lock's holder counts only the time for which it has led.
 func (s Snapshot) Proven(pod Pod, leadingSince time.Time, clock *Clock) bool {
-	return pod.Active() && pod.Ready() && !pod.NodeUnreachable &&
-		clock.Reached(Latest(pod.SteadySince(), leadingSince).Add(pod.Probation(s.Workload().MinReady())))
+	return pod.SteadyFor(pod.SettleTime(s.Workload().MinReady()), leadingSince, clock)
+}
+
+// SteadyFor reports whether the pod has been Ready, and without a restart, for d after notBefore.
+func (p Pod) SteadyFor(d time.Duration, notBefore time.Time, clock *Clock) bool {
+	return p.Active() && p.Ready() && !p.NodeUnreachable && clock.Reached(Latest(p.SteadySince(), notBefore).Add(d))
 }

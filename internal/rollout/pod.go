@@ -20,6 +20,9 @@ type Pod struct {
 	NodeUnreachable bool
 	// CrashingSince is when the guard first saw the pod crash-loop, or zero.
 	CrashingSince time.Time
+	// OwnedClaims are the claims that name the pod as an owner, other than its own ephemeral ones.
+	// The garbage collector deletes them with the pod.
+	OwnedClaims []string
 }
 
 // Is reports whether two values stand for the same pod.
@@ -80,6 +83,32 @@ func (p Pod) Available(minReady time.Duration, clock *Clock) bool {
 func (p Pod) WasEverReady() bool {
 	const rounding = time.Second
 	return p.Ready() || p.Status.StartTime != nil && p.ReadinessSince().After(p.Status.StartTime.Add(rounding))
+}
+
+// Exits counts how often the pod's long-running containers have ended.
+func (p Pod) Exits() int32 {
+	var exits int32
+	for _, c := range p.containers() {
+		if c.oneShot {
+			continue
+		}
+		if exits += c.RestartCount; c.State.Running == nil && c.lastExit() != nil {
+			exits++
+		}
+	}
+	return exits
+}
+
+// ExitedAfter reports whether a long-running container ended after t.
+func (p Pod) ExitedAfter(t time.Time) bool {
+	return slices.ContainsFunc(p.containers(), func(c container) bool {
+		return !c.oneShot && c.lastExit() != nil && c.lastExit().FinishedAt.After(t)
+	})
+}
+
+// ContainerReady reports whether one container is Ready.
+func (p Pod) ContainerReady(name string) bool {
+	return slices.ContainsFunc(p.containers(), func(c container) bool { return c.spec.Name == name && c.Ready })
 }
 
 // GracePeriod returns how long the pod may take to shut down.

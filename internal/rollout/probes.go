@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,27 +36,43 @@ func (p Pod) StartupEnds() time.Time {
 	return ends
 }
 
-// StartAllowance returns how long a pod's own probes say that it may take to become Ready.
+// StartAllowance returns how long a pod's own probes say that it may take to become Ready. The
+// kubelet starts nothing else until a native sidecar passes its startup probe, so those add up.
 func StartAllowance(spec *corev1.PodSpec) time.Duration {
-	var longest time.Duration
+	var sidecars, longest time.Duration
+	for i := range spec.InitContainers {
+		c := &spec.InitContainers[i]
+		sidecars += probeBudget(c.StartupProbe)
+		longest = max(longest, probeBudget(c.ReadinessProbe))
+	}
 	for i := range spec.Containers {
 		c := &spec.Containers[i]
-		longest = max(longest, probeBudget(c.StartupProbe), probeBudget(c.ReadinessProbe))
+		longest = max(longest, probeBudget(c.StartupProbe)+probeBudget(c.ReadinessProbe))
 	}
-	return longest
+	return sidecars + longest
 }
 
-// Probation returns how long the pod must stay Ready, without a restart, to show that it works.
-// That is until a liveness probe which failed from the start would have killed it.
-func (p Pod) Probation(minReady time.Duration) time.Duration {
-	const shortest = 5 * time.Second
-	probation := max(shortest, minReady)
+// InitTime returns how long the pod's completed init containers ran.
+func (p Pod) InitTime() (total time.Duration) {
 	for _, c := range p.containers() {
-		if budget := probeBudget(c.spec.LivenessProbe); budget > 0 {
-			probation = max(probation, budget+p.GracePeriod())
+		if c.completed() {
+			total += max(0, runTime(c.State.Terminated))
 		}
 	}
-	return probation
+	return total
+}
+
+// SettleTime returns how long the pod must stay Ready, without a restart, to show that it works.
+// That is until a liveness probe which failed from the start would have killed it.
+func (p Pod) SettleTime(minReady time.Duration) time.Duration {
+	const shortest = 5 * time.Second
+	settle := max(shortest, minReady)
+	for _, c := range p.containers() {
+		if budget := probeBudget(c.spec.LivenessProbe); budget > 0 {
+			settle = max(settle, budget+p.GracePeriod())
+		}
+	}
+	return settle
 }
 
 // OutOfMemory reports whether a container's last run ended in an OOM kill.
@@ -77,6 +95,11 @@ func (p Pod) Launched() bool {
 		}
 	}
 	return true
+}
+
+// Placed reports whether the pod has its node and its volumes, whether or not it works.
+func (p Pod) Placed(clock *Clock) bool {
+	return p.Spec.NodeName != "" && clock.Health(p).State != Starting
 }
 
 // ExitsByItself reports whether a container keeps ending in a way that no probe explains.
@@ -103,6 +126,14 @@ func (p Pod) explains(probe *corev1.Probe, exit *corev1.ContainerStateTerminated
 	const rounding, slowKubelet = time.Second, 30 * time.Second
 	ran := runTime(exit)
 	return ran >= max(earliestKill(probe)-rounding, rounding) && ran <= probeBudget(probe)+p.GracePeriod()+slowKubelet
+}
+
+// KilledWithin reports whether a container that fails its probes would be killed within d.
+func (p Pod) KilledWithin(d time.Duration) bool {
+	return slices.ContainsFunc(p.containers(), func(c container) bool {
+		probe := cmp.Or(c.spec.StartupProbe, c.spec.LivenessProbe)
+		return probe != nil && earliestKill(probe) < d
+	})
 }
 
 // CanWait reports whether a pod that waits for a lock lives for at least d.

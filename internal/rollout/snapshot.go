@@ -29,6 +29,8 @@ type Snapshot struct {
 	Claims map[string][]corev1.PersistentVolumeAccessMode
 	// Webhooks are the admission webhooks that a Service of the namespace serves.
 	Webhooks []Webhook
+	// Prerequisites is nil unless a Recreate is in question and the snapshot was not read from a cache.
+	Prerequisites *Prerequisites
 	// Release is nil if the workload belongs to no Helm release, or releases are not watched.
 	Release *Release
 	Fencing Fencing
@@ -72,6 +74,14 @@ func (s Snapshot) Object() runtime.Object {
 	}
 }
 
+// Template returns the workload's pod template. In a snapshot from a cache it has no containers.
+func (s Snapshot) Template() *corev1.PodTemplateSpec {
+	if s.Deployment != nil {
+		return &s.Deployment.Spec.Template
+	}
+	return &s.StatefulSet.Spec.Template
+}
+
 // PodNamed finds a pod by name.
 func (s Snapshot) PodNamed(name string) (Pod, bool) {
 	return s.FindPod(func(pod Pod) bool { return pod.Name == name })
@@ -103,8 +113,17 @@ func (s Snapshot) PodsWhere(matches func(Pod) bool) []Pod {
 
 // TargetPods returns the active pods of the target revision.
 func (s Snapshot) TargetPods() []Pod {
-	target := s.Workload().TargetRevision()
-	return s.PodsWhere(func(pod Pod) bool { return pod.Revision == target && pod.Active() })
+	return s.ActivePodsOf(s.Workload().TargetRevision())
+}
+
+// ActivePodsOf returns the active pods of a revision.
+func (s Snapshot) ActivePodsOf(revision string) []Pod {
+	return s.PodsWhere(func(pod Pod) bool { return pod.Revision == revision && pod.Active() })
+}
+
+// ReadyPodsOf counts the active pods of a revision that are Ready.
+func (s Snapshot) ReadyPodsOf(revision string) int {
+	return len(s.PodsWhere(func(pod Pod) bool { return pod.Revision == revision && pod.Active() && pod.Ready() }))
 }
 
 // OldPods returns the active pods of every other revision.

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -44,10 +45,10 @@ func (e examination) byHand(v plan.Verdict, guardsVetoes []Veto) []string {
 	case e.unsafeByHand(v, guardsVetoes):
 		pod = cmp.Or(v.Waiter, pod)
 		return []string{e.kubectl("describe pod %s", pod), e.kubectl("logs %s --all-containers", pod)}
+	case v.LockEvidence == diagnose.Retaken:
+		return e.rollBack(v)
 	case v.Type == v1alpha1.FindingHeldResource:
 		return []string{e.kubectl("scale replicaset %s --replicas=%d", v.Pod.Revision, max(0, rollout.WantedPods(e.snapshot.Deployment.Set(v.Pod.Revision))-1))}
-	case v.LockEvidence == diagnose.Retaken:
-		return e.rollBack()
 	case v.Type == v1alpha1.FindingLeaderLock:
 		return append(e.handOver(v), e.freeLease(v.Lock)...)
 	default:
@@ -74,23 +75,35 @@ func aboutSafety(reason v1alpha1.BlockReason) bool {
 	}, reason)
 }
 
-func (e examination) rollBack() []string {
-	if fallback := e.snapshot.Deployment.Set(e.guard.Status.Undone.Fallback); fallback != nil {
-		return []string{e.kubectl("rollout undo deployment/%s %s", e.Name, Quote("--to-revision="+fallback.Annotations[rollout.AnnotationRevision]))}
+// rollBack reverts the template, and then retires the failed pod. That one would otherwise keep what
+// it holds until the old revision is Ready, which is the same deadlock the other way round.
+func (e examination) rollBack(v plan.Verdict) []string {
+	fallback := e.snapshot.Deployment.Set(e.guard.Status.Undone.Fallback)
+	if fallback == nil {
+		return []string{e.kubectl("rollout history deployment/%s", e.Name)}
 	}
-	return []string{e.kubectl("rollout history deployment/%s", e.Name)}
+	commands := []string{
+		e.kubectl("rollout undo deployment/%s %s", e.Name, Quote("--to-revision="+fallback.Annotations[rollout.AnnotationRevision])),
+		e.kubectl("scale replicaset %s --replicas=0", v.Pod.Revision),
+		e.kubectl("wait --for=delete --timeout=5m pod/%s", v.Pod.Name),
+	}
+	for _, pod := range e.snapshot.ActivePodsOf(fallback.Name) {
+		if v.Lock != nil && !pod.Ready() {
+			commands = append(commands, e.kubectl("delete pod --wait=false %s", pod.Name))
+		}
+	}
+	return append(commands, e.freeLease(v.Lock)...)
 }
 
-// freeLease first checks that the Lease still names the old holder. A StatefulSet's next pod could
-// have the same identity, so there it is left to expire.
+// freeLease clears the holder, provided that it is still the old one. A StatefulSet's next pod could
+// have the same identity, so there the Lease is left to expire.
 func (e examination) freeLease(lock *rollout.Lock) []string {
 	if lock == nil || lock.Kind != v1alpha1.LockLease || e.snapshot.Deployment == nil {
 		return nil
 	}
-	return []string{
-		e.kubectl("wait --timeout=0s lease/%s %s", lock.Name, Quote("--for=jsonpath={.spec.holderIdentity}="+lock.Identity)),
-		e.kubectl("delete lease %s", lock.Name),
-	}
+	identity, _ := json.Marshal(lock.Identity) // A string always converts.
+	patch := fmt.Sprintf(`[{"op":"test","path":"/spec/holderIdentity","value":%s},{"op":"remove","path":"/spec/holderIdentity"}]`, identity)
+	return []string{e.kubectl("patch lease %s --type=json -p %s", lock.Name, Quote(patch))}
 }
 
 // handOver has the order of a Recreate: standbys, the holder, then the waiters.

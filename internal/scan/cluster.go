@@ -93,6 +93,7 @@ func (l *loader) details(namespaces []string) map[string][]listing {
 			{"ReplicaSets", &appsv1.ReplicaSetList{}, ""},
 			{"Leases", &coordinationv1.LeaseList{}, "a wait for a Lease goes unnoticed"},
 			{"Services", &corev1.ServiceList{}, webhookLost},
+			{"ServiceAccounts", &corev1.ServiceAccountList{}, "one that an old revision has lost goes unnoticed"},
 		}
 		if l.Thorough {
 			lists[namespace] = append(lists[namespace], listing{"ControllerRevisions", &appsv1.ControllerRevisionList{}, "templates cannot be compared"})
@@ -193,17 +194,12 @@ func mayHaveTerminatingPods(deployment *appsv1.Deployment) bool {
 	})
 }
 
-// readOneByOne reads the Namespaces, the locks that guards name, and whether what looks like a
-// leader-for-life lock is empty.
+// readOneByOne reads the Namespaces, the locks that guards name, and the ConfigMaps whose data matters.
 func (l *loader) readOneByOne(ctx context.Context, namespaces []string) error {
 	var objects []client.Object
 	for _, namespace := range namespaces {
 		objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
-		for _, configMap := range all[*corev1.ConfigMap](l.store, namespace) {
-			if lock, held := rollout.ConfigMapLock(configMap, false); held && lock.ForLife() {
-				objects = append(objects, configMap.DeepCopy())
-			}
-		}
+		objects = append(objects, l.configMapsToRead(namespace)...)
 		for _, guard := range all[*v1alpha1.RolloutGuard](l.store, namespace) {
 			if lock := guard.NamedLock(); lock != nil && lock.Namespace != namespace {
 				name := metav1.ObjectMeta{Namespace: lock.Namespace, Name: lock.Name}
@@ -224,8 +220,32 @@ func (l *loader) readOneByOne(ctx context.Context, namespaces []string) error {
 			if _, isNamespace := object.(*corev1.Namespace); isNamespace {
 				return l.excuse(err, "Namespaces", "a stop annotation goes unnoticed")
 			}
-			return l.excuse(err, "a lock", "a wait for it may go unnoticed")
+			return l.excuse(err, "a ConfigMap or Lease", "a wait for a lock may go unnoticed, or a key seem to be missing")
 		})
 	}
 	return group.Wait()
+}
+
+// configMapsToRead returns those that look like a leader-for-life lock, which must be empty, and
+// those of which a Deployment that is rolling out needs a certain key.
+func (l *loader) configMapsToRead(namespace string) (objects []client.Object) {
+	sets, keyed := all[*appsv1.ReplicaSet](l.store, namespace), map[string]bool{}
+	rollingOut := map[string]bool{}
+	for _, deployment := range all[*appsv1.Deployment](l.store, namespace) {
+		rollingOut[deployment.Name] = !allEqual(deployment.Status.Replicas, deployment.Status.UpdatedReplicas, ptr.Deref(deployment.Spec.Replicas, 1))
+	}
+	for _, set := range sets {
+		if owner := rollout.OwnerOf(set); owner == nil || !rollingOut[owner.Name] {
+			continue
+		}
+		for _, reference := range rollout.References(&set.Spec.Template.Spec) {
+			keyed[reference.Name] = keyed[reference.Name] || reference.Kind == rollout.KindConfigMap && reference.Key != ""
+		}
+	}
+	for _, configMap := range all[*corev1.ConfigMap](l.store, namespace) {
+		if lock, held := rollout.ConfigMapLock(configMap, false); held && lock.ForLife() || keyed[configMap.Name] {
+			objects = append(objects, configMap.DeepCopy())
+		}
+	}
+	return objects
 }

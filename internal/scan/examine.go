@@ -90,7 +90,7 @@ func (s *Store) examine(ctx context.Context, w workload, options Options) (e exa
 	if e.snapshot, err = s.snapshot(ctx, w, e.guard, e.policy); err != nil {
 		return e, err
 	}
-	for _, risk := range diagnose.Risks(e.snapshot, s.fromFiles) {
+	for _, risk := range slices.Concat(diagnose.Unfinished(e.snapshot, &e.guard.Status), diagnose.Risks(e.snapshot, s.fromFiles)) {
 		e.Warnings = append(e.Warnings, Warning(risk))
 	}
 	if !s.canDiagnose(w, e.snapshot) {
@@ -119,7 +119,13 @@ func (s *Store) guardOf(ctx context.Context, w workload) (*v1alpha1.RolloutGuard
 		guard.Spec.Settings, guard.Spec.Suspend = effective.Settings, effective.Suspend
 	}
 	guard.Spec.Profile = ""
-	return guard, policy.Config{}.Resolve(guard, nil).Policy, err
+	var labels policy.OptIn
+	if len(guards) > 0 && err == nil {
+		var namespace metav1.ObjectMeta
+		namespace, err = observe.Live(s).Namespace(ctx, guard.Namespace)
+		labels = policy.ReadLabels(w.GetLabels(), namespace.Labels)
+	}
+	return guard, policy.Config{}.Resolve(guard, nil, labels).Policy, err
 }
 
 // snapshot adds what the controller reads only once something is amiss, since warnings need it too.

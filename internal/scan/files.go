@@ -39,7 +39,7 @@ func emptyObject(apiVersion, kind string) (object client.Object, namespaced bool
 	return map[string]client.Object{
 		"apps/v1 StatefulSet": &appsv1.StatefulSet{}, "apps/v1 Deployment": &appsv1.Deployment{}, "apps/v1 ReplicaSet": &appsv1.ReplicaSet{},
 		"apps/v1 ControllerRevision": &appsv1.ControllerRevision{}, "v1 Pod": &corev1.Pod{}, "v1 ConfigMap": &corev1.ConfigMap{},
-		"v1 Service": &corev1.Service{}, "v1 PersistentVolumeClaim": &corev1.PersistentVolumeClaim{},
+		"v1 Service": &corev1.Service{}, "v1 ServiceAccount": &corev1.ServiceAccount{}, "v1 PersistentVolumeClaim": &corev1.PersistentVolumeClaim{},
 		"policy/v1 PodDisruptionBudget": &policyv1.PodDisruptionBudget{}, "policy/v1beta1 PodDisruptionBudget": &policyv1.PodDisruptionBudget{},
 		"coordination.k8s.io/v1 Lease": &coordinationv1.Lease{}, v1alpha1.GroupVersion.String() + " RolloutGuard": &v1alpha1.RolloutGuard{},
 	}[apiVersion+" "+kind], true

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 )
 
@@ -93,11 +94,12 @@ func (s *Store) Get(_ context.Context, key client.ObjectKey, into client.Object,
 		kind = reflect.TypeFor[*corev1.ConfigMap]()
 	}
 	found := s.objects[kind][key.Namespace][key.Name]
-	switch node, isNode := into.(*corev1.Node); {
-	case isNode && len(s.objects[kind]) == 0: // Nothing is known of nodes, and a note says so.
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	notFound := apierrors.NewNotFound(schema.GroupResource{Resource: kind.Elem().Name()}, key.Name)
+	switch {
+	case len(s.objects[kind]) == 0:
+		return fmt.Errorf("%w: %w", observe.ErrNotRead, notFound)
 	case found == nil:
-		return apierrors.NewNotFound(schema.GroupResource{Resource: kind.Elem().Name()}, key.Name)
+		return notFound
 	case onlyMetadata:
 		*metadata = *meta.AsPartialObjectMetadata(found)
 	default:

@@ -3,6 +3,7 @@ package binaries
 import (
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -24,6 +25,21 @@ func (s *Store) Manager(ctx context.Context) (string, error) {
 	}
 	command.Env = nil // With the caller's settings, it shares compiled packages with the tests.
 	return path, exclusively(path, func() error { return s.run("Building the controller", command) })
+}
+
+// Release returns the source and the controller of an earlier commit, from the git history.
+func (s *Store) Release(ctx context.Context, commit string) (source, manager string, err error) {
+	bin, err := s.cached("release-"+commit, func(dir string) error {
+		unpack := exec.CommandContext(ctx, "sh", "-c", `mkdir -p "$1" && git archive --output="$1.tar" "$2" && tar -xf "$1.tar" -C "$1"`, "sh", dir, commit)
+		unpack.Dir = s.Root
+		if err := s.run("Unpacking commit "+commit, unpack); err != nil {
+			return err
+		}
+		build := s.goCommand(ctx, ".", "build", "-buildvcs=false", "-o", "bin/", "./cmd/manager")
+		build.Dir, build.Env = dir, nil
+		return s.run("Building the controller of commit "+commit, build)
+	})
+	return filepath.Dir(bin), filepath.Join(bin, "manager"), err
 }
 
 // Fixtures builds the programs that test pods run, and returns their paths by image.

@@ -16,6 +16,8 @@ const (
 	prebuiltEtcd       = "3.4.16"
 	// helmOperator is the version in hack/tools/helm-operator.
 	helmOperator = "1.42.0"
+	// fluxLibrary is the version of github.com/fluxcd/pkg/ssa in hack/tools/flux-apply.
+	fluxLibrary = "0.78.0"
 )
 
 // The versions in hack/tools/helm3 and hack/tools/helm4, which conda-forge has too.
@@ -76,6 +78,15 @@ func (s *Store) HelmOperator(ctx context.Context, goos string) (string, error) {
 		return s.run("Building helm-operator "+helmOperator+" from source (once; about 4 minutes on 2 cores)", command)
 	})
 	return filepath.Join(bin, "helm-operator"), err
+}
+
+// FluxApply returns the path of hack/tools/flux-apply.
+func (s *Store) FluxApply(ctx context.Context) (string, error) {
+	bin, err := s.cached("flux-apply-"+fluxLibrary, func(dir string) error {
+		return s.run("Building Flux's apply library from source (once; about 2 minutes on 2 cores)",
+			s.goCommand(ctx, "hack/tools/flux-apply", "build", "-ldflags=-s -w", "-o", dir+"/bin/", "."))
+	})
+	return filepath.Join(bin, "flux-apply"), err
 }
 
 func (s *Store) install(ctx context.Context, dir string, packages ...string) error {

@@ -198,6 +198,11 @@ func (c *Cluster) Helm(ctx context.Context, helmVersion, stdin string, args ...s
 	return c.command(ctx, stdin, helm, args...)
 }
 
+// Shell runs a command as a person would who pastes it, with this cluster's kubectl on the PATH.
+func (c *Cluster) Shell(ctx context.Context, command string) (string, error) {
+	return c.command(ctx, "", "sh", "-c", `PATH="$0:$PATH"; `+command, c.bin)
+}
+
 func (c *Cluster) command(ctx context.Context, stdin, program string, args ...string) (string, error) {
 	command := exec.CommandContext(ctx, program, args...)
 	command.Dir, command.Stdin = c.Binaries.Root, strings.NewReader(stdin)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -76,6 +77,8 @@ type ManagerOptions struct {
 	Server    string
 	Authority []byte
 	Flags     []string
+	// Program replaces the controller that is built from this checkout.
+	Program string
 }
 
 // StartManager runs the controller with the chart's service account and configuration, and waits
@@ -118,7 +121,7 @@ func (c *Cluster) LaunchManager(ctx context.Context, options ManagerOptions) (*M
 		"--kubeconfig=" + prefix + ".kubeconfig", "--config=" + prefix + ".yaml", "--leader-election-namespace=" + Namespace,
 		"--metrics-bind-address=" + manager.MetricsAddress, "--health-probe-bind-address=" + manager.probeAddress,
 	}, options.Flags...)
-	if manager.Process, err = process.Start(prefix+".log", []string{"GORACE=halt_on_error=1"}, program, flags...); err != nil {
+	if manager.Process, err = process.Start(prefix+".log", []string{"GORACE=halt_on_error=1"}, cmp.Or(options.Program, program), flags...); err != nil {
 		return nil, err
 	}
 	c.onStop(manager.Kill)

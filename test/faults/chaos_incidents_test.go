@@ -115,7 +115,8 @@ func handover(s *stage.Stage, kind v1alpha1.LockKind, operator stage.Template) {
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.AwaitLeader("v2")
 	expectNothingStranded(s, guard)
-	s.Expect(removed(s)).NotTo(ContainElement(Not(Equal(upgrade.Waiter.UID))), "only the waiter may be deleted")
+	s.Expect(removed(s)).To(And(ContainElement(upgrade.Waiter.UID), Not(ContainElement(upgrade.Old.UID))))
+	s.Expect(s.Changes()).NotTo(ContainElement(And(HavePrefix("delete "), Not(HavePrefix("delete "+upgrade.Waiter.GenerateName)))), "only waiters may be deleted")
 }
 
 func undo(s *stage.Stage) {

@@ -54,7 +54,7 @@ func TestRestartAfterEveryStepOfAHandover(t *testing.T) {
 		app.Guard(stage.RecreatingHolders).AwaitHistory(v1alpha1.OutcomeSucceeded)
 
 		app.AwaitRolledOut()
-		s.Expect(s.Changes()).To(HaveLen(2), "one scale-down for each old pod")
+		s.Expect(s.Changes()).To(HaveLen(3), "the rehearsal, and one scale-down for each old pod")
 	})
 }
 
@@ -62,16 +62,16 @@ func TestRestartAfterEveryStepOfAHandover(t *testing.T) {
 func TestRecreateAsksTheAPIServerBeforeItScales(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator()})
-	await, release := shared.holdFirstChange(s)
+	await, release := shared.holdAtStep(s, v1alpha1.StepRetireHolder)
 	guard := upgrade.Guard()
 
 	await()
 	s.Budget("app", "app", 0)
-	release(true)
+	release()
 
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("DisruptionBudget"))
 	s.ExpectKept(upgrade.Old)
-	s.Expect(s.Changes()).To(BeEmpty())
+	s.ExpectChanges("delete " + upgrade.Waiter.Name)
 }
 
 func TestUndoOutlastsAnAPIServerThatFails(t *testing.T) {

@@ -126,7 +126,7 @@ func (g *guardian) holdFirstChange(s *stage.Stage) (await func(), release func(d
 	var held atomic.Bool
 	verdict := make(chan bool, 1)
 	g.meddle(s, func(w http.ResponseWriter, r *http.Request) {
-		deliver := touchesAGuard(r)
+		deliver := touchesAGuard(r) || r.URL.Query().Has("dryRun")
 		if !deliver && held.CompareAndSwap(false, true) {
 			deliver = <-verdict
 		}

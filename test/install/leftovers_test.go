@@ -1,6 +1,8 @@
 package install
 
 import (
+	"regexp"
+
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
@@ -10,29 +12,35 @@ import (
 )
 
 func drain(s *stage.Stage) {
-	job, err := s.Cluster.LaunchManager(s.T.Context(), cluster.ManagerOptions{Flags: []string{"--drain=" + cluster.Release, "--drain-timeout=2s"}})
+	flags := []string{"--drain=" + cluster.Release, "--drain-as-hook", "--drain-timeout=2s"}
+	job, err := s.Cluster.LaunchManager(s.T.Context(), cluster.ManagerOptions{Flags: flags})
 	s.Expect(err).NotTo(HaveOccurred())
 	s.Expect(job.ExitCode()).To(BeZero(), job.Tail())
 }
 
+// cleanUp also covers a guard whose finalizer somebody has removed in a hurry.
 func cleanUp(s *stage.Stage) {
-	s.Expect(s.MustPlugin("cleanup -A --yes")).To(ContainSubstring("restore Deployment/app"))
-	s.Expect(s.MustPlugin("cleanup")).To(Equal("There is nothing to clean up."))
+	s.MustKubectl(`patch rolloutguard app --type=merge --patch={"metadata":{"finalizers":null}}`)
+	warning := regexp.MustCompile("UnfinishedRemedy.*run `kubectl guard ([^`]+)`").FindStringSubmatch(s.MustPlugin("scan"))
+	s.Expect(warning).NotTo(BeNil())
+	s.Expect(s.MustPlugin(warning[1] + " --yes")).To(ContainSubstring("back to its Deployment"))
+	s.Expect(s.MustPlugin("cleanup -A")).To(Equal("There is nothing to clean up."))
 }
 
-// testLeftovers loses the controller while an undo has the Deployment paused. That undo could never
-// finish, since the old revision cannot start any more.
+// testLeftovers loses the controller while an undo has the failed ReplicaSet frozen. That undo could
+// never finish, since the old revision cannot start any more.
 func testLeftovers(s *stage.Stage, remove func(*stage.Stage)) {
 	s.Create(&corev1.Secret{ObjectMeta: s.Meta("missing"), StringData: map[string]string{"password": "x"}})
 	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator(), stage.MissingSecretVariable()}, stage.Args("--leading=live"))
 	manager, _ := reinstall(s, "fencing: {enabled: true}")
 	spec := upgrade.Get().Spec
+	guard := upgrade.Guard(stage.VerifyTimeout("8s"))
+	s.Eventually(s.Terms).Should(ContainElement(HaveField("Release", "v2")))
 	s.Delete(&corev1.Secret{ObjectMeta: s.Meta("missing")})
-	guard := upgrade.Guard(stage.VerifyTimeout("1s"))
 	guard.AwaitStep(v1alpha1.StepUndoVerify)
 	manager.Kill()
 	s.Delete(guard.Object())
-	s.Expect(upgrade.Get().Spec.Paused).To(BeTrue())
+	s.Expect(upgrade.ReplicaSets()).To(ContainElement(HaveField("Finalizers", ConsistOf(v1alpha1.FinalizerUndo))))
 	if s.CanFence() {
 		fence := &v1alpha1.RolloutFence{Spec: guard.Object().ReleaseFence("store")}
 		fence.Name = fence.Spec.Name()
@@ -41,7 +49,8 @@ func testLeftovers(s *stage.Stage, remove func(*stage.Stage)) {
 
 	remove(s)
 
-	s.Expect(upgrade.Get().Spec).To(BeComparableTo(spec))
+	upgrade.ExpectNoTrace(spec)
+	upgrade.AwaitPodOf("v2", func(*corev1.Pod) bool { return true })
 	s.Expect(s.Fences()).To(BeEmpty())
 	guard.AwaitGone()
 }

@@ -108,11 +108,11 @@ func testMissingVerbs(s *stage.Stage) {
 
 	guard.Edit(stage.Suspended(true))
 	restore()
-	withoutVerb(s, "patch", "deployments")
+	withoutVerb(s, "delete", "replicasets")
 	guard.Edit(stage.Suspended(false))
 
 	s.Expect(guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, string(v1alpha1.BlockMissingPermission))).
-		To(ContainSubstring("may not patch deployments"))
+		To(ContainSubstring("may not delete replicasets"))
 	s.ExpectKept(upgrade.Old)
 	restore()
 	s.Delete(guard.Object())

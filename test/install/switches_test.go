@@ -68,6 +68,25 @@ func testSwitches(s *stage.Stage) {
 	testUninstallLiftsFences(s, old)
 }
 
+// testLoopWithoutFencing follows the advice that stops a loop's leak where it cannot be held.
+func testLoopWithoutFencing(s *stage.Stage) {
+	s.Expect(s.Cluster.InstallStores(s.T.Context())).To(Succeed())
+	reinstall(s, "helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}")
+	s.SimulateGenerator("store")
+	s.HelmOperator(cluster.HelmOperatorOptions{})
+	store := s.Store().Install()
+	store.AwaitClaim()
+	store.Set(`{"size": "1Gi"}`)
+
+	s.RunAdvice(store.Guard("store", stage.Holding).AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.BlockFencingDisabled).Message)
+
+	s.Eventually(store.Upgrades).Should(BeNumerically(">", store.Upgrades()+1), "one may have begun before the advice")
+	secrets, err := s.AccountSecrets()
+	s.Expect(err).NotTo(HaveOccurred())
+	s.Eventually(store.Upgrades).Should(BeNumerically(">", store.Upgrades()+1))
+	s.Expect(s.AccountSecrets()).To(ConsistOf(secrets))
+}
+
 func testUninstallLiftsFences(s *stage.Stage, fenced *corev1.Pod) {
 	s.Expect(s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "upgrade", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace, "--reuse-values")).
 		Error().NotTo(HaveOccurred())

@@ -40,10 +40,11 @@ func prepare(ctx context.Context, images, onlyHelm bool) error {
 	_, helmErr := store.Helm(ctx, binaries.Helm4)
 	_, fixturesErr := store.Fixtures(ctx)
 	_, operatorErr := store.HelmOperator(ctx, runtime.GOOS)
-	if images {
-		return errors.Join(helmErr, fixturesErr, operatorErr, store.BuildFixtureImages(ctx))
-	}
 	_, oldHelmErr := store.Helm(ctx, binaries.Helm3)
+	_, fluxErr := store.FluxApply(ctx)
+	if images {
+		return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, fluxErr, store.BuildFixtureImages(ctx))
+	}
 	_, managerErr := store.Manager(ctx)
-	return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, managerErr)
+	return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, fluxErr, managerErr)
 }

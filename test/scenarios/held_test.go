@@ -87,12 +87,12 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 		"ReadWriteOnce": {func(s *stage.Stage) stage.Deployment {
 			first, second := s.AddNode("first", nil), s.AddNode("second", nil)
 			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), stage.OnNode(first.Name), claim(s, corev1.ReadWriteOnce)}, stage.OnNode(second.Name))
-		}, "the ReadWriteOnce claim data", "spec.strategy.type to Recreate"},
+		}, "the ReadWriteOnce claim data", "maxUnavailable to 100%"},
 		"ReadWriteOncePod": {func(s *stage.Stage) stage.Deployment {
 			s.Needs("ReadWriteOncePod", 27)
 			s.AddNode("only", nil)
 			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), claim(s, corev1.ReadWriteOncePod)})
-		}, "the ReadWriteOncePod claim data", "spec.strategy.type to Recreate"},
+		}, "the ReadWriteOncePod claim data", "maxUnavailable to 100%"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
@@ -111,7 +111,7 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 			guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 			app.AwaitRolledOut()
 			if s.Cluster.Audited() {
-				s.Expect(s.Changes()).To(HaveEach(HavePrefix("patch replicasets/")))
+				s.Expect(s.Changes()).To(HaveEach(Or(HavePrefix("patch replicasets/"), Equal("delete "+guard.Status().History[0].Evidence.Waiter))))
 			}
 		})
 	}
@@ -129,6 +129,45 @@ func TestHeldResourceSuccessorThatFailsIsUndone(t *testing.T) {
 	old := app.AwaitPodOf("", stage.Ready)
 	guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockAttemptsExhausted)
 	s.ExpectKept(old)
+}
+
+func TestHeldResourceIsUndoneOnePodAtATime(t *testing.T) {
+	t.Parallel()
+	for outcome, meanwhile := range map[v1alpha1.Outcome]string{v1alpha1.OutcomeUndone: "get pods", v1alpha1.OutcomeSucceeded: "rollout undo deployment app"} {
+		t.Run(meanwhile, func(t *testing.T) {
+			s := newStage(t)
+			s.LetMembersSeeEachOther()
+			app := heldUpgrade(s, 3, append(s.Slots(3), stage.Args("--ready-after=4s")), stage.Args("--obey"))
+			old := ownerOf(app.AwaitPodOf("", stage.Ready))
+			guard := app.Guard(stage.RecreatingHolders, stage.VerifyTimeout("1h"))
+			guard.AwaitStep(v1alpha1.StepProbation)
+
+			s.Order(app.AwaitPodOf("v2", stage.Ready).Name, "crash")
+			s.Eventually(guard.Status).Should(HaveField("Remedy.Handover.UndoReason", Not(BeEmpty())))
+			s.MustKubectl(meanwhile)
+
+			s.Eventually(func() *v1alpha1.Remedy {
+				s.Expect(app.Get().Status.ReadyReplicas).To(BeNumerically(">=", 2), "only one pod may be down at a time")
+				return guard.Status().Remedy
+			}).Should(BeNil())
+			guard.AwaitOutcome(outcome)
+			app.ExpectNoTrace(app.Get().Spec)
+			s.Eventually(app.ReplicaSets).Should(ContainElement(And(HaveField("Name", old), HaveField("Status.ReadyReplicas", BeEquivalentTo(3)))))
+		})
+	}
+}
+
+func TestUndoneRevisionThatTakesTheResourceLaterIsUndoneAgain(t *testing.T) {
+	s := newStage(t)
+	app := heldUpgrade(s, 1, s.Slots(1), stage.NeverReady())
+	guard := app.Guard(stage.RecreatingHolders, quickVerify())
+	guard.AwaitHistory(v1alpha1.OutcomeUndone)
+	app.AwaitPodOf("v2", stage.Unschedulable)
+
+	s.Delete(app.AwaitPodOf("", stage.Ready))
+
+	guard.AwaitHistory(v1alpha1.OutcomeUndone, v1alpha1.OutcomeUndone)
+	app.AwaitPodOf("", stage.Ready)
 }
 
 func TestPodThatWouldNotFitAnywayIsNotHeldUp(t *testing.T) {

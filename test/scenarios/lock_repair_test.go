@@ -67,10 +67,10 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 			s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
 			if s.Cluster.Audited() {
 				changes := s.Changes()
-				s.Expect(changes[0]).To(Equal("patch replicasets/" + ownerOf(upgrade.Old)))
+				s.Expect(changes[:2]).To(HaveExactElements("delete "+upgrade.Waiter.Name, "patch replicasets/"+ownerOf(upgrade.Old)))
 				// A waiter that gets the lock by itself is not restarted.
-				s.Expect(changes[1:]).NotTo(ContainElement(Not(Or(HavePrefix("delete "+ownerOf(upgrade.Waiter)), Equal("delete leases/"+stage.LockName)))))
-				s.Expect(slices.Contains(changes, "delete leases/"+stage.LockName)).To(Equal(tc.freesLease))
+				s.Expect(changes[2:]).NotTo(ContainElement(Not(Or(HavePrefix("delete "+ownerOf(upgrade.Waiter)), Equal("patch leases/"+stage.LockName)))))
+				s.Expect(slices.Contains(changes, "patch leases/"+stage.LockName)).To(Equal(tc.freesLease))
 			}
 		})
 	}
@@ -87,7 +87,7 @@ func TestAbandonedRevisionNeverGetsTheLock(t *testing.T) {
 
 	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v3"))
 	if s.Cluster.Audited() {
-		s.Expect(s.Changes()[:2]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
+		s.Expect(s.Changes()[1:3]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
 	}
 }
 
@@ -102,7 +102,7 @@ func TestTerminatedLockHolderIsDeleted(t *testing.T) {
 			forLife(stage.Args("--waiting=ready")), stage.Ready, func(holder string) []string { return []string{"delete " + holder} },
 		},
 		"a Lease that nobody outlasts": {
-			onLease(stage.Liveness), stage.Restarted, func(holder string) []string { return []string{"delete " + holder, "delete leases/" + stage.LockName} },
+			onLease(stage.Liveness), stage.Restarted, func(holder string) []string { return []string{"delete " + holder, "patch leases/" + stage.LockName} },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,20 +128,27 @@ func TestTerminatedLockHolderIsDeleted(t *testing.T) {
 	}
 }
 
+// lockedOutMembers returns a StatefulSet whose new pod zk-2 waits for the lock of old pod zk-0.
+func lockedOutMembers(s *stage.Stage, template templates) stage.StatefulSet {
+	s.T.Helper()
+	s.LetOperatorsLead()
+	zk := s.StatefulSet(1, stage.Parallel, stage.Running(template...))
+	leader := s.AwaitLeader("v1")
+	zk.Edit(func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(3)) })
+	s.AwaitPod("zk-2", stage.RunningUnready)
+	zk.Apply(append(template, stage.Release("v2"))...)
+	target := zk.Get().Status.UpdateRevision
+	s.AwaitPod("zk-2", func(pod *corev1.Pod) bool { return revisionOf(pod) == target && stage.Restarted(pod) })
+	s.ExpectKept(leader)
+	return zk
+}
+
 func TestStatefulSetLeaderLockIsEvictedOnRequest(t *testing.T) {
 	t.Parallel()
 	for kind, template := range map[v1alpha1.LockKind]templates{v1alpha1.LockConfigMap: forLife(stage.Liveness), v1alpha1.LockLease: onLease(stage.Liveness)} {
 		t.Run(string(kind), func(t *testing.T) {
 			s := newStage(t)
-			s.LetOperatorsLead()
-			zk := s.StatefulSet(1, stage.Parallel, stage.Running(template...))
-			leader := s.AwaitLeader("v1")
-			zk.Edit(func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(3)) })
-			s.AwaitPod("zk-2", stage.RunningUnready)
-			zk.Apply(append(template, stage.Release("v2"))...)
-			target := zk.Get().Status.UpdateRevision
-			s.AwaitPod("zk-2", func(pod *corev1.Pod) bool { return revisionOf(pod) == target && stage.Restarted(pod) })
-			s.ExpectKept(leader)
+			zk := lockedOutMembers(s, template)
 			guard := zk.Guard(stage.NamingLock(kind))
 			expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockReportOnly, "old pod zk-0 holds")
 

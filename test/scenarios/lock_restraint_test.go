@@ -81,7 +81,7 @@ func TestWaiterThatExitsByItselfNeedsApproval(t *testing.T) {
 	guard := upgrade.Guard()
 
 	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "leaderLock.lockRef")
-	s.Expect(finding.Message).To(ContainSubstring("set the Deployment's spec.strategy.type to Recreate"))
+	s.Expect(finding.Message).To(ContainSubstring("maxUnavailable to 100%"))
 
 	s.MustKubectl(stage.ApprovalCommand(finding))
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
@@ -184,9 +184,9 @@ func TestVetoesOfARecreate(t *testing.T) {
 			budget := s.Budget("app", "app", 0)
 			return func() { s.Edit(budget, func() { budget.Spec.MaxUnavailable = new(intstr.FromInt32(1)) }) }
 		}, "Let it allow one disruption"},
-		v1alpha1.BlockWorkloadPaused: {func(_ *stage.Stage, upgrade stage.Upgrade) func() {
+		v1alpha1.BlockWorkloadPaused: {func(s *stage.Stage, upgrade stage.Upgrade) func() {
 			upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.Paused = true })
-			return func() { upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.Paused = false }) }
+			return func() { s.RunAdvice(s.AwaitGuard("app").Status().Findings[0].Message) }
 		}, "kubectl rollout resume"},
 		v1alpha1.BlockLastWebhookBackend: {func(s *stage.Stage, _ stage.Upgrade) func() {
 			webhook := ownWebhook(s)

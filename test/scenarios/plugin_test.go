@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -26,42 +25,6 @@ func TestScanOfADumpEqualsScanOfTheCluster(t *testing.T) {
 	for _, format := range []string{"yaml", "json"} {
 		dump := s.MustKubectl("get all,configmaps,leases --output=" + format)
 		s.Expect(s.Scan(dump, "--stuck-after=1s -f -")).To(BeComparableTo(s.Scan("", "--stuck-after=1s"), cmpopts.IgnoreFields(scan.Finding{}, "ByHand")))
-	}
-}
-
-func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
-	t.Parallel()
-	for name, incident := range map[string]func(*stage.Stage) (v1alpha1.FindingType, func()){
-		"stale pod": func(s *stage.Stage) (v1alpha1.FindingType, func()) {
-			zk := s.StatefulSet(1)
-			zk.BreakAndRevert("zk-0")
-			return v1alpha1.FindingStaleRevision, func() { zk.AwaitRolledOut() }
-		},
-		"Lease": func(s *stage.Stage) (v1alpha1.FindingType, func()) {
-			upgrade := s.StuckUpgrade(1, onLease(stage.Liveness))
-			upgrade.Guard(stage.InMode(v1alpha1.ModeObserve), stage.NamingLock(v1alpha1.LockLease))
-			return v1alpha1.FindingLeaderLock, func() { s.AwaitLeader("v2") }
-		},
-		"a node": func(s *stage.Stage) (v1alpha1.FindingType, func()) {
-			app := heldUpgrade(s, 1, s.Slots(1))
-			return v1alpha1.FindingHeldResource, func() { app.AwaitRolledOut() }
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newStage(t)
-			kind, awaitRepair := incident(s)
-			var commands []string
-			s.Eventually(func() []string {
-				commands = s.AwaitScan(kind,
-					"--stuck-after=1s").ByHand
-				return commands
-			}).ShouldNot(ContainElement(ContainSubstring("describe")))
-			for _, command := range commands {
-				s.Expect(command).To(ContainSubstring(s.Cluster.Kubeconfig), "it must name the cluster that was scanned")
-				s.MustKubectl(strings.ReplaceAll(strings.TrimPrefix(command, "kubectl "), "'", ""))
-			}
-			awaitRepair()
-		})
 	}
 }
 

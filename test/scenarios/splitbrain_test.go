@@ -94,7 +94,7 @@ func TestOldLeaderIsFencedUntilItIsGone(t *testing.T) {
 		return command
 	}).ShouldNot(BeEmpty())
 	command, _, _ = strings.Cut(command, " If the guardian is not running")
-	s.MustKubectl(strings.ReplaceAll(command, "'", ""))
+	s.MustShell("kubectl " + command)
 	guard.AwaitHistory(v1alpha1.OutcomeCancelled)
 	app.expectOldPodWrites()
 

@@ -197,10 +197,13 @@ func TestQuorumColdStart(t *testing.T) {
 	s.AwaitPod("zk-0", stage.RunningUnready)
 	guard := zk.Guard(stage.UnreadyAfter("1s"))
 
-	expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision, "podManagementPolicy Parallel")
+	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision, "podManagementPolicy Parallel")
 
 	zk.Apply(stage.Args("--quorum=2"), stage.Release("next"))
 	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "waiting for its peers")
+
+	s.RunAdvice(finding.Message)
+	s.StatefulSet(3, stage.Parallel, stage.Running(stage.Args("--quorum=2"))).AwaitRolledOut()
 }
 
 func TestPodOnAnUnreachableNode(t *testing.T) {

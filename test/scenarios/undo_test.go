@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -61,53 +62,105 @@ func TestFailedSuccessorIsUndone(t *testing.T) {
 	}
 }
 
-// pausedMidUndo returns a Recreate whose undo waits for the failed successor to go, until release.
-func pausedMidUndo(s *stage.Stage) (upgrade stage.Upgrade, spec appsv1.DeploymentSpec, guard stage.Guard, release func()) {
+// heldMidUndo returns a Recreate whose undo waits for the failed successor to go, until release.
+func heldMidUndo(s *stage.Stage) (upgrade stage.Upgrade, guard stage.Guard, release func()) {
 	s.T.Helper()
-	upgrade = s.StuckUpgrade(1, forLife(), neverReadyLeader())
-	spec = upgrade.Get().Spec
-	guard = upgrade.Guard(stage.VerifyTimeout("20s"))
-	guard.AwaitStep(v1alpha1.StepVerify)
-	successor := upgrade.AwaitPodOf("v2", stage.RunningUnready)
+	upgrade, guard = leading(s, forLife(), neverReadyLeader(), stage.VerifyTimeout("20s"))
+	terms := s.Terms()
+	successor := s.AwaitPod(terms[len(terms)-1].Pod, stage.RunningUnready)
 	s.Edit(successor, func() { successor.Finalizers = []string{"fixtures.invalid/hold"} })
 	s.Eventually(func() (*corev1.Pod, error) { return s.Pod(successor.Name) }).Should(HaveField("DeletionTimestamp", Not(BeNil())))
-	s.Expect(upgrade.Get().Spec.Paused).To(BeTrue())
-	return upgrade, spec, guard, func() { s.Edit(successor, func() { successor.Finalizers = nil }) }
+	return upgrade, guard, func() { s.Edit(successor, func() { successor.Finalizers = nil }) }
 }
 
 func TestOwnersChangesDuringAnUndoAreKept(t *testing.T) {
 	t.Parallel()
-	edited := func(change func(*appsv1.DeploymentSpec)) func(*stage.Stage, stage.Upgrade, *appsv1.DeploymentSpec) {
-		return func(_ *stage.Stage, upgrade stage.Upgrade, want *appsv1.DeploymentSpec) {
-			upgrade.Edit(change)
-			change(want)
-		}
-	}
-	for name, change := range map[string]func(*stage.Stage, stage.Upgrade, *appsv1.DeploymentSpec){
-		"replicas":      edited(func(spec *appsv1.DeploymentSpec) { spec.Replicas = new(int32(2)) }),
-		"history limit": edited(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32(4)) }),
-		"strategy": edited(func(spec *appsv1.DeploymentSpec) {
-			spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
-				MaxSurge: new(intstr.FromInt32(2)), MaxUnavailable: new(intstr.FromInt32(0)),
-			}}
-		}),
-		"a pause of their own": func(s *stage.Stage, _ stage.Upgrade, want *appsv1.DeploymentSpec) {
-			_, err := s.Kubectl("apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: app}\nspec: {paused: true}", "apply", "--server-side", "--filename=-")
-			s.Expect(err).NotTo(HaveOccurred())
-			want.Paused = true
+	for name, change := range map[string]func(*stage.Stage, stage.Upgrade){
+		"replicas": func(s *stage.Stage, _ stage.Upgrade) { s.MustKubectl("scale deployment app --replicas=3") },
+		"no history": func(_ *stage.Stage, upgrade stage.Upgrade) {
+			upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) })
+		},
+		"a pause": func(s *stage.Stage, _ stage.Upgrade) { s.MustKubectl("rollout pause deployment app") },
+		"a server-side apply": func(s *stage.Stage, upgrade stage.Upgrade) {
+			manifest := strings.Replace(upgrade.Manifest(), "maxSurge: 25%", "maxSurge: 2", 1)
+			s.Expect(s.Kubectl(manifest, "apply", "--server-side", "--force-conflicts", "--filename=-")).Error().NotTo(HaveOccurred())
+			s.Expect(upgrade.Get()).To(HaveField("Spec.Strategy.RollingUpdate.MaxSurge.IntVal", BeEquivalentTo(2)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
-			upgrade, want, guard, release := pausedMidUndo(s)
+			upgrade, guard, release := heldMidUndo(s)
 
-			change(s, upgrade, &want)
+			change(s, upgrade)
+			want := upgrade.Get().Spec
 			release()
 
 			guard.AwaitHistory(v1alpha1.OutcomeUndone)
 			upgrade.ExpectUndone(want)
 		})
 	}
+}
+
+func TestRollbackDuringAnUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade, guard, release := heldMidUndo(s)
+
+	s.MustKubectl("rollout undo deployment app")
+	guard.AwaitHistory(v1alpha1.OutcomeCancelled)
+	release()
+
+	guard.AwaitOutcome(v1alpha1.OutcomeSucceeded)
+	upgrade.AwaitRolledOut().ExpectUndone(upgrade.Get().Spec)
+}
+
+func TestGuardThatIsRemovedByForceDuringAnUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade, guard, release := heldMidUndo(s)
+	spec := upgrade.Get().Spec
+
+	s.Delete(guard.Object())
+	s.MustKubectl(`patch rolloutguard app --type=merge --patch={"metadata":{"finalizers":null}}`)
+	guard.AwaitGone()
+	release()
+
+	upgrade.ExpectNoTrace(spec)
+	upgrade.AwaitPodOf("v2", stage.RunningUnready)
+}
+
+func TestDeploymentThatIsDeletedDuringAnUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade, guard, release := heldMidUndo(s)
+
+	s.Delete(upgrade.Object())
+	release()
+
+	guard.AwaitHistory(v1alpha1.OutcomeCancelled)
+	s.Eventually(upgrade.ReplicaSets).Should(BeEmpty())
+}
+
+// Deleting the failed holder each time that it wins would never let such a pod have the lock.
+func TestUndoWithSeveralReplicasAndASlowOldPod(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(3, onLease(stage.Args("--start-after=15s")), neverReadyLeader(), stage.Args("--start-after=0s"))
+	spec := upgrade.Get().Spec
+
+	upgrade.Guard(quickVerify()).AwaitHistory(v1alpha1.OutcomeUndone)
+
+	upgrade.ExpectUndone(spec)
+	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v1"))
+}
+
+func TestSuccessorThatOptsOutIsNotRemovedByTheUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade, guard := leading(s, forLife(), neverReadyLeader(), stage.VerifyTimeout("20s"))
+	terms := s.Terms()
+	successor := s.AwaitPod(terms[len(terms)-1].Pod, stage.RunningUnready)
+
+	s.MustKubectl("label pod " + successor.Name + " rollout-guardian.io/enabled=false")
+
+	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeFailed).Message).To(ContainSubstring("has opted out"))
+	s.ExpectKept(successor)
+	upgrade.ExpectNoTrace(upgrade.Get().Spec)
 }
 
 func TestReplicasChangeWhileASuccessorIsVerified(t *testing.T) {
@@ -151,33 +204,17 @@ func TestGuardThatIsStoppedMidwayStillUndoes(t *testing.T) {
 	}
 }
 
-func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
-	s := newStage(t)
-	upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
-	guard := upgrade.Guard()
-	guard.AwaitStep(v1alpha1.StepVerify)
-	s.Eventually(s.Terms).Should(ContainElement(HaveField("Pod", upgrade.AwaitPodOf("v2", stage.RunningUnready).Name)))
-
-	upgrade.Apply(forLife(stage.Release("v3"))...)
-
-	// The failed successor now holds the lock against the fix, which takes a second Recreate.
-	guard.AwaitHistory(v1alpha1.OutcomeCancelled, v1alpha1.OutcomeSucceeded)
-	upgrade.AwaitRolledOut()
-	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v3"))
-}
-
 func TestNewTemplateDuringAnUndo(t *testing.T) {
 	s := newStage(t)
-	upgrade, want, guard, release := pausedMidUndo(s)
+	upgrade, guard, release := heldMidUndo(s)
 
 	upgrade.Apply(forLife(stage.Release("v3"))...)
-	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("A new template"))
-	got := upgrade.Get().Spec
-	want.Template = got.Template
-	s.Expect(got).To(Equal(want))
+	want := upgrade.Get().Spec
+	upgrade.AwaitPodOf("v3", stage.RunningUnready)
 	release()
 
-	upgrade.AwaitRolledOut()
+	guard.AwaitOutcome(v1alpha1.OutcomeSucceeded)
+	upgrade.AwaitRolledOut().ExpectNoTrace(want)
 	s.AwaitLeader("v3")
 }
 

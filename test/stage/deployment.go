@@ -25,11 +25,14 @@ func (s *Stage) Deployment(replicas int32, changes ...Template) Deployment {
 	deployment.Spec = appsv1.DeploymentSpec{
 		Replicas: &replicas,
 		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": deployment.Name}},
-		Template: podTemplate(deployment.Name, changes),
+		Template: PodTemplate(deployment.Name, changes),
 	}
 	s.Create(deployment)
 	return app
 }
+
+// ExistingDeployment is the Deployment app, where something else creates it.
+func (s *Stage) ExistingDeployment() Deployment { return Deployment{stage: s} }
 
 // Object returns an object with only the Deployment's name.
 func (w Deployment) Object() *appsv1.Deployment {
@@ -55,7 +58,7 @@ func (w Deployment) Edit(change func(*appsv1.DeploymentSpec)) {
 // Apply sets the template.
 func (w Deployment) Apply(changes ...Template) {
 	w.stage.T.Helper()
-	w.Edit(func(spec *appsv1.DeploymentSpec) { spec.Template = podTemplate("app", changes) })
+	w.Edit(func(spec *appsv1.DeploymentSpec) { spec.Template = PodTemplate("app", changes) })
 }
 
 // AwaitRolledOut waits until every pod is Ready on the present template.
@@ -84,7 +87,7 @@ func (w Deployment) AwaitPodOf(release string, state PodState) (found *corev1.Po
 		var pods corev1.PodList
 		err := s.Cluster.Client.List(s.T.Context(), &pods, client.InNamespace(s.Namespace), client.MatchingLabels{"app": "app"})
 		for i := range pods.Items {
-			if found = &pods.Items[i]; releaseOf(found) == release && found.DeletionTimestamp == nil && state(found) {
+			if found = &pods.Items[i]; ReleaseOf(found) == release && found.DeletionTimestamp == nil && state(found) {
 				return true, nil
 			}
 		}
@@ -93,7 +96,8 @@ func (w Deployment) AwaitPodOf(release string, state PodState) (found *corev1.Po
 	return found
 }
 
-func releaseOf(pod *corev1.Pod) string {
+// ReleaseOf returns the name that Release gave a pod, or "".
+func ReleaseOf(pod *corev1.Pod) string {
 	for _, arg := range pod.Spec.Containers[0].Args {
 		if release, found := strings.CutPrefix(arg, "--release="); found {
 			return release
@@ -102,14 +106,34 @@ func releaseOf(pod *corev1.Pod) string {
 	return ""
 }
 
+// ExpectNoTrace checks that the Deployment has this spec, that the guardian owns none of its fields,
+// and that its ReplicaSets are all its own again.
+func (w Deployment) ExpectNoTrace(spec appsv1.DeploymentSpec) {
+	s := w.stage
+	s.T.Helper()
+	deployment := w.Get()
+	s.Expect(deployment.Spec).To(gomega.BeComparableTo(spec))
+	s.Expect(deployment.ManagedFields).NotTo(gomega.ContainElement(gomega.HaveField("Manager", v1alpha1.FieldManager)))
+	s.Eventually(w.ReplicaSets).Should(gomega.HaveEach(gomega.And(
+		gomega.HaveField("Finalizers", gomega.BeEmpty()),
+		gomega.HaveField("OwnerReferences", gomega.HaveExactElements(gomega.And(
+			gomega.HaveField("UID", deployment.UID), gomega.HaveField("Controller", gomega.HaveValue(gomega.BeTrue()))))))))
+}
+
+// ReplicaSets lists the Deployment's ReplicaSets, by their labels.
+func (w Deployment) ReplicaSets() ([]appsv1.ReplicaSet, error) {
+	var sets appsv1.ReplicaSetList
+	err := w.stage.Cluster.Client.List(w.stage.T.Context(), &sets, client.InNamespace(w.stage.Namespace), client.MatchingLabels{"app": "app"})
+	return sets.Items, err
+}
+
 // ExpectUndone checks that release v1 leads, and that the guardian has left no trace on the
 // Deployment. It returns the leader.
 func (w Deployment) ExpectUndone(spec appsv1.DeploymentSpec) *corev1.Pod {
 	s := w.stage
 	s.T.Helper()
-	deployment, terms := w.Get(), s.Terms()
-	s.Expect(deployment.Spec).To(gomega.BeComparableTo(spec))
-	s.Expect(deployment.ManagedFields).NotTo(gomega.ContainElement(gomega.HaveField("Manager", v1alpha1.FieldManager)))
+	w.ExpectNoTrace(spec)
+	terms := s.Terms()
 	s.Expect(terms[len(terms)-1]).To(gomega.And(gomega.HaveField("Release", "v1"), gomega.HaveField("Until", gomega.BeZero())))
 	return s.AwaitLeader("v1")
 }

@@ -46,11 +46,11 @@ func Suspended(suspend bool) GuardOption {
 	return func(spec *v1alpha1.RolloutGuardSpec) { spec.Suspend = suspend }
 }
 
-// Guard creates a guard with a stuckAfter of two seconds.
+// Guard creates a guard with a stuckAfter of two seconds, and a verifyTimeout of thirty.
 func (s *Stage) Guard(name string, target v1alpha1.TargetReference, options ...GuardOption) Guard {
 	s.T.Helper()
 	guard := &v1alpha1.RolloutGuard{ObjectMeta: s.Meta(name), Spec: v1alpha1.RolloutGuardSpec{TargetRef: target}}
-	guard.Spec.StuckAfter = "2s"
+	guard.Spec.StuckAfter, guard.Spec.VerifyTimeout = "2s", "30s"
 	for _, option := range options {
 		option(&guard.Spec)
 	}
@@ -158,6 +158,15 @@ func (g Guard) AwaitHistory(outcomes ...v1alpha1.Outcome) v1alpha1.RemedyRecord 
 	}
 	g.stage.Expect(got).To(gomega.Equal(outcomes))
 	return history[0]
+}
+
+// AwaitOutcome waits until the latest remedy has ended like this, whatever came before it.
+func (g Guard) AwaitOutcome(outcome v1alpha1.Outcome) {
+	g.stage.T.Helper()
+	g.stage.Eventually(func() bool {
+		status := g.Status()
+		return status.Remedy == nil && len(status.History) > 0 && status.History[0].Outcome == outcome
+	}).Should(gomega.BeTrue(), "no remedy ended as %s", outcome)
 }
 
 // ExpectQuiet checks that the guard comes to rest, and is then not rewritten.

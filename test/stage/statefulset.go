@@ -23,7 +23,7 @@ type SetOption func(*appsv1.StatefulSet)
 
 // Running sets the first template.
 func Running(changes ...Template) SetOption {
-	return func(set *appsv1.StatefulSet) { set.Spec.Template = podTemplate(set.Name, changes) }
+	return func(set *appsv1.StatefulSet) { set.Spec.Template = PodTemplate(set.Name, changes) }
 }
 
 // Parallel sets podManagementPolicy.
@@ -56,7 +56,7 @@ func (s *Stage) StatefulSet(replicas int32, options ...SetOption) StatefulSet {
 		Replicas:    &replicas,
 		ServiceName: set.Name,
 		Selector:    &metav1.LabelSelector{MatchLabels: map[string]string{"app": set.Name}},
-		Template:    podTemplate(set.Name, nil),
+		Template:    PodTemplate(set.Name, nil),
 	}
 	for _, option := range options {
 		option(set)

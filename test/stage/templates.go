@@ -1,6 +1,8 @@
 package stage
 
 import (
+	"strconv"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -12,16 +14,22 @@ import (
 // Template changes the pod spec of a healthy test/fixtures/member.
 type Template func(*corev1.PodSpec)
 
-func podTemplate(app string, changes []Template) corev1.PodTemplateSpec {
+// identity tells a fixture which pod it runs in.
+func identity() []corev1.EnvVar {
 	downward := func(name, field string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: field}}}
 	}
+	return []corev1.EnvVar{downward("POD_NAME", "metadata.name"), downward("POD_NAMESPACE", "metadata.namespace")}
+}
+
+// PodTemplate returns the template of a healthy member, with some changes.
+func PodTemplate(app string, changes []Template) corev1.PodTemplateSpec {
 	template := corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		TerminationGracePeriodSeconds: new(int64(5)),
 		Containers: []corev1.Container{{
 			Name:           "app",
 			Image:          binaries.FixtureImage("member"),
-			Env:            []corev1.EnvVar{downward("POD_NAME", "metadata.name"), downward("POD_NAMESPACE", "metadata.namespace")},
+			Env:            identity(),
 			ReadinessProbe: Probe("/ready", 3),
 		}},
 	}}
@@ -72,6 +80,38 @@ func TooLarge() Template {
 func Init(args ...string) Template {
 	return func(spec *corev1.PodSpec) {
 		spec.InitContainers = []corev1.Container{{Name: "init", Image: binaries.FixtureImage("member"), Args: args}}
+	}
+}
+
+// Sidecar adds a second container with these flags, and a readiness probe.
+func Sidecar(args ...string) Template {
+	return func(spec *corev1.PodSpec) { spec.Containers = append(spec.Containers, sidecar(args)) }
+}
+
+// NativeSidecar adds an init container that keeps running, with a startup probe of this many tries.
+func NativeSidecar(startupTries int32, args ...string) Template {
+	return func(spec *corev1.PodSpec) {
+		container := sidecar(args)
+		container.RestartPolicy, container.StartupProbe = new(corev1.ContainerRestartPolicyAlways), container.ReadinessProbe
+		container.StartupProbe.FailureThreshold, container.StartupProbe.TimeoutSeconds, container.ReadinessProbe = startupTries, 1, nil
+		spec.InitContainers = append(spec.InitContainers, container)
+	}
+}
+
+func sidecar(args []string) corev1.Container {
+	const port = inpod.ProbePort + 1
+	probe := Probe("/ready", 3)
+	probe.HTTPGet.Port = intstr.FromInt32(port)
+	return corev1.Container{
+		Name: "sidecar", Image: binaries.FixtureImage("member"), Args: append([]string{"--port=" + strconv.Itoa(port)}, args...),
+		Env: identity(), ReadinessProbe: probe,
+	}
+}
+
+// Volume adds a volume, which no container mounts.
+func Volume(name string, source corev1.VolumeSource) Template {
+	return func(spec *corev1.PodSpec) {
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
 	}
 }
 

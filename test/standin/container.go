@@ -38,8 +38,14 @@ func newContainer(spec corev1.Container, isInit bool, waiting string) *container
 
 func (c *container) running() bool { return c.process != nil }
 
+// sidecar reports whether it is an init container that keeps running.
+func (c *container) sidecar() bool { return c.isInit && c.spec.RestartPolicy != nil }
+
+// initialized reports whether an init container lets the next container start.
+func (c *container) initialized() bool { return c.completed() || c.sidecar() && *c.status.Started }
+
 func (c *container) completed() bool {
-	return c.isInit && c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
+	return c.isInit && !c.sidecar() && c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
 }
 
 func (c *container) wait(reason string) {
@@ -61,7 +67,7 @@ func (c *container) observe(grace time.Duration) {
 		c.recordExit()
 	default:
 		c.status.Started = new(c.probes.started.Load())
-		c.status.Ready = !c.isInit && c.probes.ready.Load()
+		c.status.Ready = (!c.isInit || c.sidecar()) && c.probes.ready.Load()
 		if c.probes.dead.Load() {
 			c.stop(grace)
 		}

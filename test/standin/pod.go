@@ -100,6 +100,8 @@ func (w *podWorker) startContainers(ctx context.Context, pod *corev1.Pod) {
 	for _, c := range w.init {
 		if !c.completed() {
 			c.start(ctx, w.sandbox)
+		}
+		if !c.initialized() && !w.main[0].everRan {
 			return
 		}
 	}
@@ -121,7 +123,7 @@ func (w *podWorker) status(pod *corev1.Pod, ended bool) corev1.PodStatus {
 	initialized, started, ready, succeeded := true, true, true, w.endReason == ""
 	for _, c := range w.init {
 		status.InitContainerStatuses = append(status.InitContainerStatuses, *c.status.DeepCopy())
-		initialized = initialized && c.completed()
+		initialized, ready = initialized && (c.initialized() || w.main[0].everRan), ready && c.status.Ready
 	}
 	for _, c := range w.main {
 		status.ContainerStatuses = append(status.ContainerStatuses, *c.status.DeepCopy())

@@ -14,6 +14,9 @@ func (s *sandbox) attached(ctx context.Context, claimName string) bool {
 	if err != nil {
 		return false
 	}
+	if volume, err := client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{}); err != nil || volume.Spec.CSI == nil {
+		return err == nil // Nothing else needs attaching.
+	}
 	attachments, err := client.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return false

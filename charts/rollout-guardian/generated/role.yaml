@@ -31,6 +31,12 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+- apiGroups:
   - admissionregistration.k8s.io
   resources:
   - mutatingwebhookconfigurations
@@ -52,6 +58,8 @@ rules:
   resources:
   - replicasets
   verbs:
+  - delete
+  - get
   - list
   - patch
   - watch
@@ -80,8 +88,8 @@ rules:
   resources:
   - leases
   verbs:
-  - delete
   - list
+  - patch
   - watch
 - apiGroups:
   - events.k8s.io

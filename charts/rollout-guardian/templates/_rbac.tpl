@@ -55,8 +55,10 @@ subjects:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-{{- if and .Values.watchNamespaces (not .Values.rbac.readOnly) }}
-- {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}], verbs: [patch]}
+{{- if not .Values.rbac.readOnly }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [delete]}
+{{- if .Values.watchNamespaces }}
+- {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}], verbs: [get, patch]}
+{{- end }}
 {{- end }}
 {{- end -}}

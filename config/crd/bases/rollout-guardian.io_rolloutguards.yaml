@@ -175,8 +175,8 @@ spec:
                 type: object
               maxAttempts:
                 description: |-
-                  MaxAttempts is how many remedies may fail for one target revision before each further
-                  one needs approval. The default is 3.
+                  MaxAttempts is how many remedies may fail for one target revision, and how many broken
+                  templates in a row get a pod replaced, before the guardian holds back. The default is 3.
                 format: int32
                 maximum: 100
                 minimum: 0
@@ -184,7 +184,8 @@ spec:
               mode:
                 description: |-
                   Mode is Enforce (act; the default), Approve (act once a person approves the finding)
-                  or Observe (only report what would be done).
+                  or Observe (only report what would be done). A guard that leaves it out is no bolder than
+                  the labels of its workload and Namespace.
                 enum:
                 - Enforce
                 - Approve
@@ -336,7 +337,8 @@ spec:
               verifyTimeout:
                 description: |-
                   VerifyTimeout is how long a successor has to become Ready, once what it waited for is
-                  free. It is stretched to cover a startup probe's budget. The default is 2m.
+                  free, and how long it must then stay Ready. The first is stretched to cover init containers
+                  and startup probes. The default is 2m.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -590,8 +592,8 @@ spec:
                     type: object
                   maxAttempts:
                     description: |-
-                      MaxAttempts is how many remedies may fail for one target revision before each further
-                      one needs approval. The default is 3.
+                      MaxAttempts is how many remedies may fail for one target revision, and how many broken
+                      templates in a row get a pod replaced, before the guardian holds back. The default is 3.
                     format: int32
                     maximum: 100
                     minimum: 0
@@ -599,7 +601,8 @@ spec:
                   mode:
                     description: |-
                       Mode is Enforce (act; the default), Approve (act once a person approves the finding)
-                      or Observe (only report what would be done).
+                      or Observe (only report what would be done). A guard that leaves it out is no bolder than
+                      the labels of its workload and Namespace.
                     enum:
                     - Enforce
                     - Approve
@@ -712,13 +715,47 @@ spec:
                   verifyTimeout:
                     description: |-
                       VerifyTimeout is how long a successor has to become Ready, once what it waited for is
-                      free. It is stretched to cover a startup probe's budget. The default is 2m.
+                      free, and how long it must then stay Ready. The first is stretched to cover init containers
+                      and startup probes. The default is 2m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of zero or more in the units ms,
                         s, m and h, such as 90s, 10m or 1h30m
                       rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
+                type: object
+              failedFixes:
+                description: FailedFixes counts the templates for which a stale pod
+                  was replaced since a pod last worked.
+                properties:
+                  broken:
+                    description: Broken are the revisions of the pods that were removed,
+                      newest first.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  count:
+                    description: Count is the number of those templates.
+                    format: int32
+                    type: integer
+                  target:
+                    description: Target is the present target revision.
+                    maxLength: 253
+                    type: string
+                  targetCounted:
+                    description: TargetCounted is true if Count includes that target.
+                    type: boolean
+                  targetSince:
+                    description: TargetSince is when the guardian first saw that target.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - target
+                - targetSince
                 type: object
               fencedPods:
                 description: FencedPods are the old leaders for which the guard asks
@@ -1217,6 +1254,12 @@ spec:
                 - targetUID
                 - type
                 type: object
+              lastWorkingRevision:
+                description: |-
+                  LastWorkingRevision is the revision that a Recreate retired, until another has stayed Ready
+                  for verifyTimeout. The undo of a later Recreate goes back to it.
+                maxLength: 253
+                type: string
               next:
                 description: Next says in a few words what happens next, or what a
                   person should do.
@@ -1305,8 +1348,9 @@ spec:
                       or a resource on.
                     properties:
                       borrowed:
-                        description: Borrowed holds the owner's values of the Deployment's
-                          fields that the remedy changes.
+                        description: |-
+                          Borrowed holds the owner's values of the Deployment's fields that release 0.1 changed for an
+                          undo. Later releases only give them back.
                         properties:
                           generation:
                             description: Generation is the Deployment's generation
@@ -1338,11 +1382,21 @@ spec:
                                 x-kubernetes-int-or-string: true
                             type: object
                         type: object
+                      crashes:
+                        description: Crashes counts the successors that crashed while
+                          they held the lock, and have since lost it.
+                        format: int32
+                        type: integer
                       fallback:
                         description: Fallback is the revision that an undo brings
                           back.
                         maxLength: 253
                         type: string
+                      initSeconds:
+                        description: InitSeconds is the longest that a pod of the
+                          workload was seen to spend in init containers.
+                        format: int32
+                        type: integer
                       lock:
                         description: Lock is the lock, if that is what is passed on.
                         properties:
@@ -1388,6 +1442,12 @@ spec:
                           description: WatchedPod is a pod that a remedy has seen.
                             Only the Lease of such a pod is ever freed.
                           properties:
+                            exitsAtTakeover:
+                              description: |-
+                                ExitsAtTakeover is how often its containers had ended when it took the lock. It is set
+                                only on a successor that holds the lock.
+                              format: int32
+                              type: integer
                             identity:
                               description: Identity is the holder identity under which
                                 it was seen to hold the lock.
@@ -1421,6 +1481,38 @@ spec:
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic
+                      rehearsal:
+                        description: Rehearsal is the restart of one new pod that
+                          comes before any old pod is retired.
+                        properties:
+                          podUID:
+                            description: PodUID is the pod that is restarted.
+                            maxLength: 128
+                            type: string
+                          pods:
+                            description: Pods is how many new pods there were. Once
+                              there are as many again, the newest is the replacement.
+                            format: int32
+                            type: integer
+                        required:
+                        - podUID
+                        - pods
+                        type: object
+                      relapses:
+                        description: Relapses counts the times that the successor
+                          stopped serving during its probation.
+                        format: int32
+                        type: integer
+                      rescales:
+                        description: Rescales counts the undo's changes to the size
+                          of a ReplicaSet.
+                        format: int32
+                        type: integer
+                      retargets:
+                        description: Retargets counts the new templates that arrived
+                          while no revision served.
+                        format: int32
+                        type: integer
                       turn:
                         description: Turn is the present turn, when old pods are retired
                           one at a time.
@@ -1583,8 +1675,9 @@ spec:
                       or a resource on.
                     properties:
                       borrowed:
-                        description: Borrowed holds the owner's values of the Deployment's
-                          fields that the remedy changes.
+                        description: |-
+                          Borrowed holds the owner's values of the Deployment's fields that release 0.1 changed for an
+                          undo. Later releases only give them back.
                         properties:
                           generation:
                             description: Generation is the Deployment's generation
@@ -1616,11 +1709,21 @@ spec:
                                 x-kubernetes-int-or-string: true
                             type: object
                         type: object
+                      crashes:
+                        description: Crashes counts the successors that crashed while
+                          they held the lock, and have since lost it.
+                        format: int32
+                        type: integer
                       fallback:
                         description: Fallback is the revision that an undo brings
                           back.
                         maxLength: 253
                         type: string
+                      initSeconds:
+                        description: InitSeconds is the longest that a pod of the
+                          workload was seen to spend in init containers.
+                        format: int32
+                        type: integer
                       lock:
                         description: Lock is the lock, if that is what is passed on.
                         properties:
@@ -1666,6 +1769,12 @@ spec:
                           description: WatchedPod is a pod that a remedy has seen.
                             Only the Lease of such a pod is ever freed.
                           properties:
+                            exitsAtTakeover:
+                              description: |-
+                                ExitsAtTakeover is how often its containers had ended when it took the lock. It is set
+                                only on a successor that holds the lock.
+                              format: int32
+                              type: integer
                             identity:
                               description: Identity is the holder identity under which
                                 it was seen to hold the lock.
@@ -1699,6 +1808,38 @@ spec:
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic
+                      rehearsal:
+                        description: Rehearsal is the restart of one new pod that
+                          comes before any old pod is retired.
+                        properties:
+                          podUID:
+                            description: PodUID is the pod that is restarted.
+                            maxLength: 128
+                            type: string
+                          pods:
+                            description: Pods is how many new pods there were. Once
+                              there are as many again, the newest is the replacement.
+                            format: int32
+                            type: integer
+                        required:
+                        - podUID
+                        - pods
+                        type: object
+                      relapses:
+                        description: Relapses counts the times that the successor
+                          stopped serving during its probation.
+                        format: int32
+                        type: integer
+                      rescales:
+                        description: Rescales counts the undo's changes to the size
+                          of a ReplicaSet.
+                        format: int32
+                        type: integer
+                      retargets:
+                        description: Retargets counts the new templates that arrived
+                          while no revision served.
+                        format: int32
+                        type: integer
                       turn:
                         description: Turn is the present turn, when old pods are retired
                           one at a time.

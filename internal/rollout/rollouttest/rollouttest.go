@@ -138,17 +138,23 @@ func Parallel(set *appsv1.StatefulSet) { set.Spec.PodManagementPolicy = appsv1.P
 
 // Deployment returns the Deployment app on its way from revision a to b, each with one replica.
 func Deployment(pods ...rollout.Pod) rollout.Snapshot {
-	set := func(name string) *appsv1.ReplicaSet {
-		return &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	}
+	target := ReplicaSet("b")
 	return rollout.Snapshot{Pods: pods, Deployment: &rollout.Deployment{
 		Deployment: &appsv1.Deployment{
 			ObjectMeta: metav1.ObjectMeta{Name: "app", Namespace: "ns", UID: "app"},
-			Spec:       appsv1.DeploymentSpec{Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType}},
+			Spec:       appsv1.DeploymentSpec{Template: target.Spec.Template, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType}},
 		},
-		New: set("b"),
-		Old: []*appsv1.ReplicaSet{set("a")},
+		New: target,
+		Old: []*appsv1.ReplicaSet{ReplicaSet("a")},
 	}}
+}
+
+// ReplicaSet returns a ReplicaSet of the Deployment app. As in a cache, its template has only a name.
+func ReplicaSet(name string) *appsv1.ReplicaSet {
+	owner := metav1.OwnerReference{Kind: "Deployment", Name: "app", UID: "app", Controller: new(true)}
+	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{owner}}}
+	set.Spec.Template.Name = name
+	return set
 }
 
 // Lease returns a Lease that a pod's process took a day ago and has just renewed.

@@ -20,12 +20,14 @@ workloads:
   warnings:
   - message: The variables OPERATOR_NAME and POD_NAME suggest operator-sdk's leader-for-life
       lock. A new pod that cannot pass its probes without the lock would wait for
-      it forever. Set the Deployment's spec.strategy.type to Recreate.
+      it forever. Set maxSurge to 0 and maxUnavailable to 100% in the Deployment's
+      spec.strategy.rollingUpdate.
     type: LeaderForLifeLock
   - message: A new pod needs host port 443/TCP while an old one still has it, and
       would wait forever unless a node is spare. Set maxSurge to 0 and maxUnavailable
       to 1 in the Deployment's spec.strategy.rollingUpdate.
     type: HostPort
   - message: Claim uploads is ReadWriteOnce, so a new pod that cannot share it with
-      the old one would wait forever. Set the Deployment's spec.strategy.type to Recreate.
+      the old one would wait forever. Set maxSurge to 0 and maxUnavailable to 100%
+      in the Deployment's spec.strategy.rollingUpdate.
     type: ReadWriteOnceClaim

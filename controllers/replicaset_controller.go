@@ -1,0 +1,42 @@
+package controllers
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+)
+
+// replicaSetReconciler gives back a frozen or detached ReplicaSet whose remedy is gone. That happens
+// when somebody removes a guard's finalizer, or deletes the Deployment, in the middle of a Recreate.
+type replicaSetReconciler struct {
+	live  observe.Observer
+	actor act.Actor
+}
+
+func (r *replicaSetReconciler) watch(mgr ctrl.Manager) error {
+	marked := predicate.NewPredicateFuncs(func(object client.Object) bool { return observe.IsMarked(object) })
+	return ctrl.NewControllerManagedBy(mgr).
+		Named("replicaset").
+		WithOptions(controllerOptions[ctrl.Request](1)).
+		For(&appsv1.ReplicaSet{}, builder.WithPredicates(marked)).
+		Complete(r)
+}
+
+// Reconcile implements reconcile.Reconciler. It polls while a set is marked, which is a few minutes at most.
+func (r *replicaSetReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	const lookAgain = 5 * time.Second
+	done, err := cleanup.UnmarkOnce(ctx, r.live, r.actor, request.NamespacedName)
+	if done || err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: lookAgain}, nil
+}

@@ -1,0 +1,74 @@
+package observe
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// claims reads the access modes of the claims of pods that have not started.
+func (o Observer) claims(ctx context.Context, pods []rollout.Pod) (map[string][]corev1.PersistentVolumeAccessMode, error) {
+	claims, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return pod.Status.Phase == corev1.PodPending })
+	modes := map[string][]corev1.PersistentVolumeAccessMode{}
+	for i := range claims {
+		// A bound claim's status has its volume's modes, which can be wider than it asked for.
+		modes[claims[i].Name] = slices.Concat(claims[i].Spec.AccessModes, claims[i].Status.AccessModes)
+	}
+	return modes, err
+}
+
+// mountedClaims reads the claims that some of the pods mount.
+func (o Observer) mountedClaims(ctx context.Context, pods []rollout.Pod, wanted func(rollout.Pod) bool) (claims []corev1.PersistentVolumeClaim, err error) {
+	read := map[string]bool{}
+	for _, pod := range pods {
+		for _, name := range pod.ClaimNames() {
+			if read[name] || !wanted(pod) {
+				continue
+			}
+			read[name] = true
+			var claim corev1.PersistentVolumeClaim
+			if err := o.reader.Get(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: name}, &claim); client.IgnoreNotFound(err) != nil {
+				return nil, err
+			}
+			claims = append(claims, claim)
+		}
+	}
+	return claims, nil
+}
+
+// ownedClaims reads the claims that may have one of the pods as an owner.
+//
+// Listing a namespace's claims is too slow before the removal of a stale pod. There it reads live
+// only the claims that unready pods mount, and takes the rest from the cache.
+func (o Observer) ownedClaims(ctx context.Context, namespace string, pods []rollout.Pod) ([]corev1.PersistentVolumeClaim, error) {
+	if o.around != nil {
+		mounted, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return !pod.Ready() })
+		if err != nil {
+			return nil, err
+		}
+		others, err := o.around.ownedClaims(ctx, namespace, pods)
+		return slices.Concat(mounted, others), err
+	}
+	options := []client.ListOption{client.InNamespace(namespace)}
+	if !o.IsLive() {
+		options = append(options, client.MatchingFields{indexOwned: "true"}, client.UnsafeDisableDeepCopy)
+	}
+	var list corev1.PersistentVolumeClaimList
+	err := o.reader.List(ctx, &list, options...)
+	return slices.DeleteFunc(list.Items, func(claim corev1.PersistentVolumeClaim) bool { return len(claim.OwnerReferences) == 0 }), err
+}
+
+func claimsOwnedBy(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) (names []string) {
+	for i := range claims {
+		if pod.Owns(&claims[i]) {
+			names = append(names, claims[i].Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

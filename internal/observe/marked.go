@@ -1,0 +1,55 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// MarkedReplicaSets lists the frozen and detached ReplicaSets of a namespace, or for "" of all. It
+// needs a Live observer.
+func (o Observer) MarkedReplicaSets(ctx context.Context, namespace string) (keys []types.NamespacedName, err error) {
+	const pageSize = 500
+	for next := ""; ; {
+		page := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "ReplicaSetList"}}
+		if err := o.reader.List(ctx, &page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
+			return nil, fmt.Errorf("listing ReplicaSets: %w", err)
+		}
+		for i := range page.Items {
+			if rollout.Marked(&page.Items[i]) {
+				keys = append(keys, client.ObjectKeyFromObject(&page.Items[i]))
+			}
+		}
+		if next = page.Continue; next == "" {
+			return keys, nil
+		}
+	}
+}
+
+// ReplicaSet reads one ReplicaSet, and a snapshot of its Deployment, which is empty if that is gone.
+// It needs a Live observer.
+func (o Observer) ReplicaSet(ctx context.Context, key types.NamespacedName) (*appsv1.ReplicaSet, rollout.Snapshot, error) {
+	set := &appsv1.ReplicaSet{}
+	if err := o.reader.Get(ctx, key, set); err != nil {
+		return nil, rollout.Snapshot{}, fmt.Errorf("reading ReplicaSet %s: %w", key, err)
+	}
+	owner := rollout.OwnerOf(set)
+	if owner == nil {
+		return set, rollout.Snapshot{}, nil
+	}
+	snapshot, err := o.Workload(ctx, &v1alpha1.RolloutGuard{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace},
+		Spec:       v1alpha1.RolloutGuardSpec{TargetRef: v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: owner.Name}},
+	})
+	if snapshot.Deployment == nil || snapshot.Deployment.UID != owner.UID {
+		return set, rollout.Snapshot{}, err
+	}
+	return set, snapshot, err
+}

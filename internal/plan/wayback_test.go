@@ -1,0 +1,90 @@
+package plan_test
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+func TestWayBack(t *testing.T) {
+	t.Parallel()
+	node := func(w *world) *corev1.Node { return w.Snapshot.Prerequisites.Nodes[0] }
+	old := func(w *world) *corev1.PodSpec { return &w.Snapshot.Deployment.Old[0].Spec.Template.Spec }
+	gone := func(w *world, kind, name string) {
+		w.Snapshot.Prerequisites.Missing[rollout.Reference{Kind: kind, Name: name}] = true
+	}
+	cordon := func(w *world) { node(w).Spec.Unschedulable = true }
+	spare := func(w *world) {
+		w.Snapshot.Prerequisites.Nodes = append(w.Snapshot.Prerequisites.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "spare"}})
+	}
+	fromSecret := func(optional bool) []corev1.Container {
+		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "keys"}, Optional: &optional}
+		return []corev1.Container{{Name: "app", EnvFrom: []corev1.EnvFromSource{{SecretRef: source}}}}
+	}
+	for name, tc := range map[string]struct {
+		change func(*world)
+		advice string
+	}{
+		"all is there":           {func(*world) {}, ""},
+		"its account is gone":    {func(w *world) { old(w).ServiceAccountName = "v1"; gone(w, "ServiceAccount", "v1") }, "ServiceAccount v1 is gone"},
+		"only it needs a Secret": {func(w *world) { old(w).Containers = fromSecret(false) }, "needs Secret keys"},
+		"the Secret is optional": {func(w *world) { old(w).Containers = fromSecret(true) }, ""},
+		"both need the Secret": {func(w *world) {
+			old(w).Containers, w.Snapshot.Deployment.New.Spec.Template.Spec.Containers = fromSecret(false), fromSecret(false)
+		}, ""},
+		"only it has a PriorityClass": {func(w *world) { old(w).PriorityClassName = "high" }, "needs PriorityClass high"},
+		"its only node is cordoned":   {cordon, "node node is cordoned"},
+		"another node would do":       {func(w *world) { cordon(w); spare(w) }, ""},
+		"its volume may not reach that one": {func(w *world) {
+			cordon(w)
+			spare(w)
+			claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+			w.Snapshot.Pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+		}, "node node is cordoned"},
+		"it tolerates the cordon": {func(w *world) {
+			cordon(w)
+			for _, pod := range w.Snapshot.Pods {
+				pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			}
+		}, ""},
+		"a taint that only discourages": {func(w *world) {
+			node(w).Spec.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectPreferNoSchedule}}
+		}, ""},
+		"its node has lost its devices": {func(w *world) {
+			node(w).Status.Allocatable = corev1.ResourceList{"example.com/gpu": resource.MustParse("0")}
+			w.Snapshot.Pods[0].Spec.Containers[0].Resources.Requests = corev1.ResourceList{"example.com/gpu": resource.MustParse("1")}
+		}, "has less example.com/gpu"},
+		"Pod Security only warns": {func(w *world) {
+			w.Snapshot.Prerequisites.NamespaceLabels = map[string]string{"pod-security.kubernetes.io/warn": "restricted"}
+		}, ""},
+		"the old pod is not Ready anyway": {func(w *world) { cordon(w); w.Snapshot.Pods[0].Status.Conditions = nil }, ""},
+	} {
+		g, w := NewWithT(t), lockedOut()
+		w.Snapshot.Prerequisites = &rollout.Prerequisites{
+			Missing: map[rollout.Reference]bool{}, Nodes: []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}},
+		}
+		tc.change(w)
+		if vetoes := w.decide().Verdicts[0].Vetoes; tc.advice == "" {
+			g.Expect(vetoes).To(BeEmpty(), name)
+		} else {
+			g.Expect(vetoes).To(HaveExactElements(And(HaveField("Reason", BeEquivalentTo("NoWayBack")), HaveField("Advice", ContainSubstring(tc.advice)))), name)
+		}
+	}
+}
+
+func TestNoDryRunIsSentForARemedyThatCouldNotStart(t *testing.T) {
+	t.Parallel()
+	for veto, sent := range map[string]bool{"AwaitingApproval": true, "ObserveMode": false, "Suspended": false, "Stopped": false} {
+		w := lockedOut()
+		causes()[v1alpha1.BlockReason(veto)](w)
+		decision := w.decide()
+		NewWithT(t).Expect(plan.DryRuns(w.Input, decision) != nil).To(Equal(sent), veto)
+	}
+}

@@ -1,0 +1,43 @@
+package rollout
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// A Recreate can leave two marks on a ReplicaSet while it runs. docs/recreate.md explains both.
+
+// GuardKind is the kind in a detached ReplicaSet's reference to its guard.
+const GuardKind = "RolloutGuard"
+
+// BorrowedHistoryLimit is the revisionHistoryLimit that release 0.1 set during an undo.
+const BorrowedHistoryLimit int32 = 1_000_003
+
+// Frozen reports whether a ReplicaSet has the undo's finalizer.
+func Frozen(set metav1.Object) bool {
+	return slices.Contains(set.GetFinalizers(), v1alpha1.FinalizerUndo)
+}
+
+// Detached reports whether a guard has taken the Deployment's place as a ReplicaSet's controller.
+func Detached(set metav1.Object) bool {
+	controller := metav1.GetControllerOfNoCopy(set)
+	return controller != nil && controller.Kind == GuardKind && controller.APIVersion == v1alpha1.GroupVersion.String()
+}
+
+// Marked reports whether a ReplicaSet is frozen or detached.
+func Marked(set metav1.Object) bool { return Frozen(set) || Detached(set) }
+
+// OwnerOf returns an object's controller or, for a detached ReplicaSet, its Deployment. It may be nil.
+func OwnerOf(object metav1.Object) *metav1.OwnerReference {
+	if !Detached(object) {
+		return metav1.GetControllerOfNoCopy(object)
+	}
+	owners := object.GetOwnerReferences()
+	if i := slices.IndexFunc(owners, func(owner metav1.OwnerReference) bool { return owner.Kind == string(v1alpha1.KindDeployment) }); i >= 0 {
+		return &owners[i]
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package rollout
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/resource"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	psapi "k8s.io/pod-security-admission/api"
+	pspolicy "k8s.io/pod-security-admission/policy"
+)
+
+// Prerequisites is what decides whether a ReplicaSet could create and run another pod.
+type Prerequisites struct {
+	// Missing holds the references that were looked up, and are gone or being deleted.
+	Missing map[Reference]bool
+	// Nodes are those of the workload's pods, and others if one of its revisions fits on none of
+	// those. It is empty if nodes could not be read.
+	Nodes []*corev1.Node
+	// NamespaceLabels include those that configure Pod Security.
+	NamespaceLabels map[string]string
+}
+
+// NextPod predicts the pod that a ReplicaSet would create. It copies an existing pod if there is
+// one, because that has what admission webhooks add to the template.
+func (s Snapshot) NextPod(set *appsv1.ReplicaSet) Pod {
+	next := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
+	if existing := s.ActivePodsOf(set.Name); len(existing) > 0 {
+		next.ObjectMeta, next.Spec = existing[0].ObjectMeta, existing[0].Spec
+		next.Spec.NodeName, next.Spec.EphemeralContainers = set.Spec.Template.Spec.NodeName, nil
+	}
+	return Pod{Pod: next, Revision: set.Name}
+}
+
+// PodSecurityRefusal says why the namespace's Pod Security level would refuse a pod, or returns "".
+// A default level in the API server's own configuration cannot be seen from here.
+func (p *Prerequisites) PodSecurityRefusal(pod Pod) string {
+	open := psapi.LevelVersion{Level: psapi.LevelPrivileged, Version: psapi.LatestVersion()}
+	// For a label that it cannot read, this returns the strictest level, as admission does.
+	levels, _ := psapi.PolicyToEvaluate(p.NamespaceLabels, psapi.Policy{Enforce: open, Audit: open, Warn: open})
+	evaluator, err := pspolicy.NewEvaluator(pspolicy.DefaultChecks(), nil)
+	if err != nil {
+		return "Pod Security could not be checked: " + err.Error()
+	}
+	result := pspolicy.AggregateCheckResults(evaluator.EvaluatePod(levels.Enforce, &pod.ObjectMeta, &pod.Spec))
+	if result.Allowed {
+		return ""
+	}
+	return fmt.Sprintf("the namespace's Pod Security level %s forbids it (%s)", levels.Enforce.Level, result.ForbiddenReason())
+}
+
+// NodeRefusal completes "Node x ..." for a node that would not take a pod even if it were empty.
+// It returns "" for one that would.
+func NodeRefusal(node *corev1.Node, pod Pod) string {
+	pinned := pod.Spec.NodeName != "" // Such a pod bypasses the scheduler, and only the kubelet checks it.
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	taint, repelled := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
+		return taint.Effect == corev1.TaintEffectNoExecute || taint.Effect == corev1.TaintEffectNoSchedule && !pinned
+	}, true)
+	matches, err := nodeaffinity.GetRequiredNodeAffinity(pod.Pod).Match(node)
+	switch {
+	case pinned && pod.Spec.NodeName != node.Name:
+		return "is not the one in the pod's nodeName"
+	case node.Spec.Unschedulable && !pinned && !scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, cordon, true):
+		return "is cordoned"
+	case repelled:
+		return "has the taint " + taint.ToString()
+	case err != nil || !matches:
+		return "does not match the pod's node selector or affinity"
+	}
+	requests := resource.PodRequests(pod.Pod, resource.PodResourcesOptions{})
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		if available, known := node.Status.Allocatable[name]; known && available.Cmp(requests[name]) < 0 {
+			return "has less " + string(name) + " than the pod requests"
+		}
+	}
+	return ""
+}
