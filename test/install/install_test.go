@@ -23,8 +23,10 @@ func TestInstall(t *testing.T) {
 	on := ownCluster(t)
 	for _, helm := range []string{binaries.Helm3, binaries.Helm4} {
 		t.Run("bad values with Helm "+helm, func(t *testing.T) { testBadValues(stage.New(t, on), helm) })
+		t.Run("the hook with Helm "+helm, func(t *testing.T) { testAbortedUninstall(stage.New(t, on), helm) })
 		t.Run("life cycle with Helm "+helm, func(t *testing.T) { testLifeCycle(stage.New(t, on), helm) })
 	}
+	t.Run("a rendered chart", func(t *testing.T) { testRenderedChart(stage.New(t, on)) })
 	t.Run("kustomize equals the chart", func(t *testing.T) { testKustomizeEqualsChart(stage.New(t, on)) })
 	t.Run("kustomize installs", func(t *testing.T) { testKustomizeInstalls(stage.New(t, on)) })
 	t.Run("leader election", func(t *testing.T) { testLeaderElection(stage.New(t, on)) })
@@ -37,6 +39,7 @@ func TestSwitchesAndRemoval(t *testing.T) {
 	t.Run("switches", func(t *testing.T) { testSwitches(stage.New(t, on)) })
 	t.Run("drain", func(t *testing.T) { testLeftovers(stage.New(t, on), drain) })
 	t.Run("cleanup", func(t *testing.T) { testLeftovers(stage.New(t, on), cleanUp) })
+	t.Run("a loop without fencing", func(t *testing.T) { testLoopWithoutFencing(stage.New(t, on)) })
 }
 
 func ownCluster(t *testing.T) *cluster.Cluster {

@@ -1,4 +1,8 @@
-{{- if and .Values.uninstallHook.enabled (not .Values.rbac.readOnly) }}
+{{- /*
+helm template prints a hook as a plain object, and kubectl apply would run it at install. Only a
+cluster's discovery lists kinds, so that tells an install, and Argo CD, from a plain rendering.
+*/ -}}
+{{- if and .Values.uninstallHook.enabled (not .Values.rbac.readOnly) (.Capabilities.APIVersions.Has "batch/v1/Job") }}
 {{- $name := include "rollout-guardian.fullname" . }}
 {{- /* Another name keeps its pod out of the Deployment, the Service and the PodDisruptionBudget. */ -}}
 {{- $labels := set (include "rollout-guardian.labels" . | fromYaml) "app.kubernetes.io/name" "rollout-guardian-drain" }}
@@ -17,11 +21,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- /* A mesh's sidecar would keep the Job from completing. */}}
+        {{- merge (dict "sidecar.istio.io/inject" "false") $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- merge (dict "linkerd.io/inject" "disabled") (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       {{- include "rollout-guardian.podSpec" . | nindent 6 }}
@@ -32,6 +35,7 @@ spec:
             - --config=/etc/rollout-guardian/config.yaml
             - --leader-election-id={{ $name }}
             - --drain={{ $name }}
+            - --drain-as-hook
           volumeMounts:
             - {name: config, mountPath: /etc/rollout-guardian, readOnly: true}
       volumes:
