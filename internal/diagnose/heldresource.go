@@ -31,10 +31,10 @@ type holding struct {
 
 // heldResource finds something that a Deployment's new pod needs and an old pod keeps.
 func (e examination) heldResource() []Finding {
-	if e.Deployment == nil || !e.Deployment.Overlapping() {
+	if e.Deployment == nil {
 		return nil
 	}
-	if findings := e.retakenResource(); findings != nil {
+	if findings := e.retakenResource(); findings != nil || !e.Deployment.Overlapping() {
 		return findings
 	}
 	target := e.Deployment.TargetRevision()
@@ -61,14 +61,14 @@ func (e examination) heldResource() []Finding {
 }
 
 // retakenResource finds a pod of an undone revision that has displaced an old pod. That happens
-// when the old pod is evicted, since the waiting pod is scheduled before its replacement.
+// when the old pod is evicted, and the waiting pod is scheduled before its replacement.
 func (e examination) retakenResource() []Finding {
 	undone := e.undone()
-	if undone == nil || undone.Lock != nil {
+	if undone == nil || undone.Lock != nil || e.beingRepaired(v1alpha1.FindingHeldResource) {
 		return nil
 	}
 	fallback := e.Deployment.Set(undone.Fallback)
-	if fallback == nil || e.ReadyPodsOf(fallback.Name) >= int(rollout.WantedPods(fallback)) {
+	if fallback == nil || e.ReadyPodsOf(fallback.Name) >= max(1, int(rollout.WantedPods(fallback))) {
 		return nil
 	}
 	for _, pod := range e.TargetPods() {

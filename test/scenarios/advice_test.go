@@ -233,7 +233,7 @@ func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 			guard.AwaitHistory(v1alpha1.OutcomeUndone)
 			guard.Edit(observe)
 			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockAttemptsExhausted, v1alpha1.BlockObserveMode)
-			s.Delete(app.AwaitPodOf("", stage.Ready))
+			s.MustKubectl("scale replicaset " + ownerOf(app.AwaitPodOf("", stage.Ready)) + " --replicas=0")
 			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockObserveMode)
 			return v1alpha1.FindingHeldResource, func() { app.AwaitPodOf("", stage.Ready) }
 		},

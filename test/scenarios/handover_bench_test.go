@@ -36,7 +36,7 @@ func BenchmarkTimeWithNoLeader(b *testing.B) {
 						spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 					})
 				} else {
-					guards = append(guards, app.Guard(tc.guard))
+					guards = append(guards, app.Guard(tc.guard, quickVerify()))
 				}
 				app.Apply(append(tc.template, stage.Release("v2"))...)
 				s.AwaitLeader("v2")

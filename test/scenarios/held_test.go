@@ -164,7 +164,8 @@ func TestUndoneRevisionThatTakesTheResourceLaterIsUndoneAgain(t *testing.T) {
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
 	app.AwaitPodOf("v2", stage.Unschedulable)
 
-	s.Delete(app.AwaitPodOf("", stage.Ready))
+	// As when the old pod is evicted, and the scheduler takes the waiting pod before its replacement.
+	s.MustKubectl("scale replicaset " + ownerOf(app.AwaitPodOf("", stage.Ready)) + " --replicas=0")
 
 	guard.AwaitHistory(v1alpha1.OutcomeUndone, v1alpha1.OutcomeUndone)
 	app.AwaitPodOf("", stage.Ready)

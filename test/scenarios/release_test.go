@@ -100,12 +100,12 @@ func TestFailingHookGetsThroughAtATrialOnceTheOperatorIsFixed(t *testing.T) {
 	operator := s.HelmOperator(cluster.HelmOperatorOptions{})
 	store := s.Store().Install()
 	guard := store.Guard("store", stage.Holding, func(spec *v1alpha1.RolloutGuardSpec) { spec.ReleaseLoop.TrialAfter = "10s" })
-	upgradeOperator := func(note, hookImage string) {
+	upgradeOperator := func(note, hookImage, deadline string) {
 		operator.Kill()
-		operator = s.HelmOperator(cluster.HelmOperatorOptions{Overrides: map[string]string{"note": note, "hookImage": hookImage, "hookDeadline": "4"}})
+		operator = s.HelmOperator(cluster.HelmOperatorOptions{Overrides: map[string]string{"note": note, "hookImage": hookImage, "hookDeadline": deadline}})
 	}
 
-	upgradeOperator("second", badImage)
+	upgradeOperator("second", badImage, "4")
 
 	s.Eventually(guard.Status).Should(HaveField("Hold", And(Not(BeNil()), HaveField("Trials", BeEquivalentTo(1)))))
 	hold := guard.Status().Hold
@@ -113,7 +113,7 @@ func TestFailingHookGetsThroughAtATrialOnceTheOperatorIsFixed(t *testing.T) {
 	s.Eventually(store.Statuses).ShouldNot(ContainElement(HavePrefix("pending")))
 	s.Expect(store.Upgrades()).To(BeNumerically("<=", 5), "three, perhaps one that outran the fence, and the trial")
 
-	upgradeOperator("third", binaries.FixtureImage("member"))
+	upgradeOperator("third", binaries.FixtureImage("member"), "120") // A busy kubelet takes more than 4 seconds to run it.
 
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Message).To(ContainSubstring("an upgrade succeeded"))
 	s.Expect(store.Note()).To(Equal("third"))
