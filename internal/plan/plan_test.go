@@ -229,3 +229,12 @@ func TestAdoptedPodIsNotOnAnAbandonedRevision(t *testing.T) {
 	adopting := With(StatefulSet(1, "b", "b", Pod("zk-0", "a", UnreadyFor(time.Hour))), func(set *appsv1.StatefulSet) { set.CreationTimestamp = Ago(time.Hour) })
 	NewWithT(t).Expect(newWorld(adopting).decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockMayBeRecovering))
 }
+
+func TestErrorDoesNotOutliveASuccess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(stuckSet())
+	effect := w.decide().Effect
+	before := w.Guard.Status.Remedy.DeepCopy()
+	failed := plan.AfterFailure(w.Guard.Status, effect, "etcd is down", false, w.Now)
+	NewWithT(t).Expect(plan.AfterSuccess(failed, effect).Remedy).To(Equal(before))
+}

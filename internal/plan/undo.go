@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -76,6 +77,9 @@ func (p planner) undoObstacle(remedy *v1alpha1.Remedy) string {
 		return fmt.Sprintf("pod %s holds the lock and has opted out or owns a claim", holder.Name)
 	case handover.Rescales > rescaleLimit:
 		return "something keeps changing the size of the ReplicaSets"
+	case p.Snapshot.Prerequisites != nil && len(p.Snapshot.ActivePodsOf(fallback.Name)) == 0 && freeze(deployment.Set(remedy.Evidence.TargetRevision)) != nil:
+		// The way back can be lost after it was checked. A successor that works at times is then better than none.
+		return cmp.Or(p.admissionRefusal(fallback), p.missingReference(fallback))
 	default:
 		return ""
 	}

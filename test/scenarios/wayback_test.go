@@ -124,6 +124,23 @@ func TestOldRevisionNeedsWhatTheUpgradePruned(t *testing.T) {
 	}
 }
 
+// GitOps tools can prune once the new pod is Ready, which is after the way back was checked.
+func TestWayBackThatIsLostDuringTheProbation(t *testing.T) {
+	s := newStage(t)
+	s.MustKubectl("create configmap settings-v1")
+	s.LetOperatorsLead()
+	settings := corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings-v1"}}}
+	upgrade := s.Deployment(1, forLife(stage.Volume("settings", settings))...).UpgradeUntilStuck(forLife(), stage.Args("--crash-after=15s"))
+	guard := upgrade.Guard(stage.VerifyTimeout("1h"))
+	guard.AwaitStep(v1alpha1.StepProbation)
+	successor := s.AwaitLeader("v2")
+
+	s.MustKubectl("delete configmap settings-v1")
+
+	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeFailed).Message).To(ContainSubstring("because ConfigMap settings-v1 is gone"))
+	s.ExpectKept(successor)
+}
+
 func restricted(spec *corev1.PodSpec) {
 	spec.Containers[0].SecurityContext = &corev1.SecurityContext{
 		RunAsNonRoot: new(true), RunAsUser: new(int64(65532)), AllowPrivilegeEscalation: new(false),
