@@ -49,8 +49,9 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 .PHONY: test
 test: ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 	go run $(race) ./test/prepare
-	@echo 'Running the tests. The scenarios take about four minutes.'
-	$(go_test) $(race) -p=$(if $(RACE),2,4) ./...
+	@echo 'Running the tests. The scenarios take about five minutes.'
+	@# The longest package is named first, so that it starts first.
+	$(go_test) $(race) -p=$(if $(RACE),2,4) ./test/scenarios ./...
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.

@@ -92,7 +92,7 @@ func (p planner) beginRetiringFailed(remedy *v1alpha1.Remedy) {
 func (p planner) retireFailed(remedy *v1alpha1.Remedy) transition {
 	handover, target := remedy.Handover, remedy.Evidence.TargetRevision
 	if holder, held := p.lockHolder(handover); held && holder.Revision != target && holder.Active() && holder.Ready() {
-		return p.conclude(remedy, v1alpha1.OutcomeCancelled, fmt.Sprintf("Pod %s leads and is Ready again, so it was left alone.", holder.Name))
+		return p.spareHolder(remedy, holder)
 	}
 	spent := func(set metav1.Object) bool {
 		return rollout.Frozen(set) && (set.GetName() == target || p.Snapshot.ReadyPodsOf(set.GetName()) == 0)
@@ -106,6 +106,20 @@ func (p planner) retireFailed(remedy *v1alpha1.Remedy) transition {
 	default:
 		return p.apply(remedy, effect)
 	}
+}
+
+// spareHolder leaves a pod that has become Ready just before it was to be retired. If it is a
+// successor that has not proved itself, the sequel goes back to verifying it.
+func (p planner) spareHolder(remedy *v1alpha1.Remedy, holder rollout.Pod) transition {
+	message := fmt.Sprintf("Pod %s leads and is Ready after all, so it was left alone.", holder.Name)
+	if holder.Revision == remedy.Handover.Fallback {
+		return p.conclude(remedy, v1alpha1.OutcomeCancelled, message)
+	}
+	next := p.end(remedy, v1alpha1.OutcomeCancelled, message)
+	next.remedy = remedy.DeepCopy()
+	next.remedy.Evidence.TargetRevision = holder.Revision
+	p.enter(next.remedy, v1alpha1.StepVerify, p.takeoverTimeout(remedy.Handover, holder.Revision))
+	return next
 }
 
 func (p planner) lockHolder(handover *v1alpha1.Handover) (rollout.Pod, bool) {

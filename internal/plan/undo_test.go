@@ -191,6 +191,19 @@ func TestFixThatTakesAnotherLockIsNotUndone(t *testing.T) {
 	g.Expect(w.Guard.Status.History[0].Outcome).To(Equal(v1alpha1.OutcomeSucceeded))
 }
 
+func TestSuccessorThatBecomesReadyJustAfterANewTemplateStaysOnProbation(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := undoingAt(g, v1alpha1.StepVerify)
+	w.retarget("c")
+	g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepRetireFailed))
+	ReadyFor(0)(&w.Snapshot.Pods[0])
+
+	for range 3 {
+		g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Evidence.TargetRevision", "b"), HaveField("Remedy.Handover.Fallback", "a")))
+	}
+}
+
 func TestTemplatesThatEachServeAreNeverUndone(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)

@@ -1,11 +1,13 @@
 package scenarios
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
@@ -13,14 +15,18 @@ import (
 
 // These scenarios are about a successor that is on trial, and an owner who does not wait for the verdict.
 
-// leading returns a Recreate whose successor has taken the lock.
-func leading(s *stage.Stage, template templates, v2 stage.Template, options ...stage.GuardOption) (stage.Upgrade, stage.Guard) {
+// leading returns a Recreate whose successor has taken the lock, and is Ready unless it never will be.
+func leading(s *stage.Stage, v2 stage.Template, options ...stage.GuardOption) (upgrade stage.Upgrade, guard stage.Guard, successor *corev1.Pod) {
 	s.T.Helper()
-	upgrade := s.StuckUpgrade(1, template, v2)
-	guard := upgrade.Guard(options...)
+	upgrade = s.StuckUpgrade(1, forLife(), v2)
+	guard = upgrade.Guard(options...)
 	guard.AwaitStep(v1alpha1.StepVerify)
-	s.Eventually(s.Terms).Should(ContainElement(HaveField("Release", "v2")))
-	return upgrade, guard
+	// A waiter can lead for a moment as it is restarted, so this waits for a leader that stays.
+	successor = upgrade.AwaitPodOf("v2", func(pod *corev1.Pod) bool {
+		args, terms := pod.Spec.Containers[0].Args, s.Terms()
+		return terms[len(terms)-1].Pod == pod.Name && (stage.Ready(pod) || slices.Contains(args, "--leading=live"))
+	})
+	return upgrade, guard, successor
 }
 
 func TestSuccessorThatFailsIsUndoneWithoutWaiting(t *testing.T) {
@@ -73,11 +79,11 @@ func TestRestartWhileASuccessorIsVerified(t *testing.T) {
 	for name, v2 := range map[string]stage.Template{"never Ready": neverReadyLeader(), "Ready for a while": stage.Args("--crash-after=15s")} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
-			upgrade, guard := leading(s, forLife(), v2)
+			upgrade, guard, _ := leading(s, v2)
 
 			s.MustKubectl("rollout restart deployment app")
 
-			guard.AwaitHistory(v1alpha1.OutcomeCancelled, v1alpha1.OutcomeUndone)
+			guard.AwaitOutcome(v1alpha1.OutcomeUndone)
 			s.Expect(ownerOf(upgrade.ExpectUndone(upgrade.Get().Spec))).To(Equal(ownerOf(upgrade.Old)))
 		})
 	}
@@ -121,7 +127,7 @@ func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
-			upgrade, guard := leading(s, forLife(), tc.v2)
+			upgrade, guard, _ := leading(s, tc.v2)
 
 			upgrade.Apply(forLife(stage.Release("v3"), tc.v3)...)
 
@@ -144,7 +150,8 @@ func BenchmarkOutage(b *testing.B) {
 			var outages []time.Duration
 			for b.Loop() {
 				s := stage.New(b, shared.Cluster)
-				upgrade, _ := leading(s, forLife(), stage.Args(tc.v2), stage.VerifyTimeout("2m"))
+				upgrade := s.StuckUpgrade(1, forLife(), stage.Args(tc.v2))
+				upgrade.Guard(stage.VerifyTimeout("2m")).AwaitStep(v1alpha1.StepVerify)
 				if tc.then != "" {
 					upgrade.AwaitPodOf("v2", stage.RunningUnready)
 					s.Eventually(func() time.Duration { return time.Since(s.Terms()[0].Until) }).Should(BeNumerically(">", 5*time.Second))

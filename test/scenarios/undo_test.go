@@ -65,9 +65,7 @@ func TestFailedSuccessorIsUndone(t *testing.T) {
 // heldMidUndo returns a Recreate whose undo waits for the failed successor to go, until release.
 func heldMidUndo(s *stage.Stage) (upgrade stage.Upgrade, guard stage.Guard, release func()) {
 	s.T.Helper()
-	upgrade, guard = leading(s, forLife(), neverReadyLeader(), stage.VerifyTimeout("20s"))
-	terms := s.Terms()
-	successor := s.AwaitPod(terms[len(terms)-1].Pod, stage.RunningUnready)
+	upgrade, guard, successor := leading(s, neverReadyLeader())
 	s.Edit(successor, func() { successor.Finalizers = []string{"fixtures.invalid/hold"} })
 	s.Eventually(func() (*corev1.Pod, error) { return s.Pod(successor.Name) }).Should(HaveField("DeletionTimestamp", Not(BeNil())))
 	return upgrade, guard, func() { s.Edit(successor, func() { successor.Finalizers = nil }) }
@@ -152,9 +150,7 @@ func TestUndoWithSeveralReplicasAndASlowOldPod(t *testing.T) {
 
 func TestSuccessorThatOptsOutIsNotRemovedByTheUndo(t *testing.T) {
 	s := newStage(t)
-	upgrade, guard := leading(s, forLife(), neverReadyLeader(), stage.VerifyTimeout("20s"))
-	terms := s.Terms()
-	successor := s.AwaitPod(terms[len(terms)-1].Pod, stage.RunningUnready)
+	upgrade, guard, successor := leading(s, neverReadyLeader())
 
 	s.MustKubectl("label pod " + successor.Name + " rollout-guardian.io/enabled=false")
 
