@@ -16,10 +16,10 @@ import (
 // These scenarios are about a successor that is on trial, and an owner who does not wait for the verdict.
 
 // leading returns a Recreate whose successor has taken the lock, and is Ready unless it never will be.
-func leading(s *stage.Stage, v2 stage.Template, options ...stage.GuardOption) (upgrade stage.Upgrade, guard stage.Guard, successor *corev1.Pod) {
+func leading(s *stage.Stage, v2 stage.Template) (upgrade stage.Upgrade, guard stage.Guard, successor *corev1.Pod) {
 	s.T.Helper()
 	upgrade = s.StuckUpgrade(1, forLife(), v2)
-	guard = upgrade.Guard(options...)
+	guard = upgrade.Guard()
 	guard.AwaitStep(v1alpha1.StepVerify)
 	// A waiter can lead for a moment as it is restarted, so this waits for a leader that stays.
 	successor = upgrade.AwaitPodOf("v2", func(pod *corev1.Pod) bool {
