@@ -59,7 +59,8 @@ func (p planner) undoHasWorked(remedy *v1alpha1.Remedy) bool {
 	handover := remedy.Handover
 	if handover.Lock != nil {
 		leader, leads := p.Snapshot.Leader(handover.Lock, handover.Fallback)
-		return leads && leader.Ready()
+		// After a new template, the Deployment may have scaled that pod's set to zero a moment ago.
+		return leads && leader.Ready() && !p.doomed(leader)
 	}
 	return len(p.removablePods(remedy)) == 0 && p.Snapshot.ReadyPodsOf(handover.Fallback) > 0 && p.readyPods() >= p.Snapshot.Deployment.MinAvailable()
 }

@@ -265,3 +265,22 @@ func TestFrozenSetsPodsAreOrphanedOnlyWhereTheyShouldStay(t *testing.T) {
 		NewWithT(t).Expect(deletion.Orphan).To(Equal(tc.orphaned), name)
 	}
 }
+
+// After a new template, the Deployment scales its oldest unready set to zero. That set's pod can
+// still lead and be Ready for a moment.
+func TestUndoIsNotDoneWhileTheOldPodIsAboutToGo(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := undoingAt(g, v1alpha1.StepUndoVerify)
+	w.retarget("c")
+	w.Snapshot.Pods, w.Snapshot.Locks = []rollout.Pod{Pod("app-back", "a")}, []rollout.Lock{Lease("lock", "app-back")}
+	w.Snapshot.Deployment.Set("a").Spec.Replicas = new(int32)
+
+	g.Expect(w.decide().Remedy).To(HaveField("Step", v1alpha1.StepUndoVerify))
+
+	for range 5 {
+		w.carryOut(w.decide().Effect)
+	}
+	g.Expect(w.Snapshot.Deployment.Set("a").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
+	g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeUndone)))
+}
