@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -26,6 +28,9 @@ func (p planner) refused(remedy *v1alpha1.Remedy) bool {
 func (p planner) undo(remedy *v1alpha1.Remedy) transition {
 	handover := remedy.Handover
 	if p.undoHasWorked(remedy) {
+		if !p.countsAreCurrent(handover.Fallback) && !p.clock.Reached(remedy.Deadline.Add(p.Snapshot.Deployment.MinReady())) {
+			return transition{remedy: remedy}
+		}
 		return p.conclude(remedy, v1alpha1.OutcomeUndone, fmt.Sprintf(
 			"%s Revision %s was brought back. Fix or revert the template.", handover.UndoReason, handover.Fallback))
 	}
@@ -63,6 +68,16 @@ func (p planner) undoHasWorked(remedy *v1alpha1.Remedy) bool {
 		return leads && leader.Ready() && !p.doomed(leader)
 	}
 	return len(p.removablePods(remedy)) == 0 && p.Snapshot.ReadyPodsOf(handover.Fallback) > 0 && p.readyPods() >= p.Snapshot.Deployment.MinAvailable()
+}
+
+// countsAreCurrent reports whether the ReplicaSets' status counts every Ready pod of the fallback as
+// available, and no pod that has gone. The Deployment controller goes by those counts, so until then
+// it may still scale the fallback down.
+func (p planner) countsAreCurrent(fallback string) bool {
+	return !slices.ContainsFunc(p.Snapshot.Deployment.Sets(), func(set *appsv1.ReplicaSet) bool {
+		counted, ready := int(set.Status.AvailableReplicas), p.Snapshot.ReadyPodsOf(set.Name)
+		return counted > ready || set.Name == fallback && counted < ready
+	})
 }
 
 // undoObstacle completes "could not be brought back, because ...", or returns "".

@@ -282,5 +282,15 @@ func TestUndoIsNotDoneWhileTheOldPodIsAboutToGo(t *testing.T) {
 		w.carryOut(w.decide().Effect)
 	}
 	g.Expect(w.Snapshot.Deployment.Set("a").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
+	g.Expect(w.Guard.Status.History).To(BeEmpty(), "the ReplicaSet does not count its pod yet")
+
+	w.Snapshot.Deployment.Set("a").Status.AvailableReplicas = 1
+	w.Snapshot.Deployment.Set("b").Status.AvailableReplicas = 1
+	g.Expect(w.decide().Remedy).To(HaveField("Step", v1alpha1.StepUndoVerify), "the failed set still counts a pod that has gone")
+
+	w.Snapshot.Deployment.Set("b").Status.AvailableReplicas = 0
+	for range 5 {
+		w.carryOut(w.decide().Effect)
+	}
 	g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeUndone)))
 }

@@ -47,7 +47,8 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 		"for life, with readiness only":   {1, forLife(), stage.RunningUnready, discovering, false},
 		"named Lease, short liveness":     {1, onLease(stage.Liveness), stage.Restarted, stage.NamingLock(v1alpha1.LockLease), true},
 		"waiter exits by itself":          {1, forLife(stage.Args("--give-up=6s")), stage.Restarted, stage.NamingLock(v1alpha1.LockConfigMap), false},
-		"only the leader is ever Ready":   {3, onLease(), stage.RunningUnready, discovering, true},
+		// These waiters live on, so on a busy machine they could see a short Lease expire before it is freed.
+		"only the leader is ever Ready": {3, onLease(stage.Args("--lease-duration=90s")), stage.RunningUnready, discovering, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
