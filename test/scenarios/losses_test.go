@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
@@ -42,6 +43,10 @@ func withClaims(s *stage.Stage, replicas int) stage.SetOption {
 func crash(s *stage.Stage, names ...string) (pods []*corev1.Pod) {
 	s.T.Helper()
 	for _, name := range names {
+		// A pod's times are whole seconds, so it must run for two before its status can show that it was Ready.
+		s.AwaitPod(name, func(pod *corev1.Pod) bool {
+			return pod.Status.StartTime != nil && time.Since(pod.Status.StartTime.Time) > 2*time.Second
+		})
 		s.Order(name, "crash")
 	}
 	for _, name := range names {
