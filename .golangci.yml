@@ -29,12 +29,19 @@ linters:
     - unparam
     - usestdlibvars
   settings:
-    # Imports run one way: observe, diagnose, plan, then report and act.
+    # Imports run one way: observe, diagnose, plan, report, review, then act.
     depguard:
       rules:
         pure:
           list-mode: lax
-          files: ["**/internal/policy/**", "**/internal/rollout/**", "**/internal/diagnose/**", "**/internal/plan/**"]
+          files:
+            - "**/internal/policy/**"
+            - "**/internal/rollout/**"
+            - "**/internal/diagnose/**"
+            - "**/internal/plan/**"
+            - "**/internal/report/**"
+            - "**/internal/review/*.go"
+            - "!$test"
           deny:
             - {pkg: k8s.io/client-go, desc: decisions are pure}
             - {pkg: sigs.k8s.io/controller-runtime, desc: decisions are pure}
@@ -56,7 +63,6 @@ linters:
           files: ["**/internal/**", "**/api/**", "!$test", "!**/internal/cleanup/**", "!**/internal/cli/**"]
           deny:
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/act, desc: only controllers run effects}
-            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/report, desc: only controllers report}
             - {pkg: github.com/rollout-guardian/rollout-guardian/controllers, desc: imports run one way}
     errcheck:
       exclude-functions: [fmt.Fprintf, (*os.File).Close, (io.ReadCloser).Close]

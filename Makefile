@@ -20,6 +20,8 @@ tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
 race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
 go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
+# These start no goroutines, so the race detector would only slow them down.
+pure = ./api/... $(patsubst %,./internal/%/...,diagnose plan policy report rollout)
 chart = charts/rollout-guardian
 generated = api config charts docs
 
@@ -46,12 +48,17 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 	@go build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(KEEP),-keep)
 
+.PHONY: unit
+unit: ## Run the tests that need no cluster.
+	go test -run '$(RUN)' $(TESTFLAGS) $(pure)
+	go test $(race) -run '$(RUN)' $(TESTFLAGS) $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
+
 .PHONY: test
-test: ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
+test: unit ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 	go run $(race) ./test/prepare
 	@echo 'Running the tests. The scenarios take about five minutes.'
 	@# The longest package is named first, so that it starts first.
-	$(go_test) $(race) -p=$(if $(RACE),2,4) ./test/scenarios ./...
+	$(go_test) $(race) -p=$(if $(RACE),2,4) ./test/scenarios ./test/...
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -41,8 +41,8 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 	if err != nil {
 		return err
 	}
-	cleaner := cleanup.Cleaner{Client: live, Actor: act.Actor{Client: clientset}, Namespaces: g.Config.WatchNamespaces}
-	if err := cleaner.Actor.Run(ctx, g.Namespace, plan.StopController{Deployment: deployment}); client.IgnoreNotFound(err) != nil {
+	cleaner := cleanup.Cleaner{Client: live, Actor: loggingActor{act.Actor{Client: clientset}}, Namespaces: g.Config.WatchNamespaces}
+	if err := cleaner.Actor.Run(ctx, g.Namespace, effects.StopController{Deployment: deployment}); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("scaling Deployment %s/%s to zero: %w", g.Namespace, deployment, err)
 	}
 
@@ -74,6 +74,6 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 	if err := live.Get(ctx, client.ObjectKey{Namespace: g.Namespace, Name: deployment}, lease); err != nil || ptr.Deref(lease.Spec.HolderIdentity, "") != "" {
 		return client.IgnoreNotFound(err)
 	}
-	released := plan.DeleteLease{Lease: plan.Object{Name: lease.Name, UID: lease.UID, ResourceVersion: lease.ResourceVersion}}
+	released := effects.DeleteLease{Lease: effects.Object{Name: lease.Name, UID: lease.UID, ResourceVersion: lease.ResourceVersion}}
 	return client.IgnoreNotFound(cleaner.Actor.Run(ctx, g.Namespace, released))
 }

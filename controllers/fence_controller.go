@@ -12,17 +12,17 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
 )
 
 // fenceReconciler makes a namespace's RolloutFences what its guards' status asks for. So a fence
 // comes back after a restart or a deletion, and goes with its guard, without any finalizer.
 type fenceReconciler struct {
 	cached  observe.Observer
-	actor   act.Actor
-	metrics *report.Metrics
+	actor   act.Runner
+	metrics *metrics.Collector
 	watches func(namespace string) bool
 }
 

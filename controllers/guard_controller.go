@@ -2,46 +2,57 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"k8s.io/client-go/tools/events"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/review"
 )
 
 // safetyNet is when to look again after a write. The write's own watch event normally comes first.
 const safetyNet = time.Second
 
-// guardReconciler takes one guard through observe, diagnose, plan, record and act.
+// errOutdated means that the cluster changed during a reconcile, which is therefore repeated.
+var errOutdated = errors.New("what was read is out of date")
+
+// guardReconciler reviews one guard at a time, stores the result, and carries it out.
 type guardReconciler struct {
 	client       client.Client
 	cached, live observe.Observer
-	// releases is nil unless Helm releases are watched.
-	releases *releases.Watch
-	actor    act.Actor
-	config   policy.Config
+	// actor makes changes, and dryRunner only has the API server check them.
+	actor, dryRunner act.Runner
+	// missingPermissions names the rights that a Recreate would lack in a namespace.
+	missingPermissions func(ctx context.Context, namespace string) ([]string, error)
+
+	config policy.Config
 	// home is the controller's own namespace, or "" outside a pod.
 	home     string
 	draining bool
+
+	// releases is nil unless Helm releases are watched.
+	releases *releases.Watch
 	leases   *observe.LeaseWatch
-	rate     *rateLedger
+	rate     *rateLimiter
 	recorder events.EventRecorder
-	metrics  *report.Metrics
+	metrics  *metrics.Collector
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -53,7 +64,7 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 		r.rate.leave(request.NamespacedName)
 		r.leases.Follow(request.NamespacedName, nil)
 		return ctrl.Result{}, nil
-	case apierrors.IsConflict(err):
+	case apierrors.IsConflict(err) || errors.Is(err, errOutdated):
 		return ctrl.Result{RequeueAfter: safetyNet}, nil
 	case err != nil || lookAgain.IsZero():
 		return ctrl.Result{}, err
@@ -62,60 +73,79 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 	}
 }
 
+// reconcile takes a guard through five steps: read, review, confirm live, record and act.
 func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedName) (lookAgain time.Time, err error) {
 	guard, err := r.cached.Guard(ctx, key)
 	if err != nil {
 		return time.Time{}, err
 	}
-	review, err := r.decide(ctx, guard)
-	if apierrors.IsForbidden(err) {
-		if stored, err := r.store(ctx, guard, report.Forbidden(guard, err)); err == nil { // Otherwise the retry stores it.
-			r.metrics.Observe(stored)
-		}
-	}
+	input, err := r.read(ctx, r.cached, guard, 0)
 	if err != nil {
-		r.rate.leave(key)
-		return time.Time{}, err
-	}
-	decision := review.Decision
-	if guard, err = r.record(ctx, review); err != nil {
-		if decision.Starts && apierrors.IsConflict(err) {
-			r.rate.refund(plan.Start{Namespace: key.Namespace, At: review.Now})
-		}
-		return time.Time{}, err
+		return time.Time{}, r.readFailed(ctx, guard, err)
 	}
 
-	defer r.announce(ctx, review, guard) // Only what is stored is announced, and the effect need not wait for that.
-	lookAgain = rollout.Earliest(review.Diagnosis.LookAgain, decision.LookAgain)
-	if effect := decision.NextEffect(); effect != nil {
-		lookAgain = time.Now().Add(safetyNet)
-		guard, err = r.act(ctx, guard, effect)
+	result := review.Run(input)
+
+	if result.NeedsLiveRead() {
+		if result, err = r.confirm(ctx, result); err != nil {
+			return time.Time{}, r.readFailed(ctx, guard, err)
+		}
 	}
-	if err == nil && !decision.MustFinish() {
+
+	if guard, err = r.record(ctx, result); err != nil {
+		return time.Time{}, err
+	}
+	defer r.announce(ctx, result, guard) // Only what is stored is announced, and the effect need not wait for that.
+
+	return r.act(ctx, result, guard)
+}
+
+// record stores the result, so that a remedy survives a restart. One that starts takes a slot of the rate.
+func (r *guardReconciler) record(ctx context.Context, result review.Result) (guard *v1alpha1.RolloutGuard, err error) {
+	guard = result.Input.Guard
+	key, now := client.ObjectKeyFromObject(guard), result.Input.Now
+	switch {
+	case slices.ContainsFunc(result.Decision.Judged, isRateLimited):
+		r.rate.join(key, now)
+	case !result.Decision.Starts:
+		r.rate.leave(key)
+	case !r.rate.take(key, now):
+		return nil, errOutdated
+	}
+	if result.Decision.MustFinish() {
+		guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer)
+	}
+	if err == nil {
+		guard, err = r.store(ctx, guard, result.Status)
+	}
+	if err != nil && result.Decision.Starts {
+		r.rate.giveBack(key, now)
+	}
+	return guard, err
+}
+
+func isRateLimited(v gate.Verdict) bool {
+	return slices.Contains(v.BlockedBy(), v1alpha1.BlockRateLimited)
+}
+
+// act runs the result's effect, if it has one, and stores the API server's answer.
+func (r *guardReconciler) act(ctx context.Context, result review.Result, guard *v1alpha1.RolloutGuard) (lookAgain time.Time, err error) {
+	lookAgain = result.LookAgain
+	if effect := result.Effect; effect != nil {
+		lookAgain = time.Now().Add(safetyNet)
+		failure := r.actor.Run(ctx, guard.Namespace, effect)
+		switch {
+		case failure == nil:
+			guard, err = r.store(ctx, guard, plan.AfterSuccess(guard.Status, effect))
+		case !act.Overtaken(failure):
+			answer := report.Shorten(failure.Error(), v1alpha1.MaxMessageLength)
+			guard, err = r.store(ctx, guard, plan.AfterFailure(guard.Status, effect, answer, act.Denied(failure), time.Now()))
+		}
+	}
+	if err == nil && !result.Decision.MustFinish() {
 		_, err = r.setFinalizer(ctx, guard, controllerutil.RemoveFinalizer)
 	}
 	return lookAgain, err
-}
-
-func (r *guardReconciler) record(ctx context.Context, review report.Review) (guard *v1alpha1.RolloutGuard, err error) {
-	if guard = review.Guard; review.Decision.MustFinish() {
-		if guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer); err != nil {
-			return nil, err
-		}
-	}
-	return r.store(ctx, guard, review.Status())
-}
-
-func (r *guardReconciler) announce(ctx context.Context, review report.Review, stored *v1alpha1.RolloutGuard) {
-	audience := []runtime.Object{stored}
-	if workload := review.Snapshot.Object(); workload != nil {
-		audience = append(audience, workload)
-	}
-	for _, event := range review.Events() {
-		ctrl.LoggerFrom(ctx).Info(event.Note, "reason", event.Reason)
-		event.Record(r.recorder, audience...)
-	}
-	r.metrics.Observe(stored, review.Decision.Records()...)
 }
 
 func (r *guardReconciler) setFinalizer(
@@ -131,7 +161,7 @@ func (r *guardReconciler) setFinalizer(
 	return updated, nil
 }
 
-// store fails with a conflict if the guard has changed since it was read. That lock is what
+// store writes the status, and fails with a conflict if the guard has changed since it was read. That
 // keeps a stale cache, or a second leader, from starting a remedy twice.
 func (r *guardReconciler) store(
 	ctx context.Context, guard *v1alpha1.RolloutGuard, status v1alpha1.RolloutGuardStatus,
@@ -145,17 +175,4 @@ func (r *guardReconciler) store(
 		return nil, fmt.Errorf("storing the status: %w", err)
 	}
 	return updated, nil
-}
-
-func (r *guardReconciler) act(ctx context.Context, guard *v1alpha1.RolloutGuard, effect plan.Effect) (*v1alpha1.RolloutGuard, error) {
-	failure := r.actor.Run(ctx, guard.Namespace, effect)
-	if failure == nil {
-		return r.store(ctx, guard, plan.AfterSuccess(guard.Status, effect))
-	}
-	if act.Overtaken(failure) {
-		return guard, nil
-	}
-	answer := report.Shorten(failure.Error(), v1alpha1.MaxMessageLength)
-	ctrl.LoggerFrom(ctx).Info("The API server did not accept a step of a remedy", "effect", fmt.Sprintf("%T", effect), "answer", answer)
-	return r.store(ctx, guard, plan.AfterFailure(guard.Status, effect, answer, act.Denied(failure), time.Now()))
 }

@@ -2,12 +2,11 @@ package controllers
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -27,50 +26,54 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-func cachedKinds(config policy.Config) []client.Object {
-	kinds := []client.Object{
-		&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{},
-		&corev1.Pod{}, &corev1.Node{}, &corev1.Namespace{}, &policyv1.PodDisruptionBudget{},
-		observe.ConfigMapMetadata(), &corev1.PersistentVolumeClaim{}, &corev1.Service{},
-		&admissionv1.ValidatingWebhookConfiguration{}, &admissionv1.MutatingWebhookConfiguration{},
-	}
-	if config.Fencing.Enabled {
-		kinds = append(kinds, &v1alpha1.RolloutFence{}, &admissionv1.ValidatingAdmissionPolicy{}, &admissionv1.ValidatingAdmissionPolicyBinding{})
-	}
-	return kinds
+// cachedResources are those of observe.Sources that the installation watches.
+func cachedResources(config policy.Config) []observe.Resource {
+	return slices.DeleteFunc(observe.Resources(), func(resource observe.Resource) bool {
+		return resource.Wakes == observe.NotCached || resource.NeedsFencing && !config.Fencing.Enabled
+	})
 }
 
 func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	const workers = 16
-	byWorkload := handler.EnqueueRequestsFromMapFunc(r.guardsOfWorkload)
-	ifStuck, afterStart := handler.EnqueueRequestsFromMapFunc(r.stuckGuardsBeside), builder.WithPredicates(notInitialList())
 	watches := ctrl.NewControllerManagedBy(mgr).
 		Named("rolloutguard").
 		WithOptions(controllerOptions[ctrl.Request](workers)).
-		Watches(&v1alpha1.RolloutGuard{}, r.guardChanges()).
-		Watches(&appsv1.StatefulSet{}, byWorkload, afterStart).
-		Watches(&appsv1.Deployment{}, byWorkload, afterStart).
-		Watches(&appsv1.ReplicaSet{}, byWorkload, afterStart).
-		Watches(&corev1.Pod{}, byWorkload, afterStart).
-		Watches(&policyv1.PodDisruptionBudget{}, ifStuck, afterStart).
-		Watches(&corev1.PersistentVolumeClaim{}, ifStuck, afterStart).
-		Watches(&corev1.Service{}, ifStuck, afterStart).
-		Watches(&admissionv1.ValidatingWebhookConfiguration{}, ifStuck, afterStart).
-		Watches(&admissionv1.MutatingWebhookConfiguration{}, ifStuck, afterStart).
-		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.guardsUnder),
-			builder.WithPredicates(notInitialList(), predicate.Or[client.Object](predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{}))).
-		WatchesMetadata(observe.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.guardsOfLock), builder.WithPredicates(notInitialList(), holderChanged())).
-		WatchesRawSource(source.Func(r.followLeases)).
-		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.guardsOnNode), builder.WithPredicates(notInitialList(), nodeReadinessChanged()))
-	if r.config.Fencing.Enabled {
-		watches.Watches(&v1alpha1.RolloutFence{}, handler.EnqueueRequestsFromMapFunc(r.guardsBehind), afterStart).
-			Watches(&admissionv1.ValidatingAdmissionPolicy{}, ifStuck, afterStart).
-			Watches(&admissionv1.ValidatingAdmissionPolicyBinding{}, ifStuck, afterStart)
+		WatchesRawSource(source.Func(r.followLeases))
+	for _, resource := range cachedResources(r.config) {
+		wake, filters := r.handlerFor(resource.Wakes)
+		if wake == nil {
+			return fmt.Errorf("no handler wakes guards for a change to a %s", resource.Kind)
+		}
+		watches.Watches(resource.Cached(), wake, builder.WithPredicates(filters...))
 	}
 	if r.releases != nil {
 		watches.WatchesRawSource(source.Func(r.followReleases))
 	}
 	return watches.Complete(r)
+}
+
+func (r *guardReconciler) handlerFor(wake observe.Wake) (handler.EventHandler, []predicate.Predicate) {
+	mapped := func(guards handler.MapFunc, filters ...predicate.Predicate) (handler.EventHandler, []predicate.Predicate) {
+		return handler.EnqueueRequestsFromMapFunc(guards), append(filters, notInitialList())
+	}
+	switch wake {
+	case observe.WakeGuardAndPeers:
+		return r.guardChanges(), nil
+	case observe.WakeGuardsOfWorkload:
+		return mapped(r.guardsOfWorkload)
+	case observe.WakeStuckGuards:
+		return mapped(r.stuckGuardsBeside)
+	case observe.WakeGuardsOfNamespace:
+		return mapped(r.guardsOfNamespace, predicate.Or[client.Object](predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{}))
+	case observe.WakeGuardsOfLock:
+		return mapped(r.guardsOfLock, holderChanged())
+	case observe.WakeGuardsOfNode:
+		return mapped(r.guardsOnNode, nodeReadinessChanged())
+	case observe.WakeGuardsOfFence:
+		return mapped(r.guardsOfFence)
+	default:
+		return nil, nil
+	}
 }
 
 // guardChanges wakes a guard and its peers. Those of healthy workloads wait behind everything else, so
@@ -80,7 +83,7 @@ func (r *guardReconciler) guardChanges() handler.EventHandler {
 		requests := append(r.guardsOfWorkload(ctx, object), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(object)})
 		guard, isGuard := object.(*v1alpha1.RolloutGuard)
 		if ranked, ok := queue.(priorityqueue.PriorityQueue[ctrl.Request]); ok && isGuard && len(guard.Status.Findings) == 0 && !plan.Busy(guard) &&
-			!r.cached.Troubled(ctx, guard) {
+			!r.cached.InTrouble(ctx, guard) {
 			ranked.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requests...)
 			return
 		}
@@ -107,8 +110,8 @@ func (r *guardReconciler) followLeases(ctx context.Context, queue requestQueue) 
 	return nil
 }
 
-// guardsUnder returns the guards that a Namespace's labels and stop annotation apply to.
-func (r *guardReconciler) guardsUnder(ctx context.Context, namespace client.Object) (requests []ctrl.Request) {
+// guardsOfNamespace returns the guards that a Namespace's labels and stop annotation apply to.
+func (r *guardReconciler) guardsOfNamespace(ctx context.Context, namespace client.Object) (requests []ctrl.Request) {
 	if namespace.GetName() == r.home {
 		guards, err := r.cached.StuckGuards(ctx, metav1.NamespaceAll)
 		requests = requestsFor(ctx, guards, err)
@@ -120,7 +123,7 @@ func (r *guardReconciler) guardsUnder(ctx context.Context, namespace client.Obje
 	return requests
 }
 
-// followReleases gathers changes for a moment, since a loop makes several each second.
+// followReleases wakes guards when a Helm release changes. It waits a moment first, since a loop makes several each second.
 func (r *guardReconciler) followReleases(ctx context.Context, queue requestQueue) error {
 	r.releases.OnChange(func(change releases.Change) {
 		delay := 2 * time.Second
@@ -135,7 +138,7 @@ func (r *guardReconciler) followReleases(ctx context.Context, queue requestQueue
 	return nil
 }
 
-func (r *guardReconciler) guardsBehind(ctx context.Context, fence client.Object) []ctrl.Request {
+func (r *guardReconciler) guardsOfFence(ctx context.Context, fence client.Object) []ctrl.Request {
 	if !r.config.Watches(fencedNamespace(fence)) {
 		return nil
 	}
@@ -181,12 +184,12 @@ func (r *guardReconciler) guardsOnNode(ctx context.Context, node client.Object) 
 	return requests
 }
 
-// notInitialList saves work: at the start every guard is reconciled anyway.
+// notInitialList skips the events of the first list, since every guard is reconciled at the start anyway.
 func notInitialList() predicate.Predicate {
 	return predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList }}
 }
 
-// holderChanged keeps renewals, and ConfigMaps that are no locks, from causing work.
+// holderChanged skips renewals, and ConfigMaps that are not locks.
 func holderChanged() predicate.Predicate {
 	holder := func(object client.Object) string {
 		lock, _ := rollout.ConfigMapLock(object, true)
@@ -199,7 +202,7 @@ func holderChanged() predicate.Predicate {
 	}
 }
 
-// nodeReadinessChanged keeps heartbeats from causing work.
+// nodeReadinessChanged skips heartbeats.
 func nodeReadinessChanged() predicate.Predicate {
 	ready := func(object client.Object) bool {
 		node, ok := object.(*corev1.Node)
@@ -210,7 +213,7 @@ func nodeReadinessChanged() predicate.Predicate {
 	}
 }
 
-// logLookup is all that a map function can do with an error.
+// logLookup logs the error of a map function, which has no way to return one.
 func logLookup(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Could not tell from the cache whom a change concerns; it is picked up with the next change")

@@ -19,9 +19,10 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// workloadKey names a workload of either kind.
+// workloadKey names a workload of any kind.
 type workloadKey struct {
 	Namespace string
 	Kind      v1alpha1.WorkloadKind
@@ -83,10 +84,11 @@ func (r *optInReconciler) reconcile(ctx context.Context, key workloadKey) error 
 
 // readLabels returns no workload, and no opt-in, for one that is gone or going.
 func (r *optInReconciler) readLabels(ctx context.Context, key workloadKey) (client.Object, policy.OptIn, error) {
-	var workload client.Object = &appsv1.StatefulSet{}
-	if key.Kind == v1alpha1.KindDeployment {
-		workload = &appsv1.Deployment{}
+	kind, known := rollout.KindNamed(key.Kind)
+	if !known {
+		return nil, policy.OptIn{}, nil
 	}
+	workload := kind.New()
 	if err := r.client.Get(ctx, types.NamespacedName{Namespace: key.Namespace, Name: key.Name}, workload); err != nil {
 		return nil, policy.OptIn{}, client.IgnoreNotFound(err)
 	}
@@ -160,5 +162,5 @@ func applyOptIn(guard *v1alpha1.RolloutGuard, workload client.Object, optIn poli
 }
 
 func (r *optInReconciler) tell(workload client.Object, warning bool, reason, note string) {
-	report.Event{Warning: warning, Reason: reason, Action: "OptIn", Note: note}.Record(r.recorder, workload)
+	recordEvent(r.recorder, report.Event{Warning: warning, Reason: reason, Action: "OptIn", Note: note}, workload)
 }

@@ -6,6 +6,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 func (r *optInReconciler) watch(mgr ctrl.Manager) error {
@@ -23,14 +27,15 @@ func (r *optInReconciler) watch(mgr ctrl.Manager) error {
 	relabelled := predicate.Or(predicate.LabelChangedPredicate{}, replaced)
 	edited := predicate.Or(relabelled, predicate.GenerationChangedPredicate{})
 	byWorkload := handler.TypedEnqueueRequestsFromMapFunc(r.workloadsConcerned)
-	return builder.TypedControllerManagedBy[workloadKey](mgr).
+	watches := builder.TypedControllerManagedBy[workloadKey](mgr).
 		Named("optin").
 		WithOptions(controllerOptions[workloadKey](workers)).
-		Watches(&appsv1.StatefulSet{}, byWorkload, builder.WithPredicates(relabelled)).
-		Watches(&appsv1.Deployment{}, byWorkload, builder.WithPredicates(relabelled)).
 		Watches(&v1alpha1.RolloutGuard{}, byWorkload, builder.WithPredicates(edited)).
-		Watches(&corev1.Namespace{}, handler.TypedEnqueueRequestsFromMapFunc(r.workloadsIn), builder.WithPredicates(relabelled)).
-		Complete(r)
+		Watches(&corev1.Namespace{}, handler.TypedEnqueueRequestsFromMapFunc(r.workloadsIn), builder.WithPredicates(relabelled))
+	for _, kind := range rollout.Kinds() {
+		watches.Watches(kind.New(), byWorkload, builder.WithPredicates(relabelled))
+	}
+	return watches.Complete(r)
 }
 
 func (r *optInReconciler) workloadsConcerned(_ context.Context, object client.Object) []workloadKey {
@@ -40,9 +45,9 @@ func (r *optInReconciler) workloadsConcerned(_ context.Context, object client.Ob
 		return keys
 	}
 	// A guard also concerns the workload whose generated name it occupies.
-	for _, kind := range []v1alpha1.WorkloadKind{v1alpha1.KindStatefulSet, v1alpha1.KindDeployment} {
-		if name, found := strings.CutPrefix(object.GetName(), strings.ToLower(string(kind))+"-"); found {
-			keys = append(keys, workloadKey{Namespace: object.GetNamespace(), Kind: kind, Name: name})
+	for _, kind := range rollout.Kinds() {
+		if name, found := strings.CutPrefix(object.GetName(), strings.ToLower(string(kind.Name))+"-"); found {
+			keys = append(keys, workloadKey{Namespace: object.GetNamespace(), Kind: kind.Name, Name: name})
 		}
 	}
 	return keys
@@ -52,17 +57,21 @@ func (r *optInReconciler) workloadsIn(ctx context.Context, namespace client.Obje
 	if !r.watches(namespace.GetName()) {
 		return nil
 	}
-	var statefulSets appsv1.StatefulSetList
-	var deployments appsv1.DeploymentList
-	for _, list := range []client.ObjectList{&statefulSets, &deployments} {
-		logLookup(ctx, r.client.List(ctx, list, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy))
-	}
-	keys := make([]workloadKey, 0, len(statefulSets.Items)+len(deployments.Items))
-	for i := range statefulSets.Items {
-		keys = append(keys, workloadKey{Namespace: namespace.GetName(), Kind: v1alpha1.KindStatefulSet, Name: statefulSets.Items[i].Name})
-	}
-	for i := range deployments.Items {
-		keys = append(keys, workloadKey{Namespace: namespace.GetName(), Kind: v1alpha1.KindDeployment, Name: deployments.Items[i].Name})
+	var keys []workloadKey
+	for _, kind := range rollout.Kinds() {
+		list, err := observe.NewList(r.client.Scheme(), appsv1.SchemeGroupVersion.WithKind(string(kind.Name)))
+		if err == nil {
+			err = r.client.List(ctx, list, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy)
+		}
+		if err == nil {
+			err = meta.EachListItem(list, func(item runtime.Object) error {
+				if workload, ok := item.(client.Object); ok {
+					keys = append(keys, workloadKey{Namespace: namespace.GetName(), Kind: kind.Name, Name: workload.GetName()})
+				}
+				return nil
+			})
+		}
+		logLookup(ctx, err)
 	}
 	return keys
 }

@@ -9,10 +9,11 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
 
-// rateLedger keeps the accounts for limits.remediesPerMinute.
-type rateLedger struct {
+// rateLimiter enforces limits.remediesPerMinute. Guards that it holds back wait in a queue, by namespace.
+type rateLimiter struct {
 	limit int
 
 	mu       sync.Mutex
@@ -22,13 +23,13 @@ type rateLedger struct {
 	demand   map[string]plan.Demand
 }
 
-func newRateLedger(limit int) *rateLedger {
-	return &rateLedger{limit: limit, waiting: map[types.NamespacedName]bool{}, demand: map[string]plan.Demand{}}
+func newRateLimiter(limit int) *rateLimiter {
+	return &rateLimiter{limit: limit, waiting: map[types.NamespacedName]bool{}, demand: map[string]plan.Demand{}}
 }
 
 // restore reads the starts of earlier leaders from the guards, once. So a controller that
 // crash-loops gets no fresh budget each time.
-func (l *rateLedger) restore(list func() ([]*v1alpha1.RolloutGuard, error)) error {
+func (l *rateLimiter) restore(list func() ([]*v1alpha1.RolloutGuard, error)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.restored {
@@ -40,7 +41,7 @@ func (l *rateLedger) restore(list func() ([]*v1alpha1.RolloutGuard, error)) erro
 	}
 	for _, guard := range guards {
 		add := func(intent *v1alpha1.Intent) {
-			if plan.RemovesPods(intent.Type) { // A stored time is rounded down.
+			if gate.RemovesPods(intent) { // A stored time is rounded down.
 				l.recent = append(l.recent, plan.Start{Namespace: guard.Namespace, At: intent.StartedAt.Add(time.Second)})
 			}
 		}
@@ -56,44 +57,65 @@ func (l *rateLedger) restore(list func() ([]*v1alpha1.RolloutGuard, error)) erro
 	return nil
 }
 
-// ask returns when to ask again, or zero if the guard may start. With take, it then has started.
-func (l *rateLedger) ask(guard types.NamespacedName, now time.Time, take bool) time.Time {
+// nextTurn returns when a guard of a namespace should ask again, or zero if it may start a remedy now.
+func (l *rateLimiter) nextTurn(namespace string, now time.Time) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.recent = slices.DeleteFunc(l.recent, func(start plan.Start) bool { return now.Sub(start.At) >= plan.RateWindow })
-	demand := l.demand[guard.Namespace]
-	if !l.waiting[guard] {
-		if demand.Waiting++; demand.Waiting == 1 {
-			demand.Since = now
-		}
-		l.waiting[guard], l.demand[guard.Namespace] = true, demand
-	}
-	until := plan.NextTurn(guard.Namespace, l.limit, l.recent, l.demand, now)
-	if until.IsZero() && take {
-		demand.Since = now
-		l.recent, l.demand[guard.Namespace] = append(l.recent, plan.Start{Namespace: guard.Namespace, At: now}), demand
-		l.leaveLocked(guard)
-	}
-	return until
+	return l.nextTurnLocked(namespace, now)
 }
 
-// refund takes back a start that could not be recorded.
-func (l *rateLedger) refund(start plan.Start) {
+func (l *rateLimiter) nextTurnLocked(namespace string, now time.Time) time.Time {
+	l.recent = slices.DeleteFunc(l.recent, func(start plan.Start) bool { return now.Sub(start.At) >= plan.RateWindow })
+	return plan.NextTurn(namespace, l.limit, l.recent, l.demand, now)
+}
+
+// take uses up a slot, and reports whether there still was one.
+func (l *rateLimiter) take(guard types.NamespacedName, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if i := slices.Index(l.recent, start); i >= 0 {
+	if !l.nextTurnLocked(guard.Namespace, now).IsZero() {
+		return false
+	}
+	l.recent = append(l.recent, plan.Start{Namespace: guard.Namespace, At: now})
+	l.leaveLocked(guard)
+	if demand, othersWait := l.demand[guard.Namespace]; othersWait {
+		demand.Since = now
+		l.demand[guard.Namespace] = demand
+	}
+	return true
+}
+
+// giveBack returns the slot of a remedy that could not be stored.
+func (l *rateLimiter) giveBack(guard types.NamespacedName, takenAt time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(l.recent, plan.Start{Namespace: guard.Namespace, At: takenAt}); i >= 0 {
 		l.recent = slices.Delete(l.recent, i, i+1)
 	}
 }
 
+// join puts a guard in the queue, unless it is there.
+func (l *rateLimiter) join(guard types.NamespacedName, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiting[guard] {
+		return
+	}
+	demand := l.demand[guard.Namespace]
+	if demand.Waiting++; demand.Waiting == 1 {
+		demand.Since = now
+	}
+	l.waiting[guard], l.demand[guard.Namespace] = true, demand
+}
+
 // leave gives up a guard's place in the queue.
-func (l *rateLedger) leave(guard types.NamespacedName) {
+func (l *rateLimiter) leave(guard types.NamespacedName) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.leaveLocked(guard)
 }
 
-func (l *rateLedger) leaveLocked(guard types.NamespacedName) {
+func (l *rateLimiter) leaveLocked(guard types.NamespacedName) {
 	if !l.waiting[guard] {
 		return
 	}

@@ -19,7 +19,7 @@ import (
 // when somebody removes a guard's finalizer, or deletes the Deployment, in the middle of a Recreate.
 type replicaSetReconciler struct {
 	live  observe.Observer
-	actor act.Actor
+	actor act.Runner
 }
 
 func (r *replicaSetReconciler) watch(mgr ctrl.Manager) error {

@@ -21,11 +21,12 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // Name identifies the guardian in Events and as the manager of fields.
@@ -45,7 +46,7 @@ type Guardian struct {
 // CacheOptions returns the cache settings that Setup expects.
 func (g *Guardian) CacheOptions() cache.Options {
 	options := cache.Options{
-		DefaultTransform: observe.Trim,
+		DefaultTransform: observe.NewTrim(),
 		NewInformer:      g.packed.NewInformer,
 		// This keeps a stray read from caching a whole kind.
 		ReaderFailOnMissingInformer: true,
@@ -66,33 +67,14 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 		return fmt.Errorf("preparing the cache (is the RolloutGuard CRD installed?): %w", err)
 	}
 	// Informers that exist before the manager starts run on every replica, so a standby is warm.
-	for _, object := range cachedKinds(config) {
-		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil {
-			return fmt.Errorf("preparing the cache for %T: %w", object, err)
+	for _, resource := range cachedResources(config) {
+		if _, err := mgr.GetCache().GetInformer(ctx, resource.Cached()); err != nil {
+			return fmt.Errorf("preparing the cache for %ss: %w", resource.Kind, err)
 		}
 	}
-	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	guards, err := g.newGuardReconciler(mgr)
 	if err != nil {
-		return fmt.Errorf("creating the API client: %w", err)
-	}
-	leases, pruneRate := observe.NewLeaseWatch(clientset), config.HelmReleases.PruneRate()
-	guards := &guardReconciler{
-		client:   mgr.GetClient(),
-		cached:   observe.Cached(mgr.GetCache(), &g.packed, leases).Within(config.Watches),
-		live:     observe.Live(mgr.GetAPIReader()).Within(config.Watches),
-		actor:    act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate*int(plan.PruneInterval/time.Second))},
-		config:   config,
-		home:     g.Namespace,
-		draining: g.Draining,
-		leases:   leases,
-		rate:     newRateLedger(config.Limits.Rate()),
-		recorder: mgr.GetEventRecorder(Name),
-		metrics:  report.NewMetrics(),
-	}
-	if config.HelmReleases.Enabled {
-		if guards.releases, err = addReleaseWatch(mgr, config.HelmReleases); err != nil {
-			return fmt.Errorf("preparing to watch Helm releases: %w", err)
-		}
+		return err
 	}
 	if config.Fencing.Enabled {
 		fences := &fenceReconciler{cached: guards.cached, actor: guards.actor, metrics: guards.metrics, watches: config.Watches}
@@ -109,6 +91,42 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 	synced := &cacheSynced{}
 	return errors.Join(
 		registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr), mgr.Add(synced), mgr.AddReadyzCheck("cache", synced.check))
+}
+
+func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error) {
+	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, fmt.Errorf("creating the API client: %w", err)
+	}
+	config, pruneRate := g.Config, g.Config.HelmReleases.PruneRate()
+	r := &guardReconciler{
+		client:    mgr.GetClient(),
+		actor:     loggingActor{act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate*int(plan.PruneInterval/time.Second))}},
+		dryRunner: act.Actor{Client: clientset, DryRun: true},
+		missingPermissions: func(ctx context.Context, namespace string) ([]string, error) {
+			return observe.MissingForRecreate(ctx, clientset, namespace)
+		},
+		config:   config,
+		home:     g.Namespace,
+		draining: g.Draining,
+		leases:   observe.NewLeaseWatch(clientset),
+		rate:     newRateLimiter(config.Limits.Rate()),
+		recorder: mgr.GetEventRecorder(Name),
+		metrics:  metrics.NewCollector(),
+	}
+	installation := observe.Installation{Config: config, Namespace: g.Namespace}
+	if config.HelmReleases.Enabled {
+		if r.releases, err = addReleaseWatch(mgr, config.HelmReleases); err != nil {
+			return nil, fmt.Errorf("preparing to watch Helm releases: %w", err)
+		}
+		installation.ReadRelease = func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release {
+			settings := config.Resolve(guard, nil, policy.OptIn{}).Policy.Release
+			return r.releases.Read(ctx, releases.Query{Workload: workload, Policy: settings, Held: guard.Status.Hold != nil, Live: live})
+		}
+	}
+	r.cached = observe.Cached(mgr.GetCache(), &g.packed, r.leases, installation)
+	r.live = r.cached.LiveFrom(mgr.GetAPIReader())
+	return r, nil
 }
 
 func addReleaseWatch(mgr ctrl.Manager, config policy.HelmReleases) (*releases.Watch, error) {

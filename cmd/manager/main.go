@@ -36,6 +36,7 @@ type options struct {
 	metricsSecure  bool
 	metricsCertDir string
 	probeAddress   string
+	pprofAddress   string
 	leaderElect    bool
 	leaseNamespace string
 	leaseName      string
@@ -53,6 +54,7 @@ func main() {
 	flag.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS, and only to callers who may get /metrics.")
 	flag.StringVar(&o.metricsCertDir, "metrics-cert-dir", "", "Folder with tls.crt and tls.key for metrics. Without them, a self-signed pair is used.")
 	flag.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz, or 0 for none.")
+	flag.StringVar(&o.pprofAddress, "pprof-bind-address", "0", "Address of Go's profiler, such as localhost:6060, or 0 for none. It asks for no credentials.")
 	flag.BoolVar(&o.leaderElect, "leader-elect", true, "Act only while holding a Lease, so that several replicas can run.")
 	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "The guardian's own namespace, which has that Lease. In a pod, the default is the pod's.")
 	flag.StringVar(&o.leaseName, "leader-election-id", controllers.Name, "Name of that Lease.")
@@ -160,6 +162,7 @@ func newManager(o options, caching cache.Options) (ctrl.Manager, error) {
 		Cache:                         caching,
 		Metrics:                       serving,
 		HealthProbeBindAddress:        o.probeAddress,
+		PprofBindAddress:              o.pprofAddress,
 		LeaderElection:                o.leaderElect,
 		LeaderElectionNamespace:       o.leaseNamespace,
 		LeaderElectionID:              o.leaseName,

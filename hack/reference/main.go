@@ -14,7 +14,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
 )
 
 func main() {
@@ -25,7 +25,7 @@ func main() {
 		os.Exit(1)
 	}
 	heading("Metrics", "Metric", "Type", "Labels", "Meaning")
-	for _, metric := range report.AllMetrics() {
+	for _, metric := range metrics.All() {
 		row("`"+metric.Name+"`", metric.Type, strings.Join(metric.Labels, ", "), metric.Help)
 	}
 }

@@ -14,11 +14,16 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 )
 
 // requestTimeout keeps a slow admission webhook from holding a worker for long.
 const requestTimeout = 10 * time.Second
+
+// Runner carries out effects.
+type Runner interface {
+	Run(ctx context.Context, namespace string, effect effects.Effect) error
+}
 
 // Actor runs effects against a cluster.
 type Actor struct {
@@ -30,50 +35,50 @@ type Actor struct {
 }
 
 // Run carries out an effect. It never retries: by then the decision could be out of date.
-func (a Actor) Run(ctx context.Context, namespace string, effect plan.Effect) error {
+func (a Actor) Run(ctx context.Context, namespace string, effect effects.Effect) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
 	in := namespaced{client: a.Client, namespace: namespace, dryRun: a.DryRun}
 	switch e := effect.(type) {
-	case plan.EvictPod:
+	case effects.EvictPod:
 		return in.evict(ctx, e.Pod)
-	case plan.DeletePod:
+	case effects.DeletePod:
 		return in.delete(ctx, a.Client.CoreV1().RESTClient(), "pods", e.Pod)
-	case plan.FreeLease:
+	case effects.FreeLease:
 		return in.freeLease(ctx, e.Lease)
-	case plan.DeleteLease:
+	case effects.DeleteLease:
 		return in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)
-	case plan.ScaleDown:
+	case effects.ScaleDown:
 		for _, pod := range e.IfEvictable {
 			if err := (namespaced{client: a.Client, namespace: namespace, dryRun: true}).evict(ctx, pod); err != nil {
 				return err
 			}
 		}
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Spec: specPatch{Replicas: &e.Replicas}})
-	case plan.Rescale:
+	case effects.Rescale:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, rescale(e))
-	case plan.SetOwners:
+	case effects.SetOwners:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{OwnerReferences: e.Owners}})
-	case plan.SetFinalizers:
+	case effects.SetFinalizers:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{Finalizers: append([]string{}, e.Finalizers...)}})
-	case plan.DeleteReplicaSet:
+	case effects.DeleteReplicaSet:
 		return in.deleteReplicaSet(ctx, e)
-	case plan.RetryCreation:
+	case effects.RetryCreation:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, &e.Stamp)})
-	case plan.SetFields:
+	case effects.SetFields:
 		return in.patch(ctx, "deployments", e.Deployment, setFields(e))
-	case plan.Disown:
+	case effects.Disown:
 		return in.patch(ctx, "deployments", e.Deployment, disown(e))
-	case plan.StopController:
-		return in.patch(ctx, "deployments", plan.Object{Name: e.Deployment}, patch{Spec: specPatch{Replicas: new(int32)}})
-	case plan.Nudge:
+	case effects.StopController:
+		return in.patch(ctx, "deployments", effects.Object{Name: e.Deployment}, patch{Spec: specPatch{Replicas: new(int32)}})
+	case effects.Nudge:
 		return in.nudge(ctx, e)
-	case plan.DeleteSecrets:
+	case effects.DeleteSecrets:
 		return in.deleteSecrets(ctx, e.Secrets, a.PruneRate)
-	case plan.PutFence:
+	case effects.PutFence:
 		return a.putFence(ctx, e)
-	case plan.DeleteFence:
+	case effects.DeleteFence:
 		return a.deleteFence(ctx, e.Fence)
 	default:
 		return fmt.Errorf("effect %T is not known", effect)
@@ -95,16 +100,16 @@ func (n namespaced) send(ctx context.Context, request *rest.Request, resource, n
 	return request.Namespace(n.namespace).Resource(resource).Name(name).MaxRetries(0).Do(ctx).Error()
 }
 
-func (n namespaced) evict(ctx context.Context, pod plan.Object) error {
+func (n namespaced) evict(ctx context.Context, pod effects.Object) error {
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: pod.Name}, DeleteOptions: n.deleteOptions(pod)}
 	return n.send(ctx, n.client.CoreV1().RESTClient().Post().SubResource("eviction").Body(eviction), "pods", pod.Name)
 }
 
-func (n namespaced) delete(ctx context.Context, api rest.Interface, resource string, object plan.Object) error {
+func (n namespaced) delete(ctx context.Context, api rest.Interface, resource string, object effects.Object) error {
 	return n.send(ctx, api.Delete().Body(n.deleteOptions(object)), resource, object.Name)
 }
 
-func (n namespaced) deleteReplicaSet(ctx context.Context, e plan.DeleteReplicaSet) error {
+func (n namespaced) deleteReplicaSet(ctx context.Context, e effects.DeleteReplicaSet) error {
 	options := n.deleteOptions(e.ReplicaSet)
 	if options.PropagationPolicy = new(metav1.DeletePropagationBackground); e.Orphan {
 		options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
@@ -114,7 +119,7 @@ func (n namespaced) deleteReplicaSet(ctx context.Context, e plan.DeleteReplicaSe
 
 // deleteOptions repeats a dry run in the body, because the API server ignores the URL's options
 // for a deletion that has one.
-func (n namespaced) deleteOptions(object plan.Object) *metav1.DeleteOptions {
+func (n namespaced) deleteOptions(object effects.Object) *metav1.DeleteOptions {
 	options := onlyIfUnchanged(object)
 	if n.dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
@@ -122,8 +127,9 @@ func (n namespaced) deleteOptions(object plan.Object) *metav1.DeleteOptions {
 	return options
 }
 
-// deleteSecrets never waits for the rate, and stops before the references that it was given are old.
-func (n namespaced) deleteSecrets(ctx context.Context, secrets []plan.Object, limit *rate.Limiter) error {
+// deleteSecrets deletes as many as the rate allows now. It stops after a few seconds, because something
+// could have come to refer to them by then.
+func (n namespaced) deleteSecrets(ctx context.Context, secrets []effects.Object, limit *rate.Limiter) error {
 	const longest = 4 * time.Second
 	started := time.Now()
 	for _, secret := range secrets {
@@ -137,9 +143,9 @@ func (n namespaced) deleteSecrets(ctx context.Context, secrets []plan.Object, li
 	return nil
 }
 
-// onlyIfUnchanged needs the UID because StatefulSets reuse names, and the resource version
-// because a pod may have recovered, or a Lease been renewed, since it was read.
-func onlyIfUnchanged(object plan.Object) *metav1.DeleteOptions {
+// onlyIfUnchanged makes a deletion conditional. The UID is needed because StatefulSets reuse names, and
+// the resource version because a pod may have recovered, or a Lease been renewed, since it was read.
+func onlyIfUnchanged(object effects.Object) *metav1.DeleteOptions {
 	return &metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
 	}

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 )
 
-func (a Actor) putFence(ctx context.Context, e plan.PutFence) error {
+func (a Actor) putFence(ctx context.Context, e effects.PutFence) error {
 	fence := &v1alpha1.RolloutFence{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RolloutFence"},
 		ObjectMeta: metav1.ObjectMeta{
@@ -26,7 +26,7 @@ func (a Actor) putFence(ctx context.Context, e plan.PutFence) error {
 	return a.sendFence(ctx, http.MethodPut, fence.Name, fence)
 }
 
-func (a Actor) deleteFence(ctx context.Context, fence plan.Object) error {
+func (a Actor) deleteFence(ctx context.Context, fence effects.Object) error {
 	return a.sendFence(ctx, http.MethodDelete, fence.Name, onlyIfUnchanged(fence))
 }
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -46,19 +46,19 @@ type strategyPatch struct {
 }
 
 // patch changes an object of the apps group, unless it has changed since it was read.
-func (n namespaced) patch(ctx context.Context, resource string, object plan.Object, change patch) error {
+func (n namespaced) patch(ctx context.Context, resource string, object effects.Object, change patch) error {
 	change.Metadata.ResourceVersion = object.ResourceVersion
 	return n.mergePatch(ctx, appsv1.SchemeGroupVersion.String(), resource, object.Name, change)
 }
 
-// freeLease fails if the Lease has been renewed or taken since it was read.
-func (n namespaced) freeLease(ctx context.Context, lease plan.Object) error {
+// freeLease clears the holder. It fails if the Lease has been renewed or taken since it was read.
+func (n namespaced) freeLease(ctx context.Context, lease effects.Object) error {
 	change := patch{Metadata: metadataPatch{ResourceVersion: lease.ResourceVersion}, Spec: specPatch{HolderIdentity: json.RawMessage("null")}}
 	return n.mergePatch(ctx, coordinationv1.SchemeGroupVersion.String(), "leases", lease.Name, change)
 }
 
-// nudge needs no resource version, which an operator at work changes all the time.
-func (n namespaced) nudge(ctx context.Context, e plan.Nudge) error {
+// nudge annotates a custom resource. It sends no resource version, because the operator keeps changing that.
+func (n namespaced) nudge(ctx context.Context, e effects.Nudge) error {
 	change := patch{Metadata: annotate(v1alpha1.AnnotationNudge, &e.Stamp)}
 	change.Metadata.UID = e.Owner.UID
 	return n.mergePatch(ctx, e.APIVersion, e.Resource, e.Owner.Name, change)
@@ -77,17 +77,17 @@ func annotate(key string, value *string) metadataPatch {
 	return metadataPatch{Annotations: map[string]*string{key: value}}
 }
 
-func rescale(e plan.Rescale) patch {
+func rescale(e effects.Rescale) patch {
 	metadata := annotate(rollout.AnnotationDesiredReplicas, new(strconv.Itoa(int(e.Desired))))
 	metadata.OwnerReferences = e.Owners
 	return patch{Metadata: metadata, Spec: specPatch{Replicas: &e.Replicas}}
 }
 
-func setFields(e plan.SetFields) patch {
+func setFields(e effects.SetFields) patch {
 	return patch{Spec: specPatch{Paused: e.Paused, Strategy: (*strategyPatch)(e.Strategy), RevisionHistoryLimit: e.RevisionHistoryLimit}}
 }
 
-func disown(e plan.Disown) patch {
+func disown(e effects.Disown) patch {
 	if len(e.Keep) == 0 {
 		e.Keep = []metav1.ManagedFieldsEntry{{}} // The API's way to say "none": an empty list means "unchanged".
 	}

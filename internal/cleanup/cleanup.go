@@ -24,7 +24,7 @@ import (
 type Cleaner struct {
 	// Client must read from the API server.
 	Client     client.Client
-	Actor      act.Actor
+	Actor      act.Runner
 	Namespaces []string
 }
 
@@ -108,7 +108,8 @@ func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures erro
 	return failures
 }
 
-// release keeps the guard's status, which has the owner's values, until they are given back.
+// release restores a guard's Deployment, and then closes its remedies. The status goes last, because it
+// has the owner's values.
 func (c Cleaner) release(ctx context.Context, key client.ObjectKey) error {
 	live := observe.Live(c.Client)
 	guard, err := live.Guard(ctx, key)

@@ -13,13 +13,13 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // UnmarkOnce makes the next write that gives a frozen or detached ReplicaSet back to Kubernetes,
 // unless a remedy still uses it. It reports whether the set needs no more.
-func UnmarkOnce(ctx context.Context, live observe.Observer, actor act.Actor, key types.NamespacedName) (done bool, err error) {
+func UnmarkOnce(ctx context.Context, live observe.Observer, actor act.Runner, key types.NamespacedName) (done bool, err error) {
 	set, snapshot, err := live.ReplicaSet(ctx, key)
 	if apierrors.IsNotFound(err) || err == nil && !rollout.Marked(set) {
 		return true, nil
@@ -28,7 +28,7 @@ func UnmarkOnce(ctx context.Context, live observe.Observer, actor act.Actor, key
 		return false, err
 	}
 	// A remedy is recorded before it marks a set, so the guards are read second.
-	if deployment := snapshot.Deployment; deployment != nil {
+	if deployment := snapshot.Deployment(); deployment != nil {
 		guards, err := live.Guards(ctx, key.Namespace, v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: deployment.Name})
 		if err != nil && !notInstalled(err) {
 			return false, err
@@ -37,7 +37,7 @@ func UnmarkOnce(ctx context.Context, live observe.Observer, actor act.Actor, key
 			return false, nil
 		}
 	}
-	if err := actor.Run(ctx, key.Namespace, plan.Unmark(set, snapshot)); !act.Overtaken(err) {
+	if err := actor.Run(ctx, key.Namespace, handover.Unmark(set, snapshot)); !act.Overtaken(err) {
 		return false, err
 	}
 	return false, nil

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
@@ -150,4 +151,22 @@ func TestNoRemovalIsSuggestedAgainstAVetoThatOnlyTheGuardSees(t *testing.T) {
 	t.Parallel()
 	output, _ := run(t, strings.Replace(read(t, "dump.yaml"), "[AwaitingApproval]", "[NodeUnreachable]", 1), "explain sts/zk -f -")
 	NewWithT(t).Expect(output).To(And(ContainSubstring("describe pod zk-1"), Not(ContainSubstring("delete pod")), ContainSubstring("judged as of now")))
+}
+
+func TestGuardThatCannotWorkIsNotSaidToAct(t *testing.T) {
+	t.Parallel()
+	g, dump := NewWithT(t), read(t, "dump.yaml")
+	stalled := `
+- apiVersion: rollout-guardian.io/v1alpha1
+  kind: RolloutGuard
+  metadata: {name: operator, namespace: ` + regexp.MustCompile(`name: operator\b.*?namespace: (\w+)`).FindStringSubmatch(strings.ReplaceAll(dump, "\n", " "))[1] + `, generation: 1}
+  spec: {targetRef: {kind: Deployment, name: operator}, profile: typo}
+  status:
+    observedGeneration: 1
+    next: Correct the profile
+    conditions: [{type: Stalled, status: "True", observedGeneration: 1, reason: UnknownProfile, message: Profile typo does not exist.}]
+`
+	output, _ := run(t, dump+stalled, "explain deploy/operator -f - --at 2026-03-01T12:00:00Z")
+	g.Expect(strings.Join(strings.Fields(output), " ")).To(And(ContainSubstring("RolloutGuard operator will not act. Profile typo does not exist."),
+		ContainSubstring("Next: Correct the profile"), Not(ContainSubstring("would retire"))))
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // cluster is a connection, and the namespace that the flags ask for: "" for all.
@@ -68,16 +69,19 @@ func oneTarget(orGuard bool) cobra.PositionalArgs {
 
 func parseTarget(args []string) (v1alpha1.TargetReference, error) {
 	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
-	switch kind = strings.TrimSuffix(strings.ToLower(kind), ".apps"); {
-	case name == "" || strings.Contains(name, "/"):
+	if name == "" || strings.Contains(name, "/") {
 		return v1alpha1.TargetReference{}, errors.New("name one workload, as in statefulset/zk or deployment/operator")
-	case slices.Contains([]string{"statefulset", "statefulsets", "sts"}, kind):
-		return v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: name}, nil
-	case slices.Contains([]string{"deployment", "deployments", "deploy"}, kind):
-		return v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: name}, nil
-	default:
-		return v1alpha1.TargetReference{}, fmt.Errorf("%.64q cannot be guarded; name a statefulset or a deployment", kind)
 	}
+	kind = strings.TrimSuffix(strings.ToLower(kind), ".apps")
+	var choices []string
+	for _, known := range rollout.Kinds() {
+		singular := strings.ToLower(string(known.Name))
+		if kind == singular || kind == singular+"s" || kind == known.ShortName {
+			return v1alpha1.TargetReference{Kind: known.Name, Name: name}, nil
+		}
+		choices = append(choices, "a "+singular)
+	}
+	return v1alpha1.TargetReference{}, fmt.Errorf("%.64q cannot be guarded; name %s", kind, strings.Join(choices, " or "))
 }
 
 // guardsOf returns the guard of a name, or the guards of a workload. There is at least one.

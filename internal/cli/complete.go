@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // names lists what a shell can complete. An error only means fewer suggestions.
@@ -34,9 +35,9 @@ func (a *app) completeGuards(command *cobra.Command, args []string, _ string) ([
 }
 
 func (a *app) completeWorkloads(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	for _, kind := range []string{"StatefulSet", "Deployment"} {
+	for _, kind := range rollout.Kinds() {
 		if len(args) == 0 {
-			names = append(names, a.names(command, "apps/v1", kind, strings.ToLower(kind)+"/")...)
+			names = append(names, a.names(command, "apps/v1", string(kind.Name), strings.ToLower(string(kind.Name))+"/")...)
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp

@@ -26,11 +26,11 @@ func (a *app) explainCommand() *cobra.Command {
 		if err := cmp.Or(targetErr, err); err != nil {
 			return err
 		}
-		store, namespace, err := a.read(command.Context(), in, scan.Source{Thorough: true}, false)
+		scanner, namespace, err := a.read(command.Context(), in, scan.Source{Thorough: true}, false)
 		if err != nil {
 			return err
 		}
-		explanation, err := store.Explain(command.Context(), namespace, target, options)
+		explanation, err := scanner.Explain(command.Context(), namespace, target, options)
 		switch {
 		case err != nil:
 			return err
@@ -69,7 +69,7 @@ func (a *app) printState(e scan.Explanation, now time.Time, wide bool) {
 		}
 		rows = append(rows, []string{pod.Name, revision, pod.State, age(pod.Since.Time, now), pod.Node})
 	}
-	a.out.table("  ", narrowed(rows, wide, 1))
+	a.out.table("  ")(narrowed(rows, wide, 1)...)
 
 	if len(e.Locks) > 0 {
 		a.heading(bold, "Locks")

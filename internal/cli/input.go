@@ -55,11 +55,11 @@ func (in *input) options(flags *genericclioptions.ConfigFlags) (options scan.Opt
 	return options, nil
 }
 
-// read returns the store, and the namespace that was asked for.
-func (a *app) read(ctx context.Context, in *input, source scan.Source, allNamespaces bool) (*scan.Store, string, error) {
+// read returns the scanner, and the namespace that was asked for.
+func (a *app) read(ctx context.Context, in *input, source scan.Source, allNamespaces bool) (*scan.Scanner, string, error) {
 	if len(in.files) > 0 {
-		store, err := scan.FromFiles(in.files, a.streams.In, cmp.Or(*a.flags.Namespace, "default"))
-		return store, *a.flags.Namespace, err
+		scanner, err := scan.FromFiles(in.files, a.streams.In, cmp.Or(*a.flags.Namespace, "default"))
+		return scanner, *a.flags.Namespace, err
 	}
 	c, err := a.connect(allNamespaces)
 	if err != nil {
@@ -74,6 +74,6 @@ func (a *app) read(ctx context.Context, in *input, source scan.Source, allNamesp
 	}
 	source.Progress(0)
 	defer a.errOut.progress("")
-	store, err := scan.FromCluster(ctx, source)
-	return store, c.namespace, err
+	scanner, err := scan.FromCluster(ctx, source)
+	return scanner, c.namespace, err
 }

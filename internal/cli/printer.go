@@ -9,11 +9,11 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
@@ -50,10 +50,10 @@ func newPrinter(to io.Writer) *printer {
 	return p
 }
 
-func tame(text string) string { return report.Shorten(text, math.MaxInt) }
+func sanitize(text string) string { return report.Shorten(text, math.MaxInt) }
 
 func (p *printer) line(look style, text string) {
-	if text = tame(text); p.colour && look != plain {
+	if text = sanitize(text); p.colour && look != plain {
 		text = "\x1b[" + string(look) + "m" + text + "\x1b[0m"
 	}
 	fmt.Fprintf(p.to, "%s\n", text)
@@ -62,7 +62,7 @@ func (p *printer) line(look style, text string) {
 // paragraph wraps text. The first line begins with the prefix, and the others with as many spaces.
 func (p *printer) paragraph(prefix, text string) {
 	line, indent := prefix, utf8.RuneCountInString(prefix)
-	for i, word := range strings.Fields(tame(text)) {
+	for i, word := range strings.Fields(sanitize(text)) {
 		switch {
 		case i == 0:
 		case utf8.RuneCountInString(line+word) >= p.width-1:
@@ -92,15 +92,19 @@ func (p *printer) command(indent, text string) {
 	p.line(plain, line)
 }
 
-func (p *printer) table(indent string, rows [][]string) {
-	writer := tabwriter.NewWriter(p.to, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = tame(row[i])
+// table returns a function that prints rows as kubectl does. Later rows stay under the first ones.
+func (p *printer) table(indent string) func(rows ...[]string) {
+	writer := printers.GetNewTabWriter(p.to)
+	return func(rows ...[]string) {
+		for _, row := range rows {
+			cells := make([]string, len(row))
+			for i := range row {
+				cells[i] = sanitize(row[i])
+			}
+			fmt.Fprintf(writer, "%s%s\n", indent, strings.Join(cells, "\t"))
 		}
-		fmt.Fprintf(writer, "%s%s\n", indent, strings.Join(row, "\t"))
+		_ = writer.Flush() // As with every other line, a reader that has gone is no error.
 	}
-	_ = writer.Flush() // As with every other line, a reader that has gone is no error.
 }
 
 // progress overwrites itself, and "" clears it. It shows only on a terminal.

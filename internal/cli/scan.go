@@ -34,11 +34,11 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		if err != nil {
 			return err
 		}
-		store, _, err := a.read(command.Context(), in, scan.Source{}, *allNamespaces)
+		scanner, _, err := a.read(command.Context(), in, scan.Source{}, *allNamespaces)
 		if err != nil {
 			return err
 		}
-		report, err := store.Scan(command.Context(), options)
+		report, err := scanner.Scan(command.Context(), options)
 		if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		} else {
 			a.printReport(report, options.Now, *output == "wide")
 		}
-		return cmp.Or(err, verdictOn(report, *strict))
+		return cmp.Or(err, exitStatus(report, *strict))
 	}
 	return command
 }
@@ -59,7 +59,7 @@ func count(report scan.Report) (stuck, warnings int) {
 	return stuck, warnings
 }
 
-func verdictOn(report scan.Report, strict bool) error {
+func exitStatus(report scan.Report, strict bool) error {
 	switch stuck, warnings := count(report); {
 	case report.Incomplete:
 		return errors.New("the scan is incomplete, because you may not list the workloads or their pods; see the notes")

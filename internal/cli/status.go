@@ -35,7 +35,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err := c.List(ctx, &guards, client.InNamespace(c.namespace)); err != nil {
 			return err
 		}
-		view := &statusView{out: a.out, output: *output, withNamespace: *allNamespaces, shown: map[string]string{}}
+		view := &statusView{out: a.out, output: *output, withNamespace: *allNamespaces, print: a.out.table(""), shown: map[string]string{}}
 		if err := view.list(&guards); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-// mentionStops is a courtesy, so it says nothing to somebody who may not list Namespaces.
+// mentionStops says where the guardian is stopped. It stays silent if the user may not list Namespaces.
 func (a *app) mentionStops(ctx context.Context, c cluster) {
 	var namespaces corev1.NamespaceList
 	controllers, _ := c.controllers(ctx)
@@ -71,9 +71,9 @@ type statusView struct {
 	out           *printer
 	output        format
 	withNamespace bool
-	// widths keep the lines of a watch under their headings.
-	widths []int
-	shown  map[string]string
+	print         func(rows ...[]string)
+	// shown has the last row of each guard, so that a watch prints only what has changed.
+	shown map[string]string
 }
 
 func (v *statusView) list(guards *v1alpha1.RolloutGuardList) error {
@@ -87,35 +87,14 @@ func (v *statusView) list(guards *v1alpha1.RolloutGuardList) error {
 		guards.APIVersion, guards.Kind = v1alpha1.GroupVersion.String(), "RolloutGuardList"
 		return v.out.structured(v.output, guards)
 	}
-	v.widths = make([]int, len(rows[0]))
-	for _, row := range rows {
-		v.widen(row)
-	}
-	for _, row := range rows {
-		if len(guards.Items) > 0 {
-			v.print(row)
-		}
+	if len(guards.Items) > 0 {
+		v.print(rows...)
 	}
 	return nil
 }
 
 func tidy(guard *v1alpha1.RolloutGuard) {
 	guard.APIVersion, guard.Kind, guard.ManagedFields = v1alpha1.GroupVersion.String(), "RolloutGuard", nil
-}
-
-func (v *statusView) widen(row []string) {
-	for i, cell := range row {
-		v.widths[i] = max(v.widths[i], len(cell))
-	}
-}
-
-func (v *statusView) print(row []string) {
-	v.widen(row)
-	var line strings.Builder
-	for i, cell := range row {
-		fmt.Fprintf(&line, "%-*s  ", v.widths[i], cell)
-	}
-	v.out.line(plain, strings.TrimRight(line.String(), " "))
 }
 
 func (v *statusView) columns(cells ...string) []string {

@@ -1,5 +1,6 @@
-// Package diagnose finds out whether a workload is stuck, and on what. Whether anything may be
-// done about it is for package plan. It is pure: values and a time in, values out.
+// Package diagnose finds out whether a workload is stuck, and on what. Each finding proposes a
+// remedy, and package gate decides whether that may be applied. It is pure: it does no I/O, and
+// takes the time as an input.
 package diagnose
 
 import (
@@ -7,54 +8,55 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// Finding is one reason for which a workload is stuck.
-type Finding struct {
+// Detector finds one type of finding.
+type Detector struct {
 	Type v1alpha1.FindingType
-	// Pod is the pod that is in the way. A finding about a release has none.
-	Pod rollout.Pod
-	// Waiter names the new pod that waits for something which Pod holds, if one does.
-	Waiter string
-	// Health is the state of the waiter, or else of Pod.
-	Health rollout.Health
-	Since  time.Time
-	// Summary says what happened. It holds nothing that changes while the finding lasts.
-	Summary string
-	// Cure names the change of manifest after which it cannot happen again, if there is one.
-	Cure string
-
-	// Held names the lock or resource that Pod holds.
-	Held string
-	// Obstacle says why it would not be enough for Pod to let go.
-	Obstacle string
-	// NeedsNode is true if what Pod holds is on its node, so that the successor must run there.
-	NeedsNode    bool
-	Lock         *rollout.Lock
-	LockEvidence LockEvidence
-
-	// Successor is the new leader of a SplitBrain, and Lock the lock that it holds.
-	Successor rollout.Pod
-
-	// Release names the Helm release that the finding is about.
-	Release string
-	Loop    Loop
-	// OperatorError is what the release's operator says of the failure.
-	OperatorError string
-	Orphans       []*rollout.GeneratedSecret
+	// Kinds are the kinds of workload that it applies to. Empty means all.
+	Kinds []v1alpha1.WorkloadKind
+	// Needs are the inputs without which it does not run.
+	Needs rollout.Inputs
+	// ReadsWholeObjects is true if it reads fields that the cache drops. Without them it must still
+	// give a finding, which is then confirmed live before it is stored.
+	ReadsWholeObjects bool
+	// AboutRollout is true if it explains why the rollout does not move. Such a detector runs only
+	// while no earlier one has a Conclusive finding, and its findings are hidden during a handover.
+	AboutRollout bool
+	// Detect may leave the Type of its findings out. The workload exists and is not being deleted.
+	Detect func(Input) []Finding
 }
 
-// Subject returns the name and UID of the finding's pod, if it has one.
-func (f Finding) Subject() (name string, uid types.UID) {
-	if f.Pod.Pod == nil {
-		return "", ""
+// Detectors lists the detectors in the order in which they run, which is also the order of their
+// findings. A cause comes before its symptoms: a pod that waits for a lock also looks like a failing pod.
+func Detectors() []Detector {
+	return []Detector{
+		splitBrainDetector(),
+		releaseLoopDetector(),
+		releasePendingDetector(),
+		terminatedHolderDetector(),
+		heldResourceDetector(),
+		leaderLockDetector(),
+		staleRevisionDetector(),
+		failingRevisionDetector(),
+		secretLeakDetector(),
 	}
-	return f.Pod.Name, f.Pod.UID
+}
+
+// Input is what a detector works on.
+type Input struct {
+	rollout.Snapshot
+
+	// Guard has the status that the last review stored.
+	Guard  *v1alpha1.RolloutGuard
+	Policy policy.Policy
+	Clock  *rollout.Clock
+	// Findings are those of the detectors that have run so far.
+	Findings []Finding
 }
 
 // Diagnosis is all that is wrong with a workload.
@@ -64,74 +66,72 @@ type Diagnosis struct {
 	Progress Progress
 	// CrashLoops must be handed back through the next snapshot's pods.
 	CrashLoops []v1alpha1.CrashLoop
-	// LookAgain is when the diagnosis may change by time alone, or zero.
-	LookAgain time.Time
 }
 
-// examination is what every detector works on. Its workload exists.
-type examination struct {
-	rollout.Snapshot
-
-	policy policy.Policy
-	// status is what the guard remembers.
-	status *v1alpha1.RolloutGuardStatus
-	clock  *rollout.Clock
-}
-
-// Diagnose runs every detector.
-func Diagnose(snapshot rollout.Snapshot, pol policy.Policy, status *v1alpha1.RolloutGuardStatus, now time.Time) Diagnosis {
-	workload := snapshot.Workload()
-	if workload == nil {
+// Diagnose runs the detectors that apply.
+func Diagnose(in Input, detectors []Detector) Diagnosis {
+	if in.Workload == nil {
 		return Diagnosis{}
 	}
-	e := examination{Snapshot: snapshot, policy: pol, status: status, clock: rollout.NewClock(now)}
-	diagnosis := Diagnosis{Progress: e.progress(), CrashLoops: e.crashLoops()}
-	if workload.GetDeletionTimestamp() == nil {
-		split := e.splitBrain()
-		diagnosis.Findings = slices.Concat(split, e.releaseLoop(), e.releasePending(), e.podFindings(split != nil), e.secretLeak())
+	in.Findings = nil
+	for _, detector := range detectors {
+		if !detector.appliesTo(in) {
+			continue
+		}
+		for _, finding := range detector.Detect(in) {
+			finding.Type, finding.AboutRollout = detector.Type, detector.AboutRollout
+			finding.Provisional = detector.ReadsWholeObjects && !in.Read.Has(rollout.InputWholeObjects)
+			in.Findings = append(in.Findings, finding)
+		}
 	}
-	diagnosis.LookAgain = e.clock.Next()
-	return diagnosis
+	return Diagnosis{Findings: in.Findings, Progress: in.progress(), CrashLoops: in.crashLoops()}
 }
 
-// podFindings lets a cause speak for its symptoms: pods that wait for a lock also look failing.
-// A new pod that leads under a lock of its own waits for none.
-func (e examination) podFindings(splitBrain bool) []Finding {
-	if e.Workload().TargetRevision() == "" {
-		return nil
-	}
-	if findings := e.terminatedLockHolder(); findings != nil {
-		return findings
-	}
-	if findings := e.heldResource(); findings != nil {
-		return findings
-	}
-	switch lock := e.leaderLock(); {
-	case lock == nil || splitBrain:
-		return slices.Concat(e.staleRevision(), e.failingRevision())
-	case lock[0].LockEvidence < WaitProven:
-		return slices.Concat(lock, e.staleRevision())
+func (d Detector) appliesTo(in Input) bool {
+	switch {
+	case in.Workload.GetDeletionTimestamp() != nil || !in.Read.Has(d.Needs):
+		return false
+	case len(d.Kinds) > 0 && !slices.Contains(d.Kinds, in.Workload.Target().Kind):
+		return false
+	case d.AboutRollout:
+		return in.Workload.TargetRevision() != "" && !slices.ContainsFunc(in.Findings, func(f Finding) bool { return f.Conclusive })
 	default:
-		return lock
+		return true
 	}
+}
+
+// found reports whether an earlier detector has a finding of a type.
+func (in Input) found(kind v1alpha1.FindingType) bool {
+	return slices.ContainsFunc(in.Findings, func(finding Finding) bool { return finding.Type == kind })
 }
 
 // beingRepaired reports whether a remedy for this type of finding is at work on the present target.
-// Its own restarts must not make it wait out stuckAfter again.
-func (e examination) beingRepaired(kind v1alpha1.FindingType) bool {
-	remedy := e.status.Remedy
-	return remedy != nil && remedy.Type == kind && remedy.Evidence.TargetRevision == e.Workload().TargetRevision()
+// The remedy restarts pods, and those must not wait out stuckAfter again.
+func (in Input) beingRepaired(kind v1alpha1.FindingType) bool {
+	remedy := in.Guard.Status.Remedy
+	return remedy != nil && remedy.Type == kind && remedy.Evidence.TargetRevision == in.Workload.TargetRevision()
 }
 
-// stuckFor reports whether a pod has been in its state for as long as the policy allows.
-func (e examination) stuckFor(health rollout.Health) bool {
-	return health.State != rollout.Working && e.clock.Reached(health.Since.Add(e.policy.StuckAfter))
+// stuckFor reports whether a pod has not worked for as long as stuckAfter.
+func (in Input) stuckFor(health rollout.Health) bool {
+	return health.State != rollout.Working && in.Clock.Reached(health.Since.Add(in.Policy.StuckAfter))
 }
 
-func (e examination) crashLoops() []v1alpha1.CrashLoop {
+// sinceFirstFound returns the start that the stored finding of a type has, or else since. That keeps
+// the start from moving when old evidence is dropped.
+func (in Input) sinceFirstFound(kind v1alpha1.FindingType, since time.Time) time.Time {
+	for _, finding := range in.Guard.Status.Findings {
+		if finding.Type == kind {
+			return finding.Since.Time
+		}
+	}
+	return since.Truncate(time.Second)
+}
+
+func (in Input) crashLoops() []v1alpha1.CrashLoop {
 	var loops []v1alpha1.CrashLoop
-	for _, pod := range e.PodsWhere(rollout.Pod.Active) {
-		if health := e.clock.Health(pod); health.State == rollout.CrashLooping && len(loops) < v1alpha1.MaxCrashLoops {
+	for _, pod := range in.PodsWhere(rollout.Pod.Active) {
+		if health := in.Clock.Health(pod); health.State == rollout.CrashLooping && len(loops) < v1alpha1.MaxCrashLoops {
 			loops = append(loops, v1alpha1.CrashLoop{Pod: pod.Name, PodUID: pod.UID, Since: metav1.NewTime(health.Since)})
 		}
 	}

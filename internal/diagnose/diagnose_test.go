@@ -14,9 +14,15 @@ import (
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
+func inputOf(snapshot rollout.Snapshot) diagnose.Input {
+	return diagnose.Input{
+		Snapshot: snapshot, Guard: &v1alpha1.RolloutGuard{}, Policy: policy.Default(snapshot.Workload.Target().Kind), Clock: rollout.NewClock(Now()),
+	}
+}
+
 func findingsIn(snapshot rollout.Snapshot) []string {
 	var found []string
-	for _, finding := range diagnose.Diagnose(snapshot, policy.Default(v1alpha1.KindStatefulSet), &v1alpha1.RolloutGuardStatus{}, Now()).Findings {
+	for _, finding := range diagnose.Diagnose(inputOf(snapshot), diagnose.Detectors()).Findings {
 		found = append(found, string(finding.Type)+" "+finding.Pod.Name)
 	}
 	return found
@@ -70,8 +76,9 @@ func TestLooksAgainWhenAPodWillHaveBeenStuck(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	lookAgain := func(options ...PodOption) time.Time {
-		return diagnose.Diagnose(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)), policy.Default(v1alpha1.KindStatefulSet),
-			&v1alpha1.RolloutGuardStatus{}, Now()).LookAgain
+		in := inputOf(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)))
+		diagnose.Diagnose(in, diagnose.Detectors())
+		return in.Clock.Next()
 	}
 	g.Expect(lookAgain(CrashingFor(20 * time.Second))).To(Equal(Now().Add(40 * time.Second)))
 	g.Expect(lookAgain(CrashingFor(time.Hour))).To(BeZero())

@@ -2,49 +2,67 @@ package diagnose
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// failingRevision finds a pod of the present template that holds up the workload. One pod stands
-// for all, since they share their cause: one with a definite error, if there is one.
-func (e examination) failingRevision() []Finding {
-	target := e.Workload().TargetRevision()
+// failingRevisionDetector finds a pod of the present template that holds up the workload. It has no
+// remedy, because the pod would come back as it is.
+func failingRevisionDetector() Detector {
+	return Detector{Type: v1alpha1.FindingFailingRevision, AboutRollout: true, Detect: Input.failingRevision}
+}
+
+// failingRevision reports one pod for all, since they share their cause. It prefers one with a definite error.
+func (in Input) failingRevision() []Finding {
+	if in.found(v1alpha1.FindingLeaderLock) {
+		return nil
+	}
+	target := in.Workload.TargetRevision()
 	var found []Finding
-	for _, pod := range e.awaitedPods() {
-		health := e.clock.Health(pod)
-		if pod.Revision != target || !e.stuckFor(health) || health.State == rollout.Unready && !e.outOfPatience(pod, health) {
+	for _, pod := range in.Workload.AwaitedPods(in.Pods, in.Clock) {
+		health := in.Clock.Health(pod)
+		if pod.Revision != target || !in.stuckFor(health) || health.State == rollout.Unready && !in.hadTimeToStart(pod, health) {
 			continue
 		}
 		if found == nil || health.Broken() && !found[0].Health.Broken() {
 			found = []Finding{{
-				Type:    v1alpha1.FindingFailingRevision,
-				Pod:     pod,
-				Health:  health,
-				Since:   health.Since,
-				Summary: fmt.Sprintf("Pod %s %s on revision %s, which is the present template.", pod.Name, health.Describe(), target),
+				Pod:      pod,
+				Health:   health,
+				Since:    health.Since,
+				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the present template.", pod.Name, health.Describe(), target),
+				Blockers: Vetoes(in.whyRemovalCannotHelp(pod, health)),
 			}}
 		}
 	}
 	return found
 }
 
-// awaitedPods returns the pods on which the workload's progress may depend.
-func (e examination) awaitedPods() []rollout.Pod {
-	if e.StatefulSet != nil {
-		return e.blockingMembers()
-	}
-	pods := e.TargetPods()
-	rolledOut := e.Deployment.CurrentRevision() == e.Deployment.TargetRevision()
-	if rolledOut && slices.ContainsFunc(pods, rollout.Pod.Ready) {
-		return nil // One sick pod of a working Deployment holds nothing up.
-	}
-	return pods
+// hadTimeToStart keeps a slow start in an ordinary rollout from being called stuck.
+func (in Input) hadTimeToStart(pod rollout.Pod, health rollout.Health) bool {
+	return in.Clock.Reached(rollout.Latest(health.Since.Add(in.Policy.StaleRevision.UnreadyAfter), pod.StartupEnds()))
 }
 
-// outOfPatience keeps a slow start in an ordinary rollout from being called stuck.
-func (e examination) outOfPatience(pod rollout.Pod, health rollout.Health) bool {
-	return e.clock.Reached(rollout.Latest(health.Since.Add(e.policy.StaleRevision.UnreadyAfter), pod.StartupEnds()))
+func (in Input) whyRemovalCannotHelp(pod rollout.Pod, health rollout.Health) *Veto {
+	workload := in.Workload
+	veto := &Veto{
+		Reason: v1alpha1.BlockSameRevision,
+		Advice: "Its replacement would be the same. Read the pod's Events and logs, then fix the template or what the pod depends on.",
+		Next:   "Fix the template",
+	}
+	switch {
+	case pod.NodeUnreachable:
+		veto = NodeUnreachable(pod)
+	case health.State == rollout.Unready:
+		veto.Next = "Read the pod's logs"
+		if set := in.StatefulSet(); set != nil && !set.Parallel() && len(in.Pods) < set.Replicas() {
+			veto.Advice += " If it waits for a quorum, note that OrderedReady creates its peers only once it is Ready: " +
+				"use a readiness probe that needs no peers. Or use podManagementPolicy Parallel, which cannot be changed in place: " +
+				fmt.Sprintf("run `kubectl delete -n %s statefulset %s --cascade=orphan`, which keeps the pods, and create it again.", set.Namespace, set.Name)
+		}
+	case workload.CurrentRevision() != workload.TargetRevision():
+		veto.Reason = v1alpha1.BlockNewRevisionBroken
+		veto.Advice = "Its replacement would fail in the same way. Read the pod's Events and logs, then fix or revert the template."
+	}
+	return veto
 }

@@ -3,58 +3,43 @@ package diagnose
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// These changes to a manifest apply with every tool. strategy.type Recreate does not: server-side
-// apply refuses it while the defaulted rollingUpdate block is there.
-const (
-	cureOldFirst = "set maxSurge to 0 and maxUnavailable to 100% in the Deployment's spec.strategy.rollingUpdate"
-	cureNoSurge  = "set maxSurge to 0 and maxUnavailable to 1 in the Deployment's spec.strategy.rollingUpdate"
-)
+const heldResourceSetting = "heldResource.action"
 
-// holding is something that an old pod has and a new one needs.
-type holding struct {
-	what   string
-	holder rollout.Pod
-	cure   string
-	onNode bool
-	// obstacle says why retiring one old pod would not be enough.
-	obstacle string
+// heldResourceDetector finds something that a Deployment's new pod needs and an old pod keeps.
+func heldResourceDetector() Detector {
+	return Detector{
+		Type: v1alpha1.FindingHeldResource, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment}, Needs: rollout.InputClaims,
+		AboutRollout: true, Detect: Input.heldResource,
+	}
 }
 
-// heldResource finds something that a Deployment's new pod needs and an old pod keeps.
-func (e examination) heldResource() []Finding {
-	if e.Deployment == nil {
-		return nil
-	}
-	if findings := e.retakenResource(); findings != nil || !e.Deployment.Overlapping() {
+func (in Input) heldResource() []Finding {
+	if findings := in.retakenResource(); findings != nil || !in.Deployment().Overlapping() {
 		return findings
 	}
-	target := e.Deployment.TargetRevision()
-	if _, freeing := e.FindPod(func(pod rollout.Pod) bool { return pod.Revision != target && pod.Terminating() && !pod.NodeUnreachable }); freeing {
+	target := in.Deployment().TargetRevision()
+	if _, freeing := in.FindPod(func(pod rollout.Pod) bool { return pod.Revision != target && pod.Terminating() && !pod.NodeUnreachable }); freeing {
 		return nil
 	}
-	old := slices.DeleteFunc(e.OldPods(), func(pod rollout.Pod) bool { return pod.Spec.NodeName == "" })
-	for _, waiter := range e.TargetPods() {
-		health := e.clock.Health(waiter)
-		if held, found := e.holdingAgainst(waiter, health, old); found && e.heldLongEnough(health.Since) {
-			finding := heldFinding(held, health.Since, "New pod "+waiter.Name+" "+health.Describe())
-			finding.Waiter, finding.Health = waiter.Name, health
+	old := slices.DeleteFunc(in.OldPods(), func(pod rollout.Pod) bool { return pod.Spec.NodeName == "" })
+	for _, waiter := range in.TargetPods() {
+		health := in.Clock.Health(waiter)
+		if held, found := in.holdingAgainst(waiter, health, old); found && in.heldLongEnough(health.Since) {
+			finding := in.heldFinding(held, health, "New pod "+waiter.Name+" "+health.Describe())
+			finding.Waiter = waiter.Name
 			return []Finding{finding}
 		}
 	}
-	if failure := rollout.CreationFailure(e.Deployment.New); failure != nil && len(e.TargetPods()) < int(rollout.WantedPods(e.Deployment.New)) {
-		if held, found := quotaHolding(failure.Message, e.OldPods()); found && e.heldLongEnough(failure.LastTransitionTime.Time) {
-			finding := heldFinding(held, failure.LastTransitionTime.Time, "ReplicaSet "+target+" cannot create its pod")
-			finding.Health.Reason = failure.Reason
-			return []Finding{finding}
+	if failure := rollout.CreationFailure(in.Deployment().New); failure != nil && len(in.TargetPods()) < int(rollout.WantedPods(in.Deployment().New)) {
+		if held, found := quotaHolding(failure.Message, in.OldPods()); found && in.heldLongEnough(failure.LastTransitionTime.Time) {
+			health := rollout.Health{Since: failure.LastTransitionTime.Time, Reason: failure.Reason}
+			return []Finding{in.heldFinding(held, health, "ReplicaSet "+target+" cannot create its pod")}
 		}
 	}
 	return nil
@@ -62,20 +47,20 @@ func (e examination) heldResource() []Finding {
 
 // retakenResource finds a pod of an undone revision that has displaced an old pod. That happens
 // when the old pod is evicted, and the waiting pod is scheduled before its replacement.
-func (e examination) retakenResource() []Finding {
-	undone := e.undone()
-	if undone == nil || undone.Lock != nil || e.beingRepaired(v1alpha1.FindingHeldResource) {
+func (in Input) retakenResource() []Finding {
+	undone := in.undone()
+	if undone == nil || undone.Lock != nil || in.beingRepaired(v1alpha1.FindingHeldResource) {
 		return nil
 	}
-	fallback := e.Deployment.Set(undone.Fallback)
-	if fallback == nil || e.ReadyPodsOf(fallback.Name) >= max(1, int(rollout.WantedPods(fallback))) {
+	fallback := in.Deployment().Set(undone.Fallback)
+	if fallback == nil || in.ReadyPodsOf(fallback.Name) >= max(1, int(rollout.WantedPods(fallback))) {
 		return nil
 	}
-	for _, pod := range e.TargetPods() {
-		if pod.Placed(e.clock) && !e.Proven(pod, time.Time{}, e.clock) {
+	for _, pod := range in.TargetPods() {
+		if pod.Placed(in.Clock) && !in.Proven(pod, time.Time{}, in.Clock) {
 			return []Finding{{
-				Type: v1alpha1.FindingHeldResource, Pod: pod, Health: e.clock.Health(pod), Since: undone.Since.Time,
-				Held: "an old pod's place", LockEvidence: Retaken,
+				Conclusive: true, Pod: pod, Health: in.Clock.Health(pod), Since: undone.Since.Time,
+				Held: "an old pod's place", Remedy: Remedy{Kind: ResumeHandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},
 				Summary: fmt.Sprintf("Pod %s has taken an old pod's place, and its revision %s failed the last time that it ran.", pod.Name, undone.Revision),
 			}}
 		}
@@ -83,76 +68,37 @@ func (e examination) retakenResource() []Finding {
 	return nil
 }
 
-// heldLongEnough does not make a remedy wait again each time that the deadlock returns.
-func (e examination) heldLongEnough(since time.Time) bool {
-	return e.beingRepaired(v1alpha1.FindingHeldResource) || e.clock.Reached(since.Add(e.policy.StuckAfter))
+// heldLongEnough reports whether stuckAfter has passed. A remedy in flight does not wait again for each old pod.
+func (in Input) heldLongEnough(since time.Time) bool {
+	return in.beingRepaired(v1alpha1.FindingHeldResource) || in.Clock.Reached(since.Add(in.Policy.StuckAfter))
 }
 
-func heldFinding(held holding, since time.Time, trouble string) Finding {
-	return Finding{
-		Type:      v1alpha1.FindingHeldResource,
-		Pod:       held.holder,
-		Since:     since,
-		Held:      held.what,
-		Obstacle:  held.obstacle,
-		NeedsNode: held.onNode,
-		Summary:   fmt.Sprintf("%s while old pod %s holds %s.", trouble, held.holder.Name, held.what),
-		Cure:      "To end this for good, " + held.cure + ".",
+// heldFinding builds the finding. waiter is the state of the new pod.
+func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string) Finding {
+	finding := Finding{
+		Conclusive:   true,
+		Pod:          held.holder,
+		Health:       waiter,
+		Since:        waiter.Since,
+		Held:         held.what,
+		NeedsNode:    held.onNode,
+		Summary:      fmt.Sprintf("%s while old pod %s holds %s.", trouble, held.holder.Name, held.what),
+		PermanentFix: "To end this for good, " + held.fix + ".",
+		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},
 	}
-}
-
-// holdingAgainst needs both signs: the scheduler names the kind of conflict, and an old pod has
-// the very thing. Either alone also fits a pod that is simply too demanding.
-func (e examination) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []rollout.Pod) (holding, bool) {
-	if health.State == rollout.Starting && waiter.Spec.NodeName != "" && !waiter.VolumesMounted() {
-		elsewhere := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return pod.Spec.NodeName == waiter.Spec.NodeName })
-		return e.claimHolding(waiter, elsewhere, corev1.ReadWriteOnce)
+	if held.obstacle != "" {
+		finding.Blockers = []Veto{{Reason: v1alpha1.BlockCannotRelease, Advice: held.obstacle, Next: "Change the manifest"}}
 	}
-	complaint := waiter.SchedulerMessage()
-	if strings.Contains(complaint, string(corev1.ReadWriteOncePod)) {
-		return e.claimHolding(waiter, old, corev1.ReadWriteOncePod)
-	}
-	for _, holder := range old {
-		if port, shared := waiter.SharedHostPort(holder); shared && strings.Contains(complaint, "free ports") {
-			return holding{what: "host port " + port + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge, onNode: true}, true
-		}
-		if strings.Contains(complaint, "anti-affinity") && (waiter.Repels(holder) || holder.Repels(waiter)) {
-			return holding{what: "node " + holder.Spec.NodeName + " under required anti-affinity", holder: holder, cure: cureNoSurge, onNode: true}, true
-		}
-		for _, name := range waiter.ExtendedResources() {
-			if strings.Contains(complaint, "Insufficient "+string(name)) && slices.Contains(holder.ExtendedResources(), name) {
-				return deviceHolding(waiter, holder, name), true
-			}
+	// The new pods that already have what they need show whether their revision works.
+	placed := slices.DeleteFunc(in.ReachableTargetPods(), func(pod rollout.Pod) bool {
+		waitsForVolume := waiter.State == rollout.Starting && in.Clock.Health(pod).State == rollout.Starting
+		return pod.Spec.NodeName == "" || waitsForVolume
+	})
+	finding.Blockers = append(finding.Blockers, Vetoes(in.targetFailure(placed))...)
+	for _, pod := range placed {
+		if !pod.Available(in.Workload.MinReady(), in.Clock) {
+			finding.WaitingFor = "pod " + pod.Name + " to be available" // Kubernetes then retires an old pod itself.
 		}
 	}
-	return holding{}, false
-}
-
-func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding {
-	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, cure: cureNoSurge, onNode: true}
-	if needed := waiter.QuotaUsage(name); needed.Cmp(holder.QuotaUsage(name)) > 0 {
-		held.obstacle = "The new pod asks for more of it than the old one has, so retiring that one may not make room."
-		held.cure = "add capacity, or ask for less"
-	}
-	return held
-}
-
-func (e examination) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode corev1.PersistentVolumeAccessMode) (holding, bool) {
-	for _, claim := range waiter.ClaimNames() {
-		modes := e.Claims[claim]
-		holders := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return !slices.Contains(pod.ClaimNames(), claim) })
-		if len(holders) == 0 || shareable(modes) || !slices.Contains(modes, mode) {
-			continue
-		}
-		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], cure: cureOldFirst}
-		if len(holders) > 1 {
-			held.obstacle = "Several old pods use the claim, so retiring one would not free it."
-		}
-		return held, true
-	}
-	return holding{}, false
-}
-
-func shareable(modes []corev1.PersistentVolumeAccessMode) bool {
-	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
+	return finding
 }

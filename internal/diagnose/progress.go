@@ -17,18 +17,18 @@ const (
 	WaitingForMinReady
 )
 
-func (e examination) progress() Progress {
-	workload := e.Workload()
-	active := e.PodsWhere(rollout.Pod.Active)
+func (in Input) progress() Progress {
+	workload := in.Workload
+	active := in.PodsWhere(rollout.Pod.Active)
 	progress := Healthy
-	if !workload.StatusIsCurrent() || len(active) != workload.Replicas() || len(e.TargetPods()) != len(active) {
+	if !workload.StatusIsCurrent() || len(active) != workload.Replicas() || len(in.TargetPods()) != len(active) {
 		progress = Progressing
 	}
 	for _, pod := range active {
 		if !pod.Ready() {
 			return Progressing
 		}
-		if !pod.Available(workload.MinReady(), e.clock) {
+		if !pod.Available(workload.MinReady(), in.Clock) {
 			progress = WaitingForMinReady
 		}
 	}

@@ -21,14 +21,14 @@ func quotaHolding(refusal string, old []rollout.Pod) (holding, bool) {
 	if match == nil || len(old) == 0 {
 		return holding{}, false
 	}
-	held := holding{what: "a share of ResourceQuota " + match[1], holder: old[0], cure: "raise the quota, or " + cureNoSurge}
+	held := holding{what: "a share of ResourceQuota " + match[1], holder: old[0], fix: "raise the quota, or " + fixNoSurge}
 	used, limits := parseAmounts(match[3]), parseAmounts(match[4])
 	for name, needed := range parseAmounts(match[2]) {
 		needed.Add(used[name])
 		needed.Sub(held.holder.QuotaUsage(name))
 		if needed.Cmp(limits[name]) > 0 {
 			held.obstacle = "The new pod would exceed the quota even without the old one."
-			held.cure = "raise the quota, or ask for less"
+			held.fix = "raise the quota, or ask for less"
 		}
 	}
 	return held, true

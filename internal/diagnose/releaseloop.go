@@ -10,19 +10,6 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// Loop is a kind of ReleaseLoop.
-type Loop int
-
-// The kinds of loop.
-const (
-	// OperatorFails is an operator that retries an upgrade which fails.
-	OperatorFails Loop = iota
-	// SomebodyFails is failed upgrades that no controller owns, such as a person's or CI's.
-	SomebodyFails
-	// OperatorChurns is an operator whose upgrades work, but never end.
-	OperatorChurns
-)
-
 const (
 	failuresInALoop = 3
 	longestCycle    = 30 * time.Minute
@@ -31,47 +18,51 @@ const (
 	churnWindow      = 15 * time.Minute
 )
 
-// releaseLoop finds a release that is upgraded again and again.
-func (e examination) releaseLoop() []Finding {
-	if e.Release == nil {
+// releaseLoopDetector finds a Helm release that is upgraded again and again.
+func releaseLoopDetector() Detector {
+	return Detector{Type: v1alpha1.FindingReleaseLoop, Needs: rollout.InputRelease, Detect: Input.releaseLoop}
+}
+
+func (in Input) releaseLoop() []Finding {
+	if in.Release == nil {
 		return nil
 	}
-	if hold := e.status.Hold; hold != nil {
-		if hold.Phase == v1alpha1.PhaseLifting || hold.Evidence.Release != e.Release.Name {
+	if hold := in.Guard.Status.Hold; hold != nil {
+		if hold.Phase == v1alpha1.PhaseLifting || hold.Evidence.Release != in.Release.Name {
 			return nil
 		}
-		return []Finding{e.failingLoop(OperatorFails, hold.Since.Time, hold.Evidence.OperatorError)}
+		return []Finding{in.operatorLoop(hold.Since.Time, hold.Evidence.OperatorError)}
 	}
 
-	ended := slices.DeleteFunc(e.Release.UpgradesSince(e.lastHoldEnded()), func(upgrade rollout.Upgrade) bool { return upgrade.Status.Pending() })
-	if failures := e.failuresInARow(ended); len(failures) >= failuresInALoop && !e.settledAfter(failures[0]) {
-		loop := OperatorFails
-		if slices.ContainsFunc(failures[:failuresInALoop], e.notByOwner) {
-			loop = SomebodyFails
+	ended := slices.DeleteFunc(in.Release.UpgradesSince(in.lastHoldEnded()), func(upgrade rollout.Upgrade) bool { return upgrade.Status.Pending() })
+	if failures := in.failuresInARow(ended); len(failures) >= failuresInALoop && !in.settledAfter(failures[0]) {
+		since := in.sinceFirstFound(v1alpha1.FindingReleaseLoop, failures[len(failures)-1].SeenAt)
+		if slices.ContainsFunc(failures[:failuresInALoop], in.notByOwner) {
+			return []Finding{in.unownedLoop(since)}
 		}
-		return []Finding{e.failingLoop(loop, e.sinceFirstFound(v1alpha1.FindingReleaseLoop, failures[len(failures)-1].SeenAt), "")}
+		return []Finding{in.operatorLoop(since, "")}
 	}
-	if latest := ended[max(0, len(ended)-upgradesInAChurn):]; len(latest) == upgradesInAChurn && !slices.ContainsFunc(latest, e.notByOwner) &&
-		latest[len(latest)-1].Status == rollout.StatusDeployed && !e.clock.Reached(latest[0].SeenAt.Add(churnWindow)) {
+	if latest := ended[max(0, len(ended)-upgradesInAChurn):]; len(latest) == upgradesInAChurn && !slices.ContainsFunc(latest, in.notByOwner) &&
+		latest[len(latest)-1].Status == rollout.StatusDeployed && !in.Clock.Reached(latest[0].SeenAt.Add(churnWindow)) {
 		return []Finding{{
-			Type:    v1alpha1.FindingReleaseLoop,
-			Release: e.Release.Name,
-			Loop:    OperatorChurns,
-			Since:   e.sinceFirstFound(v1alpha1.FindingReleaseLoop, latest[0].SeenAt),
-			Summary: fmt.Sprintf("The operator of Helm release %s upgrades it again and again, though the upgrades succeed.", e.Release.Name),
+			Release: in.Release.Name,
+			Blockers: reportOnly("Fix the chart",
+				"A hold would also stop upgrades that work. Look for something in the chart that renders differently each time, such as a random value."),
+			Since:   in.sinceFirstFound(v1alpha1.FindingReleaseLoop, latest[0].SeenAt),
+			Summary: fmt.Sprintf("The operator of Helm release %s upgrades it again and again, though the upgrades succeed.", in.Release.Name),
 		}}
 	}
 	return nil
 }
 
-func (e examination) notByOwner(upgrade rollout.Upgrade) bool {
-	return !e.Release.ByOwner(upgrade, e.Workload())
+func (in Input) notByOwner(upgrade rollout.Upgrade) bool {
+	return !in.Release.ByOwner(upgrade, in.Workload)
 }
 
-// lastHoldEnded gives a release a fresh start after each hold.
-func (e examination) lastHoldEnded() time.Time {
-	for i := range e.status.History {
-		if record := &e.status.History[i]; record.Action == v1alpha1.ActionHold && record.Outcome == v1alpha1.OutcomeSucceeded {
+// lastHoldEnded returns when the last hold succeeded. Failures before that no longer count.
+func (in Input) lastHoldEnded() time.Time {
+	for i := range in.Guard.Status.History {
+		if record := &in.Guard.Status.History[i]; record.Action == v1alpha1.ActionHold && record.Outcome == v1alpha1.OutcomeSucceeded {
 			return record.FinishedAt.Time
 		}
 	}
@@ -79,62 +70,71 @@ func (e examination) lastHoldEnded() time.Time {
 }
 
 // failuresInARow returns the present run of failures, newest first.
-func (e examination) failuresInARow(ended []rollout.Upgrade) []rollout.Upgrade {
+func (in Input) failuresInARow(ended []rollout.Upgrade) []rollout.Upgrade {
 	var failures []rollout.Upgrade
-	next := e.clock.Now()
+	next := in.Clock.Now()
 	for _, upgrade := range slices.Backward(ended) {
-		if upgrade.Status != rollout.StatusFailed || next.Sub(upgrade.SeenAt) >= longestCycle || e.ownerChangedSince(upgrade) {
+		if upgrade.Status != rollout.StatusFailed || next.Sub(upgrade.SeenAt) >= longestCycle || in.ownerChangedSince(upgrade) {
 			break
 		}
 		failures, next = append(failures, upgrade), upgrade.SeenAt
 	}
 	if len(failures) >= failuresInALoop {
-		e.clock.WakeAt(failures[0].SeenAt.Add(longestCycle))
+		in.Clock.WakeAt(failures[0].SeenAt.Add(longestCycle))
 	}
 	return failures
 }
 
-// ownerChangedSince keeps a fix that arrives during the third failure from being held.
-func (e examination) ownerChangedSince(upgrade rollout.Upgrade) bool {
-	owner := e.Release.Owner
+// ownerChangedSince reports whether the custom resource was edited after an upgrade began. The edit
+// may be the fix, which must not be held.
+func (in Input) ownerChangedSince(upgrade rollout.Upgrade) bool {
+	owner := in.Release.Owner
 	return owner != nil && owner.Generation != 0 && upgrade.OwnerGeneration != 0 && upgrade.OwnerGeneration != owner.Generation
 }
 
-// settledAfter notices a custom resource that was put back as it was, after which its operator
+// settledAfter reports whether the custom resource was put back as it was, after which its operator
 // has no upgrade to make. Nothing watches the resource, so this looks again by the clock.
-func (e examination) settledAfter(failure rollout.Upgrade) bool {
+func (in Input) settledAfter(failure rollout.Upgrade) bool {
 	const timeToReport, interval = 5 * time.Second, 30 * time.Second
-	owner := e.Release.Owner
+	owner := in.Release.Owner
 	if owner == nil || owner.Resource == "" {
 		return false
 	}
-	if owner.Settled && e.clock.Reached(failure.SeenAt.Add(timeToReport)) {
+	if owner.Settled && in.Clock.Reached(failure.SeenAt.Add(timeToReport)) {
 		return true
 	}
-	e.clock.WakeAt(e.clock.Now().Add(interval))
+	in.Clock.WakeAt(in.Clock.Now().Add(interval))
 	return false
 }
 
-// sinceFirstFound keeps a finding's start from moving as old evidence is dropped.
-func (e examination) sinceFirstFound(kind v1alpha1.FindingType, since time.Time) time.Time {
-	if i := slices.IndexFunc(e.status.Findings, func(finding v1alpha1.Finding) bool { return finding.Type == kind }); i >= 0 {
-		return e.status.Findings[i].Since.Time
+// unownedLoop is failed upgrades by a person or a pipeline. They are never held, because the next may be the fix.
+func (in Input) unownedLoop(since time.Time) Finding {
+	return Finding{
+		Release: in.Release.Name, Since: since, Summary: fmt.Sprintf("Upgrades of Helm release %s keep failing.", in.Release.Name),
+		Remedy: Remedy{Kind: NoRemedy, Action: in.Policy.Release.Action},
+		Blockers: []Veto{{
+			Reason: v1alpha1.BlockReleaseNotOwned,
+			Advice: "They do not come from an operator that owns the release, so they are never held. Read helm history for their errors.",
+			Next:   "Read helm history",
+		}},
 	}
-	return since.Truncate(time.Second)
 }
 
-func (e examination) failingLoop(loop Loop, since time.Time, knownError string) Finding {
-	finding := Finding{Type: v1alpha1.FindingReleaseLoop, Release: e.Release.Name, Loop: loop, Since: since, OperatorError: knownError}
-	finding.Summary = fmt.Sprintf("Upgrades of Helm release %s keep failing.", e.Release.Name)
-	owner := e.Release.Owner
-	if owner == nil || loop == SomebodyFails {
+// operatorLoop is an operator that retries an upgrade which fails.
+func (in Input) operatorLoop(since time.Time, knownError string) Finding {
+	finding := Finding{
+		Release: in.Release.Name, Since: since, Summary: fmt.Sprintf("Upgrades of Helm release %s keep failing.", in.Release.Name),
+		Remedy: Remedy{Kind: HoldRelease, Action: in.Policy.Release.Action, Setting: "releaseLoop.action"}, OperatorError: knownError,
+	}
+	owner := in.Release.Owner
+	if owner == nil {
 		return finding
 	}
 	finding.OperatorError = cmp.Or(owner.Error, knownError)
 	if finding.OperatorError != "" {
 		finding.Summary += fmt.Sprintf(" %s %s says: %q.", owner.Kind, owner.Name, finding.OperatorError)
 	}
-	finding.Cure = fmt.Sprintf("To end the loop, read the operator's log and correct %s %s or its chart. "+
+	finding.PermanentFix = fmt.Sprintf("To end the loop, read the operator's log and correct %s %s or its chart. "+
 		"Do not restart the operator in the middle of an upgrade, which can cost the release its claims.", owner.Kind, owner.Name)
 	return finding
 }

@@ -34,12 +34,12 @@ const (
 // have never been applied. With guessLocks, it goes by the template where there are no pods.
 func Risks(snapshot rollout.Snapshot, guessLocks bool) []Risk {
 	switch {
-	case snapshot.Workload() == nil || snapshot.Workload().Replicas() == 0:
+	case snapshot.Workload == nil || snapshot.Workload.Replicas() == 0:
 		return nil
-	case snapshot.Deployment != nil:
+	case snapshot.Deployment() != nil:
 		return deploymentRisks(snapshot, guessLocks)
 	}
-	set := snapshot.StatefulSet
+	set := snapshot.StatefulSet()
 	var risks []Risk
 	if strategy := set.Spec.UpdateStrategy; strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate == nil {
 		risks = append(risks, Risk{RiskMissingBlock, "The update strategy has type RollingUpdate and no rollingUpdate block, " +
@@ -49,7 +49,7 @@ func Risks(snapshot rollout.Snapshot, guessLocks bool) []Risk {
 }
 
 func deploymentRisks(snapshot rollout.Snapshot, guessLocks bool) (risks []Risk) {
-	deployment := snapshot.Deployment
+	deployment := snapshot.Deployment()
 	if deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return nil
 	}
@@ -57,16 +57,16 @@ func deploymentRisks(snapshot rollout.Snapshot, guessLocks bool) (risks []Risk) 
 	spare, replicas := deployment.MaxUnavailable(), deployment.Replicas()
 	if lock := lockForLife(snapshot, guessLocks); lock != "" && spare < replicas && hasProbe(pod) {
 		risks = append(risks, Risk{RiskLock, lock + " A new pod that cannot pass its probes without the lock would wait for it forever. " +
-			capitalized(cureOldFirst) + "."})
+			capitalized(fixOldFirst) + "."})
 	}
 	if ports := pod.HostPorts(); len(ports) > 0 && spare == 0 {
 		risks = append(risks, Risk{RiskHostPort, fmt.Sprintf("A new pod needs host port %s while an old one still has it, "+
-			"and would wait forever unless a node is spare. %s.", ports[0], capitalized(cureNoSurge))})
+			"and would wait forever unless a node is spare. %s.", ports[0], capitalized(fixNoSurge))})
 	}
 	for _, claim := range pod.ClaimNames() {
 		if modes := snapshot.Claims[claim]; spare < replicas && len(modes) > 0 && !shareable(modes) {
 			risks = append(risks, Risk{RiskClaim, fmt.Sprintf("Claim %s is %s, so a new pod that cannot share it with the old one would wait forever. %s.",
-				claim, modes[0], capitalized(cureOldFirst))})
+				claim, modes[0], capitalized(fixOldFirst))})
 		}
 	}
 	if risks == nil {
@@ -84,7 +84,7 @@ func lockForLife(snapshot rollout.Snapshot, guess bool) string {
 	if !guess || len(snapshot.Pods) > 0 {
 		return ""
 	}
-	containers := snapshot.Deployment.Spec.Template.Spec.Containers
+	containers := snapshot.Deployment().Spec.Template.Spec.Containers
 	for i := range containers {
 		if hasVariable(&containers[i], "OPERATOR_NAME") && hasVariable(&containers[i], "POD_NAME") {
 			return "The variables OPERATOR_NAME and POD_NAME suggest operator-sdk's leader-for-life lock."
@@ -109,7 +109,7 @@ func budgetRisks(snapshot rollout.Snapshot, template *corev1.PodTemplateSpec, po
 		return []Risk{{RiskBudgetRefuses, fmt.Sprintf("PodDisruptionBudgets %s and %s both select its pods, and Kubernetes evicts no such pod. Keep one of them.",
 			budgets[0].Name, budgets[1].Name)}}
 	}
-	spec, replicas := budgets[0].Spec, snapshot.Workload().Replicas()
+	spec, replicas := budgets[0].Spec, snapshot.Workload.Replicas()
 	healthy := rollout.Scaled(spec.MinAvailable, replicas, true)
 	if spec.MaxUnavailable != nil {
 		healthy = replicas - rollout.Scaled(spec.MaxUnavailable, replicas, true)

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,17 +24,25 @@ type leadership struct {
 	lock rollout.Lock
 }
 
-// splitBrain finds old pods that lead while a new pod leads under another lock. stuckAfter does not
-// apply, since the whole incident may last only for the old pod's grace period.
-func (e examination) splitBrain() []Finding {
-	target, leaders := e.Workload().TargetRevision(), e.leaders()
-	findings := e.stillSplit(leaders)
+// splitBrainDetector finds old pods that lead while a new pod leads under another lock. stuckAfter
+// does not apply, since the whole incident may last only for the old pod's grace period.
+//
+// The remedy is a fence. Deleting the old pod would not help: it is often terminating already, and a
+// second deletion cannot shorten its grace period.
+func splitBrainDetector() Detector {
+	return Detector{Type: v1alpha1.FindingSplitBrain, Needs: rollout.InputLocks, Detect: Input.splitBrain}
+}
+
+func (in Input) splitBrain() []Finding {
+	target, leaders := in.Workload.TargetRevision(), in.leaders()
+	findings := in.stillSplit(leaders)
 	for _, old := range leaders {
 		if old.pod.Revision == target || slices.ContainsFunc(findings, func(f Finding) bool { return f.Pod.Is(old.pod) }) {
 			continue
 		}
-		if i := slices.IndexFunc(leaders, func(next leadership) bool { return next.pod.Revision == target && e.rivals(old, next, leaders) }); i >= 0 {
-			findings = append(findings, e.splitFinding(old.pod, old.lock.String(), leaders[i]))
+		if i := slices.IndexFunc(leaders, func(next leadership) bool { return next.pod.Revision == target && in.rivals(old, next, leaders) }); i >= 0 {
+			since := rollout.Latest(leaders[i].lock.AcquiredAt, leaders[i].pod.CreationTimestamp.Time).Truncate(time.Second)
+			findings = append(findings, in.splitFinding(old.pod, old.lock.String(), leaders[i], since))
 		}
 	}
 	return findings
@@ -41,37 +50,35 @@ func (e examination) splitBrain() []Finding {
 
 // stillSplit keeps the finding of a fenced pod. The fence stops it from renewing its lock, but it
 // may not notice, and would take the lock again if the fence were lifted.
-func (e examination) stillSplit(leaders []leadership) []Finding {
+func (in Input) stillSplit(leaders []leadership) []Finding {
 	var findings []Finding
-	for i := range e.status.FencedPods {
-		fence := &e.status.FencedPods[i]
-		old, present := e.PodWithUID(fence.PodUID)
-		lock, _ := e.Lock(&fence.SuccessorLock)
-		successor, held := e.Holder(lock)
+	for i := range in.Guard.Status.FencedPods {
+		fence := &in.Guard.Status.FencedPods[i]
+		old, present := in.PodWithUID(fence.PodUID)
+		lock, _ := in.Lock(&fence.SuccessorLock)
+		successor, held := in.Holder(lock)
 		if held && slices.ContainsFunc(leaders, func(l leadership) bool {
 			return l.lock.String() == fence.Evidence.Held && l.pod.Revision == successor.Revision
 		}) {
 			continue // The new revision takes the old lock too, so the old pod is an ordinary standby.
 		}
-		if present && !old.Finished() && old.Revision != e.Workload().TargetRevision() &&
-			held && successor.Revision != old.Revision && !successor.Finished() && lock.Live(e.clock) {
-			finding := e.splitFinding(old, fence.Evidence.Held, leadership{successor, lock})
-			finding.Since = fence.Since.Time
-			findings = append(findings, finding)
+		if present && !old.Finished() && old.Revision != in.Workload.TargetRevision() &&
+			held && successor.Revision != old.Revision && !successor.Finished() && lock.Live(in.Clock) {
+			findings = append(findings, in.splitFinding(old, fence.Evidence.Held, leadership{successor, lock}, fence.Since.Time))
 		}
 	}
 	return findings
 }
 
 // leaders returns the live locks of the namespace that elect one of the workload's pods.
-func (e examination) leaders() []leadership {
+func (in Input) leaders() []leadership {
 	var leaders []leadership
-	for _, lock := range e.Locks {
-		pod, held := e.Holder(lock)
+	for _, lock := range in.Locks {
+		pod, held := in.Holder(lock)
 		if !held || lock.Namespace != pod.Namespace || pod.Finished() || bucketLease.MatchString(lock.Name) || namedAfter(lock, pod) {
 			continue
 		}
-		if lock.Live(e.clock) {
+		if lock.Live(in.Clock) {
 			leaders = append(leaders, leadership{pod, lock})
 		}
 	}
@@ -85,7 +92,7 @@ func namedAfter(lock rollout.Lock, pod rollout.Pod) bool {
 }
 
 // rivals reports whether two locks stand for the same job, and know nothing of each other.
-func (e examination) rivals(old, next leadership, leaders []leadership) bool {
+func (in Input) rivals(old, next leadership, leaders []leadership) bool {
 	// A new pod's status can lag behind its first write, so only the old pod must be seen to run.
 	if !old.pod.Running() || !next.pod.Active() {
 		return false
@@ -101,22 +108,30 @@ func (e examination) rivals(old, next leadership, leaders []leadership) bool {
 			return false
 		}
 	}
-	cameWithTheRevision := slices.ContainsFunc(e.Pods, func(pod rollout.Pod) bool {
+	cameWithTheRevision := slices.ContainsFunc(in.Pods, func(pod rollout.Pod) bool {
 		return pod.Revision == next.pod.Revision && !next.lock.CreatedAt.Before(pod.CreationTimestamp.Time)
 	})
 	return cameWithTheRevision || old.lock.ForLife() && !next.lock.ForLife()
 }
 
-func (e examination) splitFinding(old rollout.Pod, oldLock string, next leadership) Finding {
+func (in Input) splitFinding(old rollout.Pod, oldLock string, next leadership, since time.Time) Finding {
 	return Finding{
-		Type:      v1alpha1.FindingSplitBrain,
-		Pod:       old,
-		Successor: next.pod,
-		Health:    e.clock.Health(next.pod),
-		Since:     rollout.Latest(next.lock.AcquiredAt, next.pod.CreationTimestamp.Time).Truncate(time.Second),
-		Held:      oldLock,
-		Lock:      &next.lock,
-		Summary:   fmt.Sprintf("Old pod %s leads under %s while new pod %s leads under %s.", old.Name, oldLock, next.pod.Name, next.lock),
-		Cure:      "To end this for good, keep the lock the same across versions, or upgrade with the Recreate strategy.",
+		Pod:          old,
+		Health:       in.Clock.Health(next.pod),
+		Since:        since,
+		Held:         oldLock,
+		Lock:         &next.lock,
+		Summary:      fmt.Sprintf("Old pod %s leads under %s while new pod %s leads under %s.", old.Name, oldLock, next.pod.Name, next.lock),
+		PermanentFix: "To end this for good, keep the lock the same across versions, or upgrade with the Recreate strategy.",
+		Remedy:       Remedy{Kind: FencePod, Action: in.Policy.SplitBrainAction, Setting: "splitBrain.action"},
+		Blockers:     Vetoes(in.failingLeader(next.pod, since)),
 	}
+}
+
+// failingLeader vetoes fencing the old pod if the new one does not work. The new one has verifyTimeout
+// to become Ready, or what its probes allow.
+func (in Input) failingLeader(leader rollout.Pod, since time.Time) *Veto {
+	health := in.Clock.Health(leader)
+	health.Since = rollout.Latest(health.Since, since)
+	return cmp.Or(NodeUnreachable(leader), in.failure(leader, health, max(in.Policy.VerifyTimeout, rollout.StartAllowance(&leader.Spec))))
 }

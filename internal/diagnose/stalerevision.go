@@ -2,63 +2,128 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// staleRevision finds failing pods of an earlier template that hold up a StatefulSet.
-func (e examination) staleRevision() []Finding {
-	if e.StatefulSet == nil {
+// staleRevisionDetector finds failing pods of an earlier template that hold up a StatefulSet.
+func staleRevisionDetector() Detector {
+	return Detector{
+		Type: v1alpha1.FindingStaleRevision, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindStatefulSet},
+		AboutRollout: true, Detect: Input.staleRevision,
+	}
+}
+
+func (in Input) staleRevision() []Finding {
+	target := in.Workload.TargetRevision()
+	stale := slices.DeleteFunc(in.Workload.AwaitedPods(in.Pods, in.Clock), func(pod rollout.Pod) bool {
+		// A pod without a revision was not made by the controller, so nothing is known about it.
+		return pod.Revision == target || pod.Revision == "" || !in.stuckFor(in.Clock.Health(pod))
+	})
+	if len(stale) == 0 {
 		return nil
 	}
-	target := e.StatefulSet.TargetRevision()
-	var findings []Finding
-	for _, pod := range e.blockingMembers() {
-		// A pod without the label was not made by the controller, so nothing is known about it.
-		if pod.Revision == target || pod.Revision == "" {
-			continue
+	// These look at every pod, so they are worked out once.
+	targetBroken, waitingFor := map[bool]*Veto{true: in.targetIsNoBetter(true), false: in.targetIsNoBetter(false)}, in.otherPodsAreMoving()
+	findings := make([]Finding, len(stale))
+	for i, pod := range stale {
+		health := in.Clock.Health(pod)
+		findings[i] = Finding{
+			Pod:    pod,
+			Health: health,
+			Since:  health.Since,
+			Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
+				pod.Name, health.Describe(), pod.Revision, in.Workload.GetName(), target),
+			Remedy:     Remedy{Kind: RemovePod, Action: in.Policy.StaleRevision.Action, Setting: "staleRevision.action"},
+			Blockers:   Vetoes(NodeUnreachable(pod), in.sameRevision(pod), targetBroken[pod.WasEverReady()], in.mayBeRecovering(pod, health), in.onDeleteStrategy()),
+			WaitingFor: waitingFor,
 		}
-		if health := e.clock.Health(pod); e.stuckFor(health) {
-			findings = append(findings, Finding{
-				Type:   v1alpha1.FindingStaleRevision,
-				Pod:    pod,
-				Health: health,
-				Since:  health.Since,
-				Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
-					pod.Name, health.Describe(), pod.Revision, e.StatefulSet.Name, target),
-			})
+		if health.BetweenCrashes {
+			findings[i].WaitingFor = pod.Name + " to crash again or recover"
 		}
 	}
 	return findings
 }
 
-// blockingMembers returns the unavailable pods that the StatefulSet controller waits for. Under
-// OrderedReady that is only the lowest: a higher pod, once removed, would not be created again.
-func (e examination) blockingMembers() []rollout.Pod {
-	set := e.StatefulSet
-	if !set.Predictable() {
+// targetIsNoBetter vetoes replacing a stale pod if the target revision is broken too.
+//
+// A target pod that runs unready may only be waiting for a quorum that needs the stale pod. So it
+// counts only if no target pod is Ready, and the stale pod has worked and might work again.
+func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
+	pods := in.ReachableTargetPods()
+	if len(pods) == 0 && in.BrokenRevision() != "" {
+		return &Veto{
+			Reason: v1alpha1.BlockNewRevisionBroken,
+			Advice: "A pod that has since gone failed on the target revision. Fix or revert the template; " +
+				"if the cause was elsewhere and is gone, delete the stale pod by hand.",
+			Next: "Fix the template",
+		}
+	}
+	if !staleHasWorked || slices.ContainsFunc(pods, rollout.Pod.Ready) {
+		pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return in.Clock.Health(pod).State == rollout.Unready })
+	}
+	return in.targetFailure(pods)
+}
+
+// mayBeRecovering vetoes removing a pod in which a container runs without being Ready. That holds even
+// if another container crashes, as an exporter does until its database answers.
+func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
+	if health.State != rollout.Unready && !pod.HasBusyContainer(in.Clock.Now()) {
 		return nil
 	}
-	members := set.Members(e.Pods)
-	var blocking []rollout.Pod
-	for expected, position := range slices.Sorted(maps.Keys(members)) {
-		if !set.Parallel() && position != expected {
-			break // The controller is creating a lower pod.
-		}
-		pod := members[position]
-		if pod.Available(set.MinReady(), e.clock) && e.clock.Health(pod).State == rollout.Working {
-			continue
-		}
-		// The controller replaces a finished or terminating pod itself, unless its node never answers.
-		if pod.Active() || pod.NodeUnreachable {
-			blocking = append(blocking, pod)
-		}
-		if !set.Parallel() {
-			break
+	if in.StatefulSet().OnSettledRevision(pod) {
+		return &Veto{
+			Reason: v1alpha1.BlockMayBeRecovering,
+			Advice: "The pod runs on the revision that the StatefulSet last settled on, " +
+				"so it may be recovering its data or waiting for its peers. Read its logs.",
+			Next:     "Read the pod's logs",
+			Waivable: true,
 		}
 	}
-	return blocking
+	unreadyAfter := in.Policy.StaleRevision.UnreadyAfter
+	if in.Clock.Reached(rollout.Latest(health.Since.Add(unreadyAfter), pod.StartupEnds())) {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockMayBeRecovering,
+		Advice: fmt.Sprintf("The pod runs and may still become Ready. It is given staleRevision.unreadyAfter (%s), "+
+			"and at least its startup probe's budget.", policy.FormatDuration(unreadyAfter)),
+		Next:      "Wait for unreadyAfter",
+		Waivable:  true,
+		Temporary: true,
+	}
+}
+
+// otherPodsAreMoving names what to wait for, if another pod is about to show whether the target works.
+func (in Input) otherPodsAreMoving() string {
+	for _, pod := range in.ReachableTargetPods() {
+		if health := in.Clock.Health(pod); !pod.Ready() && !in.Clock.Reached(health.Since.Add(in.Policy.StuckAfter)) {
+			return pod.Name + " to start"
+		}
+	}
+	if set := in.StatefulSet(); set.Parallel() && in.parallelUpdateMoving() {
+		return "the StatefulSet's other pods to be replaced or created"
+	}
+	return ""
+}
+
+// parallelUpdateMoving reports whether the controller may yet get to the stale pod by itself.
+// Whether it does depends on the release and a feature gate, so the guardian watches instead of
+// predicting: it steps in once no pod is coming, going or has just become available.
+func (in Input) parallelUpdateMoving() bool {
+	const reactionTime = 5 * time.Second
+	set := in.StatefulSet()
+	members := set.Members(in.Pods)
+	for _, pod := range members {
+		leaving := !pod.Active() && !pod.NodeUnreachable
+		arriving := pod.Ready() && pod.Revision == set.TargetRevision() && !pod.Available(set.MinReady()+reactionTime, in.Clock)
+		if leaving || arriving && !pod.NodeUnreachable {
+			return true
+		}
+	}
+	return len(members) < set.Replicas()
 }

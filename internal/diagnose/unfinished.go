@@ -11,7 +11,7 @@ import (
 
 // Unfinished finds what a remedy left on a Deployment when its guard was removed by force.
 func Unfinished(snapshot rollout.Snapshot, status *v1alpha1.RolloutGuardStatus) (risks []Risk) {
-	deployment := snapshot.Deployment
+	deployment := snapshot.Deployment()
 	if deployment == nil || status.Remedy != nil {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -9,11 +8,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -41,6 +39,18 @@ func (o *packedObject) DeepCopyObject() runtime.Object { return o }
 type message interface {
 	metav1.Object
 	Marshal() ([]byte, error)
+}
+
+// packIfNumerous packs a pod or ReplicaSet, and leaves any other object as it is.
+func packIfNumerous(object client.Object) (any, error) {
+	switch typed := object.(type) {
+	case *corev1.Pod:
+		return pack(typed, typed.Spec.NodeName)
+	case *appsv1.ReplicaSet:
+		return pack(typed, "")
+	default:
+		return object, nil
+	}
 }
 
 func pack(object message, node string) (*packedObject, error) {
@@ -76,7 +86,7 @@ func (p *Packed) NewInformer(
 		stores, indexers[indexController] = &p.replicaSets, packedIndex(controllerKey)
 	}
 	// No resync: every decision says itself when to look again.
-	informer := toolscache.NewSharedIndexInformer(Paged(source, Trim), example, 0, indexers)
+	informer := toolscache.NewSharedIndexInformer(Paged(source, NewTrim()), example, 0, indexers)
 	*stores = append(*stores, informer.GetIndexer())
 	return informer
 }
@@ -97,7 +107,7 @@ func packedIndex(key func(*packedObject) string) toolscache.IndexFunc {
 	}
 }
 
-// find needs no lock: informers are all made before the first read.
+// find looks objects up in an index. It needs no lock, because informers are all made before the first read.
 func find(stores []toolscache.Indexer, index, key string) (found []*packedObject) {
 	for _, store := range stores {
 		objects, _ := store.ByIndex(index, key) // It fails only for an index that does not exist.
@@ -128,39 +138,4 @@ func unpack[T any, P pointerTo[T]](packed []*packedObject) ([]T, error) {
 		}
 	}
 	return objects, nil
-}
-
-// Paged makes an informer's list reduce each page as it arrives. On a cluster that cannot stream
-// lists, the informer would otherwise hold every object whole before it trims the first.
-func Paged(source toolscache.ListerWatcher, reduce toolscache.TransformFunc) *toolscache.ListWatch {
-	inner := toolscache.ToListerWatcherWithContext(source)
-	list := func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		const pageSize = 250
-		var all metainternal.List
-		for options := (metav1.ListOptions{Limit: pageSize}); ; {
-			page, err := inner.ListWithContext(ctx, options)
-			if err == nil {
-				options.Continue, err = appendReduced(&all, page, reduce)
-			}
-			if err != nil || options.Continue == "" {
-				return &all, err
-			}
-		}
-	}
-	return &toolscache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: inner.WatchWithContext}
-}
-
-func appendReduced(all *metainternal.List, page runtime.Object, reduce toolscache.TransformFunc) (next string, err error) {
-	position, err := meta.ListAccessor(page)
-	if err != nil {
-		return "", err
-	}
-	all.ResourceVersion = position.GetResourceVersion()
-	return position.GetContinue(), meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
-		reduced, err := reduce(item)
-		if object, ok := reduced.(runtime.Object); ok {
-			all.Items = append(all.Items, object)
-		}
-		return err
-	})
 }

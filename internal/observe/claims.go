@@ -11,8 +11,31 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// claims reads the access modes of the claims of pods that have not started.
-func (o Observer) claims(ctx context.Context, pods []rollout.Pod) (map[string][]corev1.PersistentVolumeAccessMode, error) {
+func claimsSource() Source {
+	return Source{
+		Input: rollout.InputClaims, Needed: Query.inTrouble, Read: Observer.readClaims,
+		Resources: []Resource{resourceOf(corev1.SchemeGroupVersion, trimClaim, Resource{
+			Verbs: getListWatch(), Wakes: WakeStuckGuards, Scan: ScanAll, IfForbidden: "a held volume goes unnoticed",
+		})},
+	}
+}
+
+func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
+	var modes map[string][]corev1.PersistentVolumeAccessMode
+	owned, err := o.ownedClaims(ctx, q.Guard.Namespace, q.Pods)
+	if err == nil && q.Deployment() != nil { // Only its old and new pods compete for a claim.
+		modes, err = o.orCache().accessModes(ctx, q.Pods)
+	}
+	return func(snapshot *rollout.Snapshot) {
+		snapshot.Claims = modes
+		for i := range snapshot.Pods {
+			snapshot.Pods[i].OwnedClaims = claimsOwnedBy(snapshot.Pods[i], owned)
+		}
+	}, err
+}
+
+// accessModes reads the access modes of the claims of pods that have not started.
+func (o Observer) accessModes(ctx context.Context, pods []rollout.Pod) (map[string][]corev1.PersistentVolumeAccessMode, error) {
 	claims, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return pod.Status.Phase == corev1.PodPending })
 	modes := map[string][]corev1.PersistentVolumeAccessMode{}
 	for i := range claims {
@@ -46,12 +69,12 @@ func (o Observer) mountedClaims(ctx context.Context, pods []rollout.Pod, wanted 
 // Listing a namespace's claims is too slow before the removal of a stale pod. There it reads live
 // only the claims that unready pods mount, and takes the rest from the cache.
 func (o Observer) ownedClaims(ctx context.Context, namespace string, pods []rollout.Pod) ([]corev1.PersistentVolumeClaim, error) {
-	if o.around != nil {
+	if o.quick {
 		mounted, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return !pod.Ready() })
 		if err != nil {
 			return nil, err
 		}
-		others, err := o.around.ownedClaims(ctx, namespace, pods)
+		others, err := o.cache.ownedClaims(ctx, namespace, pods)
 		return slices.Concat(mounted, others), err
 	}
 	options := []client.ListOption{client.InNamespace(namespace)}
@@ -71,4 +94,18 @@ func claimsOwnedBy(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) (name
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func trimClaim(claim *corev1.PersistentVolumeClaim) {
+	metadata := identityOf(claim)
+	for _, owner := range claim.OwnerReferences {
+		if owner.Kind == "Pod" {
+			metadata.OwnerReferences = append(metadata.OwnerReferences, owner)
+		}
+	}
+	*claim = corev1.PersistentVolumeClaim{
+		ObjectMeta: metadata,
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: claim.Spec.AccessModes},
+		Status:     corev1.PersistentVolumeClaimStatus{AccessModes: claim.Status.AccessModes},
+	}
 }

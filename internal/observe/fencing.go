@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,25 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
+func fencingSource() Source {
+	enforcement := Resource{ClusterScoped: true, NeedsFencing: true, Verbs: listWatch(), Wakes: WakeStuckGuards}
+	return Source{Input: rollout.InputFencing, Needed: func(Query) bool { return true }, Read: Observer.readFencing, Resources: []Resource{
+		resourceOf[v1alpha1.RolloutFence](v1alpha1.GroupVersion, nil, Resource{ClusterScoped: true, NeedsFencing: true, Verbs: listWatch(), Wakes: WakeGuardsOfFence}),
+		resourceOf[admissionv1.ValidatingAdmissionPolicy](admissionv1.SchemeGroupVersion, nil, enforcement),
+		resourceOf[admissionv1.ValidatingAdmissionPolicyBinding](admissionv1.SchemeGroupVersion, nil, enforcement),
+	}}
+}
+
+// readFencing prefers the cache. Fences are the guardian's own, and a view that lags only delays what
+// is said about them.
+func (o Observer) readFencing(ctx context.Context, q Query) (fill, error) {
+	if !o.installation.Config.Fencing.Enabled {
+		return nil, nil
+	}
+	fencing, err := cmp.Or(o.cache, &o).fencing(ctx, q.Guard.Namespace)
+	return func(snapshot *rollout.Snapshot) { snapshot.Fencing = fencing }, err
+}
+
 // Fences lists the fences that are for a namespace.
 func (o Observer) Fences(ctx context.Context, namespace string) ([]v1alpha1.RolloutFence, error) {
 	var fences v1alpha1.RolloutFenceList
@@ -21,8 +41,8 @@ func (o Observer) Fences(ctx context.Context, namespace string) ([]v1alpha1.Roll
 	return slices.DeleteFunc(fences.Items, func(fence v1alpha1.RolloutFence) bool { return fence.Spec.Namespace != namespace }), nil
 }
 
-// Fencing reads a namespace's fences, and whether anything enforces them.
-func (o Observer) Fencing(ctx context.Context, namespace string) (fencing rollout.Fencing, err error) {
+// fencing reads a namespace's fences, and whether anything enforces them.
+func (o Observer) fencing(ctx context.Context, namespace string) (fencing rollout.Fencing, err error) {
 	var policies admissionv1.ValidatingAdmissionPolicyList
 	var bindings admissionv1.ValidatingAdmissionPolicyBindingList
 	for _, list := range []client.ObjectList{&policies, &bindings} {

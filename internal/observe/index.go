@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 const (
@@ -68,15 +68,12 @@ func lockNamespaces(object client.Object) []string {
 // WorkloadOf names the workload that an object is or belongs to. It goes by names, which is
 // enough to wake a guard and never enough to act. It needs a Cached observer.
 func (o Observer) WorkloadOf(object client.Object) (target v1alpha1.TargetReference, found bool) {
-	switch typed := object.(type) {
-	case *v1alpha1.RolloutGuard:
-		return typed.Spec.TargetRef, true
-	case *appsv1.StatefulSet:
-		return v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: typed.Name}, true
-	case *appsv1.Deployment:
-		return v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: typed.Name}, true
+	if guard, isGuard := object.(*v1alpha1.RolloutGuard); isGuard {
+		return guard.Spec.TargetRef, true
 	}
-
+	if workload := rollout.AsWorkload(object); workload != nil {
+		return workload.Target(), true
+	}
 	controller := metav1.GetControllerOfNoCopy(object)
 	if controller == nil {
 		return target, false
@@ -88,8 +85,8 @@ func (o Observer) WorkloadOf(object client.Object) (target v1alpha1.TargetRefere
 		}
 		controller = &set.OwnerReferences[0]
 	}
-	kind := v1alpha1.WorkloadKind(controller.Kind)
-	return v1alpha1.TargetReference{Kind: kind, Name: controller.Name}, kind == v1alpha1.KindStatefulSet || kind == v1alpha1.KindDeployment
+	kind, found := rollout.KindNamed(v1alpha1.WorkloadKind(controller.Kind))
+	return v1alpha1.TargetReference{Kind: kind.Name, Name: controller.Name}, found
 }
 
 // PodsOn lists the identities of a node's pods. It needs a Cached observer.
@@ -98,25 +95,4 @@ func (o Observer) PodsOn(node string) (pods []client.Object) {
 		pods = append(pods, pod)
 	}
 	return pods
-}
-
-// GuardsIn lists the guards of a namespace. Its results must not be modified.
-func (o Observer) GuardsIn(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
-	return o.guards(ctx, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
-}
-
-// StuckGuards lists the guards with findings in a namespace, or in all for "". It needs a Cached
-// observer, and its results must not be modified.
-func (o Observer) StuckGuards(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
-	return o.guards(ctx, client.InNamespace(namespace), client.MatchingFields{indexStuck: "true"}, client.UnsafeDisableDeepCopy)
-}
-
-// GuardsSeeingLocksIn lists, as StuckGuards does, the guards that read a namespace's locks.
-func (o Observer) GuardsSeeingLocksIn(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
-	return o.guards(ctx, client.MatchingFields{indexLockNamespace: namespace}, client.UnsafeDisableDeepCopy)
-}
-
-// FailedGuards lists, as StuckGuards does, the guards that have a failure in their history.
-func (o Observer) FailedGuards(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
-	return o.guards(ctx, client.InNamespace(namespace), client.MatchingFields{indexFailed: "true"}, client.UnsafeDisableDeepCopy)
 }

@@ -82,7 +82,7 @@ func (w *LeaseWatch) watch(namespace string) *leaseWatch {
 		return ""
 	}
 	// These fail only on an informer that has been started.
-	_ = informer.SetTransform(Trim)
+	_ = informer.SetTransform(NewTrim())
 	_, _ = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { notify(namespace) },
 		DeleteFunc: func(any) { notify(namespace) },

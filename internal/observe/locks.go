@@ -15,19 +15,57 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// ConfigMapMetadata is the form in which ConfigMaps are watched, so that their data is not.
-func ConfigMapMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+func locksSource() Source {
+	return Source{Input: rollout.InputLocks, Needed: Query.locksMatter, Read: Observer.readLocks, Resources: []Resource{
+		// LeaseWatch watches these, and only in some namespaces.
+		resourceOf[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, nil, Resource{
+			Trim: trimLease, Verbs: listWatch(), Scan: ScanTroubled, IfForbidden: "a wait for a Lease goes unnoticed",
+		}),
+		resourceOf[corev1.ConfigMap](corev1.SchemeGroupVersion, nil, Resource{
+			MetadataOnly: true, Trim: trimConfigMap, Verbs: getListWatch(), Wakes: WakeGuardsOfLock,
+			Scan: ScanAll, IfForbidden: "leader-for-life locks go unnoticed",
+		}),
+	}}
 }
 
-// Locks reads the locks of the guard's namespace, and any other that its spec or remedy names.
-func (o Observer) Locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods []rollout.Pod) ([]rollout.Lock, error) {
+func trimLease(lease client.Object) error {
+	lease.SetAnnotations(nil)
+	lease.SetLabels(nil)
+	return nil
+}
+
+func trimConfigMap(configMap client.Object) error {
+	configMap.SetAnnotations(only(configMap.GetAnnotations(), rollout.AnnotationLeader))
+	if len(configMap.GetOwnerReferences()) == 0 {
+		configMap.SetLabels(nil)
+	}
+	return nil
+}
+
+// locksMatter reports whether a pod of another revision, or one that has ended, could hold a lock, or a
+// remedy has to do with one.
+func (q Query) locksMatter() bool {
+	if q.Workload == nil {
+		return false
+	}
+	status, target := &q.Guard.Status, q.Workload.TargetRevision()
+	return status.Remedy != nil && status.Remedy.Handover != nil || status.Undone != nil || len(status.FencedPods) > 0 ||
+		slices.ContainsFunc(q.Pods, func(pod rollout.Pod) bool { return pod.Revision != target || pod.Finished() })
+}
+
+func (o Observer) readLocks(ctx context.Context, q Query) (fill, error) {
+	locks, err := o.orCache().locks(ctx, q.Guard, q.Pods)
+	return func(snapshot *rollout.Snapshot) { snapshot.Locks = locks }, err
+}
+
+// locks reads the locks of the guard's namespace, and any other that its spec or remedy names.
+func (o Observer) locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods []rollout.Pod) ([]rollout.Lock, error) {
 	locks, err := o.discoverLocks(ctx, guard.Namespace, pods)
 	if err != nil {
 		return nil, err
 	}
 	for _, reference := range guard.KnownLocks() {
-		if _, found := (rollout.Snapshot{Locks: locks}).Lock(&reference); found || !o.canRead(reference.Namespace) {
+		if _, found := (rollout.Snapshot{Locks: locks}).Lock(&reference); found || !o.installation.Config.Watches(reference.Namespace) {
 			continue
 		}
 		named, err := o.namedLock(ctx, reference)
@@ -40,13 +78,16 @@ func (o Observer) Locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods 
 	return locks, o.markContested(ctx, locks, pods)
 }
 
-func (o Observer) canRead(namespace string) bool { return o.covers == nil || o.covers(namespace) }
-
-func (o Observer) lockNamespaces(guard *v1alpha1.RolloutGuard, locksMatter bool) []string {
-	if !locksMatter {
-		return nil
+// followLeases watches the Leases that a guard needs, for as long as it does.
+func (o Observer) followLeases(q Query) {
+	if o.leases == nil {
+		return
 	}
-	return slices.DeleteFunc(lockNamespaces(guard), func(namespace string) bool { return !o.canRead(namespace) })
+	var namespaces []string
+	if q.locksMatter() {
+		namespaces = slices.DeleteFunc(lockNamespaces(q.Guard), func(namespace string) bool { return !o.installation.Config.Watches(namespace) })
+	}
+	o.leases.Follow(client.ObjectKeyFromObject(q.Guard), namespaces)
 }
 
 // namedLock returns the lock, or none if it is not held.
@@ -55,7 +96,7 @@ func (o Observer) namedLock(ctx context.Context, reference v1alpha1.LockReferenc
 		locks, err := o.leaseLocks(ctx, reference.Namespace)
 		return slices.DeleteFunc(locks, func(lock rollout.Lock) bool { return lock.Name != reference.Name }), err
 	}
-	configMap := ConfigMapMetadata()
+	configMap := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 	err := o.reader.Get(ctx, types.NamespacedName{Namespace: reference.Namespace, Name: reference.Name}, configMap)
 	if lock, held := rollout.ConfigMapLock(configMap, true); held && err == nil {
 		return []rollout.Lock{lock}, nil
@@ -65,7 +106,7 @@ func (o Observer) namedLock(ctx context.Context, reference v1alpha1.LockReferenc
 
 func (o Observer) leaseLocks(ctx context.Context, namespace string) (locks []rollout.Lock, err error) {
 	var leases coordinationv1.LeaseList
-	if o.IsLive() {
+	if o.leases == nil {
 		err = o.reader.List(ctx, &leases, client.InNamespace(namespace))
 	} else {
 		leases.Items, err = o.leases.List(ctx, namespace)
@@ -92,20 +133,20 @@ func (o Observer) discoverLocks(ctx context.Context, namespace string, pods []ro
 		if !held {
 			continue
 		}
-		genuine, err := o.genuine(ctx, lock, pods)
+		isLock, err := o.isRealLock(ctx, lock, pods)
 		if err != nil {
 			return nil, err
 		}
-		if genuine {
+		if isLock {
 			locks = append(locks, lock)
 		}
 	}
 	return locks, nil
 }
 
-// genuine tells a leader-for-life lock, which is empty, from a ConfigMap in which one of the
+// isRealLock tells a leader-for-life lock, which is empty, from a ConfigMap in which one of the
 // workload's pods keeps data. Only a live read can.
-func (o Observer) genuine(ctx context.Context, lock rollout.Lock, pods []rollout.Pod) (bool, error) {
+func (o Observer) isRealLock(ctx context.Context, lock rollout.Lock, pods []rollout.Pod) (bool, error) {
 	if !o.IsLive() || !slices.ContainsFunc(pods, func(pod rollout.Pod) bool { return pod.UID == lock.Owner }) {
 		return true, nil
 	}

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,21 +17,16 @@ import (
 // MarkedReplicaSets lists the frozen and detached ReplicaSets of a namespace, or for "" of all. It
 // needs a Live observer.
 func (o Observer) MarkedReplicaSets(ctx context.Context, namespace string) (keys []types.NamespacedName, err error) {
-	const pageSize = 500
-	for next := ""; ; {
-		page := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "ReplicaSetList"}}
-		if err := o.reader.List(ctx, &page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("listing ReplicaSets: %w", err)
+	sets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "ReplicaSetList"}}
+	if err := EachItem(ctx, o.reader, sets, namespace, func(item runtime.Object) error {
+		if set, ok := item.(client.Object); ok && rollout.Marked(set) {
+			keys = append(keys, client.ObjectKeyFromObject(set))
 		}
-		for i := range page.Items {
-			if rollout.Marked(&page.Items[i]) {
-				keys = append(keys, client.ObjectKeyFromObject(&page.Items[i]))
-			}
-		}
-		if next = page.Continue; next == "" {
-			return keys, nil
-		}
+		return nil
+	}); err != nil {
+		return nil, fmt.Errorf("listing ReplicaSets: %w", err)
 	}
+	return keys, nil
 }
 
 // ReplicaSet reads one ReplicaSet, and a snapshot of its Deployment, which is empty if that is gone.
@@ -48,7 +44,7 @@ func (o Observer) ReplicaSet(ctx context.Context, key types.NamespacedName) (*ap
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace},
 		Spec:       v1alpha1.RolloutGuardSpec{TargetRef: v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: owner.Name}},
 	})
-	if snapshot.Deployment == nil || snapshot.Deployment.UID != owner.UID {
+	if snapshot.Deployment() == nil || snapshot.Deployment().UID != owner.UID {
 		return set, rollout.Snapshot{}, err
 	}
 	return set, snapshot, err

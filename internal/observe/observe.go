@@ -1,4 +1,5 @@
-// Package observe reads the cluster into snapshots, and keeps the cache behind them small.
+// Package observe reads what a review needs, from the cache, the API server or files. It also keeps
+// the cache small.
 package observe
 
 import (
@@ -7,166 +8,162 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// Observer builds snapshots from one reader.
+// Observer reads from one place.
 type Observer struct {
-	reader client.Reader
+	reader       client.Reader
+	installation Installation
+
 	// packed and leases are set for a cache.
 	packed *Packed
 	leases *LeaseWatch
-	// around, if set, reads all but the workload, its pods and the nodes of those that are not Ready.
-	around *Observer
-	// covers says which namespaces can be read. Nil means all.
-	covers func(namespace string) bool
+
+	// cache is set for a live observer that has a cache beside it.
+	cache *Observer
+	// quick is true if it takes all that it can from there.
+	quick bool
 }
 
-// Cached reads from a cache that has had AddIndexes. It is cheap, and may be out of date.
-func Cached(cache client.Reader, packed *Packed, leases *LeaseWatch) Observer {
-	return Observer{reader: cache, packed: packed, leases: leases}
+// Installation is what the guardian's own set-up adds to a read.
+type Installation struct {
+	Config policy.Config
+	// Namespace is the controller's own, or "".
+	Namespace string
+	// ReadRelease is nil unless Helm releases are watched. With live, the answer may be acted on.
+	ReadRelease func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release
 }
 
-// Live reads from the API server.
+// Cached reads from a cache that has had AddIndexes. It is cheap, and may be out of date. Without a
+// LeaseWatch, Leases come from that cache too.
+func Cached(cache client.Reader, packed *Packed, leases *LeaseWatch, installation Installation) Observer {
+	return Observer{reader: cache, packed: packed, leases: leases, installation: installation}
+}
+
+// Live reads whole objects, from the API server or from files.
 func Live(server client.Reader) Observer { return Observer{reader: server} }
 
-// Around leaves to another observer what the removal of one stale pod does not depend on.
-func (o Observer) Around(other Observer) Observer {
-	o.around = &other
-	return o
+// LiveFrom returns an observer of the same installation that reads from the API server.
+func (o Observer) LiveFrom(server client.Reader) Observer {
+	return Observer{reader: server, installation: o.installation, cache: &o}
 }
 
-// Within keeps the observer from following a guard's lockRef out of some namespaces.
-func (o Observer) Within(covers func(namespace string) bool) Observer {
-	o.covers = covers
+// Quick reads live only what the removal of one failing pod depends on: the guards, the workload, its
+// pods, and the nodes and claims of those that are not Ready. The rest comes from the cache.
+func (o Observer) Quick() Observer {
+	o.quick = o.cache != nil
 	return o
 }
 
 // IsLive reports whether the observer reads from the API server.
 func (o Observer) IsLive() bool { return o.packed == nil }
 
-// Guard reads one guard.
-func (o Observer) Guard(ctx context.Context, key types.NamespacedName) (*v1alpha1.RolloutGuard, error) {
-	guard := &v1alpha1.RolloutGuard{}
-	if err := o.reader.Get(ctx, key, guard); err != nil {
-		return nil, fmt.Errorf("reading RolloutGuard %s: %w", key, err)
+// orCache returns the cache for a quick observer, and otherwise the observer itself.
+func (o Observer) orCache() Observer {
+	if o.quick {
+		return *o.cache
 	}
-	return guard, nil
+	return o
 }
 
-// Guards lists the guards of a workload.
-func (o Observer) Guards(ctx context.Context, namespace string, target v1alpha1.TargetReference) ([]*v1alpha1.RolloutGuard, error) {
-	options := []client.ListOption{client.InNamespace(namespace)}
-	if !o.IsLive() {
-		options = append(options, client.MatchingFields{indexTarget: target.String()})
+// Read reads all that a review of a guard needs, and the inputs in also. The result has the guard's
+// latest version, which may be newer than known.
+func (o Observer) Read(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Inputs) (rollout.Observation, error) {
+	for {
+		seen, err := o.readOnce(ctx, known, also)
+		// What is read depends on the guard, so that must be the guard which is reviewed.
+		if err != nil || seen.Guard.ResourceVersion == known.ResourceVersion {
+			return seen, err
+		}
+		known = seen.Guard
 	}
-	guards, err := o.guards(ctx, options...)
-	return slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Spec.TargetRef.String() != target.String() }), err
 }
 
-func (o Observer) guards(ctx context.Context, options ...client.ListOption) ([]*v1alpha1.RolloutGuard, error) {
-	var list v1alpha1.RolloutGuardList
-	if err := o.reader.List(ctx, &list, options...); err != nil {
-		return nil, fmt.Errorf("listing RolloutGuards: %w", err)
+func (o Observer) readOnce(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Inputs) (seen rollout.Observation, err error) {
+	if err := o.runAll(
+		func() (err error) { seen.Snapshot, err = o.Snapshot(ctx, known, also); return err },
+		func() (err error) { seen.Peers, err = o.Guards(ctx, known.Namespace, known.Spec.TargetRef); return err },
+		func() (err error) { seen.Namespace, err = o.Namespace(ctx, known.Namespace); return err },
+		func() (err error) {
+			seen.ControllerNamespace, err = o.Namespace(ctx, o.installation.Namespace)
+			return err
+		},
+	); err != nil {
+		return seen, err
 	}
-	guards := make([]*v1alpha1.RolloutGuard, len(list.Items))
-	for i := range list.Items {
-		guards[i] = &list.Items[i]
+	i := slices.IndexFunc(seen.Peers, func(guard *v1alpha1.RolloutGuard) bool { return guard.Name == known.Name })
+	if i < 0 {
+		return seen, apierrors.NewNotFound(v1alpha1.GroupVersion.WithResource("rolloutguards").GroupResource(), known.Name)
 	}
-	return guards, nil
+	seen.Guard = seen.Peers[i]
+	seen.Peers = slices.Delete(seen.Peers, i, i+1)
+	if seen.Read.Has(rollout.InputNodes) { // Otherwise no pod can be removed.
+		seen.FailedGuards, err = cmp.Or(o.cache, &o).failedGuards(ctx, known.Namespace)
+	}
+	return seen, err
 }
 
-// Namespace reads a Namespace's metadata, which is empty if there is none.
-func (o Observer) Namespace(ctx context.Context, name string) (metav1.ObjectMeta, error) {
-	var namespace corev1.Namespace
-	if err := o.reader.Get(ctx, types.NamespacedName{Name: name}, &namespace); client.IgnoreNotFound(err) != nil {
-		return metav1.ObjectMeta{}, fmt.Errorf("reading Namespace %s: %w", name, err)
-	}
-	return namespace.ObjectMeta, nil
-}
-
-// Snapshot reads a guard's workload and its surroundings.
-func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (rollout.Snapshot, error) {
+// Snapshot reads a guard's workload, each input that could matter to it, and those in also.
+func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard, also rollout.Inputs) (rollout.Snapshot, error) {
 	snapshot, err := o.Workload(ctx, guard)
 	if err != nil {
 		return snapshot, err
 	}
-	if err := o.addSurroundings(ctx, &snapshot, guard); err != nil {
+	query := Query{Guard: guard, Snapshot: snapshot}
+	o.orCache().followLeases(query)
+	sources := slices.DeleteFunc(Sources(), func(source Source) bool {
+		return source.Input == 0 || source.LiveOnly && !o.IsLive() || !source.Needed(query) && (!also.Has(source.Input) || snapshot.Workload == nil)
+	})
+	fills, reads := make([]fill, len(sources)), make([]func() error, len(sources))
+	for i, source := range sources {
+		reads[i] = func() (err error) { fills[i], err = source.Read(o, ctx, query); return err }
+	}
+	if err := o.runAll(reads...); err != nil {
 		return rollout.Snapshot{}, fmt.Errorf("reading the surroundings of %s: %w", guard.Spec.TargetRef, err)
 	}
-	return snapshot, nil
-}
-
-// Workload reads a guard's workload and its pods. One that does not exist gives an empty snapshot.
-func (o Observer) Workload(ctx context.Context, guard *v1alpha1.RolloutGuard) (rollout.Snapshot, error) {
-	read := o.statefulSet
-	if guard.Spec.TargetRef.Kind == v1alpha1.KindDeployment {
-		read = o.deployment
-	}
-	snapshot, err := read(ctx, types.NamespacedName{Namespace: guard.Namespace, Name: guard.Spec.TargetRef.Name})
-	if apierrors.IsNotFound(err) {
-		return rollout.Snapshot{}, nil
-	}
-	if err != nil {
-		return rollout.Snapshot{}, fmt.Errorf("reading %s: %w", guard.Spec.TargetRef, err)
-	}
-
-	slices.SortFunc(snapshot.Pods, func(a, b rollout.Pod) int { return cmp.Compare(a.Name, b.Name) })
-	for _, loop := range guard.Status.CrashLoops {
-		if i := slices.IndexFunc(snapshot.Pods, func(pod rollout.Pod) bool { return pod.UID == loop.PodUID }); i >= 0 {
-			snapshot.Pods[i].CrashingSince = loop.Since.Time
+	for i, source := range sources {
+		if fills[i] != nil {
+			fills[i](&snapshot)
+			snapshot.Read |= source.Input
 		}
 	}
 	return snapshot, nil
 }
 
-func (o Observer) statefulSet(ctx context.Context, key types.NamespacedName) (rollout.Snapshot, error) {
-	set := &appsv1.StatefulSet{}
-	if err := o.reader.Get(ctx, key, set); err != nil {
-		return rollout.Snapshot{}, err
+// runAll runs live reads side by side, because a person may be waiting for the remedy that follows.
+func (o Observer) runAll(reads ...func() error) error {
+	var group errgroup.Group
+	for _, read := range reads {
+		if o.IsLive() {
+			group.Go(read)
+		} else if err := read(); err != nil {
+			return err
+		}
 	}
-	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
-	if err != nil {
-		return rollout.Snapshot{}, err
-	}
-	pods, err := o.ownPods(ctx, ownership{key.Namespace, selector, []types.UID{set.UID}})
-	snapshot := rollout.Snapshot{StatefulSet: &rollout.StatefulSet{StatefulSet: set}}
-	for _, pod := range pods {
-		snapshot.Pods = append(snapshot.Pods, rollout.Pod{Pod: pod, Revision: pod.Labels[appsv1.StatefulSetRevisionLabel]})
-	}
-	return snapshot, err
+	return group.Wait()
 }
 
-func (o Observer) deployment(ctx context.Context, key types.NamespacedName) (rollout.Snapshot, error) {
-	deployment := &appsv1.Deployment{}
-	if err := o.reader.Get(ctx, key, deployment); err != nil {
-		return rollout.Snapshot{}, err
-	}
-	selector, err := metav1.LabelSelectorAsSelector(deployment.Spec.Selector)
-	if err != nil {
-		return rollout.Snapshot{}, err
-	}
-	sets, err := o.ownReplicaSets(ctx, ownership{key.Namespace, selector, []types.UID{deployment.UID}})
-	if err != nil {
-		return rollout.Snapshot{}, err
-	}
-	owners := make([]types.UID, len(sets))
-	for i, set := range sets {
-		owners[i] = set.UID
-	}
-	pods, err := o.ownPods(ctx, ownership{key.Namespace, selector, owners})
-	snapshot := rollout.Snapshot{Deployment: rollout.NewDeployment(deployment, sets)}
-	for _, pod := range pods {
-		owner := sets[slices.Index(owners, metav1.GetControllerOfNoCopy(pod).UID)]
-		snapshot.Pods = append(snapshot.Pods, rollout.Pod{Pod: pod, Revision: owner.Name})
-	}
-	return snapshot, err
+// Query is a guard with its workload and pods, from which a Source works out what to read.
+type Query struct {
+	rollout.Snapshot
+
+	Guard *v1alpha1.RolloutGuard
+}
+
+// inTrouble reports whether a pod is not Ready, or a rollout or remedy is under way.
+func (q Query) inTrouble() bool {
+	return q.locksMatter() || slices.ContainsFunc(q.Pods, func(pod rollout.Pod) bool { return !pod.Ready() })
+}
+
+// InTrouble reports whether a guard's workload has a pod that is not Ready on the target revision.
+func (o Observer) InTrouble(ctx context.Context, guard *v1alpha1.RolloutGuard) bool {
+	snapshot, err := o.Workload(ctx, guard)
+	return err != nil || Query{Guard: guard, Snapshot: snapshot}.inTrouble()
 }

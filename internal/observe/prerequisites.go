@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -18,15 +17,28 @@ import (
 // a dump that left them out. The object may well exist.
 var ErrNotRead = errors.New("no objects of this kind were read")
 
-// mayRecreate reports whether a Recreate is under way, or could start.
-func mayRecreate(snapshot rollout.Snapshot, status *v1alpha1.RolloutGuardStatus) bool {
-	return snapshot.Deployment != nil && (snapshot.Deployment.Overlapping() || status.Remedy != nil)
+// prerequisitesSource also reads ConfigMaps, claims, nodes and the Namespace, which other sources list.
+func prerequisitesSource() Source {
+	return Source{
+		Input: rollout.InputPrerequisites, Needed: Query.mayRecreate, LiveOnly: true, Read: Observer.readPrerequisites,
+		Resources: []Resource{resourceOf[corev1.ServiceAccount](corev1.SchemeGroupVersion, nil, Resource{
+			Verbs: []string{"get"}, Scan: ScanTroubled, IfForbidden: "one that an old revision has lost goes unnoticed",
+		})},
+	}
 }
 
-// prerequisites reads what the target revision, and each that an undo could bring back, needs to
-// get another pod. It needs whole templates, so it does not work on a cache.
-func (o Observer) prerequisites(ctx context.Context, snapshot rollout.Snapshot, status *v1alpha1.RolloutGuardStatus) (*rollout.Prerequisites, error) {
-	deployment := snapshot.Deployment
+// mayRecreate reports whether a Recreate is under way, or could start.
+func (q Query) mayRecreate() bool {
+	return q.Deployment() != nil && q.inTrouble() && (q.Deployment().Overlapping() || q.Guard.Status.Remedy != nil)
+}
+
+// readPrerequisites reads what the target revision, and each that an undo could bring back, needs to
+// get another pod.
+func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) {
+	deployment, status := q.Deployment(), &q.Guard.Status
+	if deployment == nil {
+		return nil, nil
+	}
 	sets := slices.DeleteFunc(slices.Clone(deployment.Sets()), func(set *appsv1.ReplicaSet) bool {
 		isFallback := status.Remedy != nil && status.Remedy.Handover != nil && status.Remedy.Handover.Fallback == set.Name
 		return rollout.WantedPods(set) == 0 && set.Name != status.LastWorkingRevision && !isFallback
@@ -35,7 +47,7 @@ func (o Observer) prerequisites(ctx context.Context, snapshot rollout.Snapshot, 
 	if err != nil {
 		return nil, err
 	}
-	read := &rollout.Prerequisites{NamespaceLabels: namespace.Labels, Missing: map[rollout.Reference]bool{}}
+	read := rollout.Prerequisites{NamespaceLabels: namespace.Labels, Missing: map[rollout.Reference]bool{}}
 	objects := map[rollout.Reference]client.Object{}
 	for _, set := range sets {
 		for _, reference := range rollout.References(&set.Spec.Template.Spec) {
@@ -50,8 +62,8 @@ func (o Observer) prerequisites(ctx context.Context, snapshot rollout.Snapshot, 
 			}
 		}
 	}
-	read.Nodes, err = o.candidateNodes(ctx, snapshot, sets)
-	return read, err
+	read.Nodes, err = o.candidateNodes(ctx, q.Snapshot, sets)
+	return func(snapshot *rollout.Snapshot) { snapshot.Prerequisites = read }, err
 }
 
 // lookUp returns no object for one that is missing or cannot be read.

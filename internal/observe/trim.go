@@ -4,67 +4,71 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"reflect"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// Trim is the cache's transform. It drops what no decision reads, which is most of a pod and
+// NewTrim returns the cache's transform. It drops what no decision reads, which is most of a pod and
 // includes its environment. Whatever it drops is still there in the live read before a remedy.
-func Trim(object any) (any, error) {
-	switch typed := object.(type) {
-	case *corev1.Pod:
-		trimPod(typed)
-		return pack(typed, typed.Spec.NodeName)
-	case *corev1.Node:
-		trimNode(typed)
-	case *appsv1.StatefulSet:
-		typed.Spec.Template, typed.Spec.VolumeClaimTemplates = corev1.PodTemplateSpec{}, nil
-		trimWorkload(&typed.ObjectMeta)
-		return typed, nil
-	case *appsv1.Deployment:
-		trimWorkload(&typed.ObjectMeta)
-		typed.Status = appsv1.DeploymentStatus{ObservedGeneration: typed.Status.ObservedGeneration}
-		return typed, digestTemplate(&typed.Spec.Template)
-	case *corev1.Namespace:
-		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationStop)
-	case *v1alpha1.RolloutGuard:
-		typed.Annotations = only(typed.Annotations, v1alpha1.AnnotationApprove, v1alpha1.AnnotationTrial)
-	case *appsv1.ReplicaSet:
-		typed.Annotations = only(typed.Annotations, rollout.AnnotationDesiredReplicas, rollout.AnnotationRevision)
-		typed.ManagedFields, typed.Spec.Selector = nil, nil
-		if err := digestTemplate(&typed.Spec.Template); err != nil {
-			return nil, err
-		}
-		return pack(typed, "")
-	case *metav1.PartialObjectMetadata:
-		typed.Annotations = only(typed.Annotations, rollout.AnnotationLeader)
-		if len(typed.OwnerReferences) == 0 {
-			typed.Labels = nil
-		}
-	case *coordinationv1.Lease:
-		typed.Annotations, typed.Labels = nil, nil
-	case *corev1.Service:
-		*typed = corev1.Service{ObjectMeta: identityOf(typed), Spec: corev1.ServiceSpec{Selector: typed.Spec.Selector}}
-	case *corev1.PersistentVolumeClaim:
-		trimClaim(typed)
-	case *policyv1.PodDisruptionBudget:
-		typed.Annotations = nil
+func NewTrim() toolscache.TransformFunc {
+	trims := map[reflect.Type]func(client.Object) error{}
+	for _, resource := range Resources() {
+		trims[reflect.TypeOf(resource.Cached())] = resource.Trim
 	}
-	if meta, ok := object.(metav1.Object); ok {
-		meta.SetManagedFields(nil)
+	return func(item any) (any, error) {
+		object, isObject := item.(client.Object)
+		if !isObject {
+			return item, nil
+		}
+		if trim := trims[reflect.TypeOf(object)]; trim != nil {
+			if err := trim(object); err != nil {
+				return nil, err
+			}
+		}
+		if rollout.AsWorkload(object) == nil { // trimWorkload keeps some.
+			object.SetManagedFields(nil)
+		}
+		return packIfNumerous(object)
 	}
-	return object, nil
 }
 
-// digestTemplate leaves a template only what tells it from another.
+func trimWorkload(kind rollout.Kind, object client.Object) error {
+	kind.Trim(object)
+	// What stays says whose Helm release the workload belongs to.
+	object.SetAnnotations(only(object.GetAnnotations(), rollout.AnnotationReleaseName, rollout.AnnotationReleaseNamespace))
+	var managers []metav1.ManagedFieldsEntry
+	if object.GetAnnotations() != nil && len(object.GetOwnerReferences()) > 0 {
+		for _, entry := range object.GetManagedFields() {
+			managers = append(managers, metav1.ManagedFieldsEntry{Manager: entry.Manager})
+		}
+	}
+	object.SetManagedFields(managers)
+	template := kind.Wrap(object, nil).Template()
+	if kind.UsesReplicaSets {
+		return digestTemplate(template)
+	}
+	*template = corev1.PodTemplateSpec{}
+	return nil
+}
+
+func trimReplicaSet(object client.Object) error {
+	set, ok := object.(*appsv1.ReplicaSet)
+	if !ok {
+		return nil
+	}
+	set.Annotations, set.Spec.Selector = only(set.Annotations, rollout.AnnotationDesiredReplicas, rollout.AnnotationRevision), nil
+	return digestTemplate(&set.Spec.Template)
+}
+
+// digestTemplate replaces a template by its hash, which is enough to match a Deployment to its ReplicaSet.
 func digestTemplate(template *corev1.PodTemplateSpec) error {
 	if len(template.Spec.Containers) == 0 {
 		return nil // It has been done.
@@ -74,17 +78,6 @@ func digestTemplate(template *corev1.PodTemplateSpec) error {
 	digest := sha256.Sum256(data)
 	*template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Name: hex.EncodeToString(digest[:12])}}
 	return err
-}
-
-// trimWorkload keeps what says whose Helm release a workload belongs to.
-func trimWorkload(workload *metav1.ObjectMeta) {
-	workload.Annotations = only(workload.Annotations, rollout.AnnotationReleaseName, rollout.AnnotationReleaseNamespace)
-	if workload.Annotations == nil || len(workload.OwnerReferences) == 0 {
-		workload.ManagedFields = nil
-	}
-	for i, entry := range workload.ManagedFields {
-		workload.ManagedFields[i] = metav1.ManagedFieldsEntry{Manager: entry.Manager}
-	}
 }
 
 func identityOf(object metav1.Object) metav1.ObjectMeta {
@@ -139,20 +132,6 @@ func trimVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
 	return kept
 }
 
-func trimClaim(claim *corev1.PersistentVolumeClaim) {
-	metadata := identityOf(claim)
-	for _, owner := range claim.OwnerReferences {
-		if owner.Kind == "Pod" {
-			metadata.OwnerReferences = append(metadata.OwnerReferences, owner)
-		}
-	}
-	*claim = corev1.PersistentVolumeClaim{
-		ObjectMeta: metadata,
-		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: claim.Spec.AccessModes},
-		Status:     corev1.PersistentVolumeClaimStatus{AccessModes: claim.Status.AccessModes},
-	}
-}
-
 func trimContainers(containers []corev1.Container) []corev1.Container {
 	for i := range containers {
 		c := &containers[i]
@@ -182,13 +161,4 @@ func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 		*s = corev1.ContainerStatus{Name: s.Name, Ready: s.Ready, State: s.State, LastTerminationState: s.LastTerminationState, RestartCount: s.RestartCount}
 	}
 	return statuses
-}
-
-func trimNode(node *corev1.Node) {
-	*node = corev1.Node{
-		ObjectMeta: identityOf(node),
-		Status: corev1.NodeStatus{Conditions: slices.Clone(slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type != corev1.NodeReady
-		}))},
-	}
 }

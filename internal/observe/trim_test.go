@@ -26,7 +26,7 @@ func TestTrimDropsSecretsAndKeepsEvidence(t *testing.T) {
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}}
 		pod.Spec.Containers[0].StartupProbe = &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 10}
 
-		cached, err := Trim(pod.DeepCopy())
+		cached, err := NewTrim()(pod.DeepCopy())
 		g.Expect(err).NotTo(HaveOccurred())
 		packed, _ := cached.(*packedObject)
 		pods, err := unpack[corev1.Pod]([]*packedObject{packed})

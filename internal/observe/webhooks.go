@@ -15,6 +15,30 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
+func webhooksSource() Source {
+	configuration := Resource{
+		ClusterScoped: true, Verbs: listWatch(), Wakes: WakeStuckGuards, Scan: ScanTroubled, IfForbidden: "a webhook that needs the old pod goes unnoticed",
+	}
+	trimService := func(service *corev1.Service) {
+		*service = corev1.Service{ObjectMeta: identityOf(service), Spec: corev1.ServiceSpec{Selector: service.Spec.Selector}}
+	}
+	return Source{
+		Input:  rollout.InputWebhooks,
+		Needed: func(q Query) bool { return q.Workload != nil && slices.ContainsFunc(q.OldPods(), rollout.Pod.Ready) },
+		Read: func(o Observer, ctx context.Context, q Query) (fill, error) {
+			webhooks, err := o.orCache().webhooks(ctx, q.Guard.Namespace)
+			return func(snapshot *rollout.Snapshot) { snapshot.Webhooks = webhooks }, err
+		},
+		Resources: []Resource{
+			resourceOf[admissionv1.ValidatingWebhookConfiguration](admissionv1.SchemeGroupVersion, nil, configuration),
+			resourceOf[admissionv1.MutatingWebhookConfiguration](admissionv1.SchemeGroupVersion, nil, configuration),
+			resourceOf(corev1.SchemeGroupVersion, trimService, Resource{
+				Verbs: getListWatch(), Wakes: WakeStuckGuards, Scan: ScanTroubled, IfForbidden: configuration.IfForbidden,
+			}),
+		},
+	}
+}
+
 // hook is what validating and mutating webhooks have in common.
 type hook struct {
 	name                string

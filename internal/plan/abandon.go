@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -17,25 +19,29 @@ func Busy(guard *v1alpha1.RolloutGuard) bool {
 
 // Abandon is for a guard whose controller is gone. It returns the next change that gives the
 // Deployment back to its owner, or, once there is none, the records that close all that was open.
-func Abandon(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) (Effect, []v1alpha1.RemedyRecord) {
-	p, status := planner{Input: Input{Guard: guard, Snapshot: snapshot, Now: now}}, &guard.Status
-	if remedy := status.Remedy; remedy != nil && remedy.Handover != nil && snapshot.Deployment != nil && snapshot.Deployment.UID == remedy.TargetUID {
-		if effect := firstEffect(p.giveBack(remedy.Handover.Borrowed), p.disown()); effect != nil {
+func Abandon(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) (effect effects.Effect, records []v1alpha1.RemedyRecord) {
+	status, deployment := &guard.Status, snapshot.Deployment()
+	if remedy := status.Remedy; remedy != nil && remedy.Handover != nil && deployment != nil && deployment.UID == remedy.TargetUID {
+		if effect := handover.RestoreDeployment(deployment, remedy.Handover); effect != nil {
 			return effect, nil
 		}
 	}
-	var m Measures
-	const message = "It was dropped because the guardian was removed. Check the workload."
+	drop := func(intent v1alpha1.Intent) {
+		records = append(records, v1alpha1.RemedyRecord{
+			Intent: intent, FinishedAt: rollout.NewClock(now).After(0), Outcome: v1alpha1.OutcomeCancelled,
+			Message: "The remedy was dropped because the guardian was removed. Check the workload.",
+		})
+	}
 	for _, remedy := range []*v1alpha1.Remedy{status.Remedy, status.Pruning} {
 		if remedy != nil {
-			p.close(&m, remedy.Intent, v1alpha1.OutcomeCancelled, message)
+			drop(remedy.Intent)
 		}
 	}
 	for i := range status.FencedPods {
-		p.close(&m, status.FencedPods[i].Intent, v1alpha1.OutcomeCancelled, message)
+		drop(status.FencedPods[i].Intent)
 	}
 	if status.Hold != nil {
-		p.close(&m, status.Hold.Intent, v1alpha1.OutcomeCancelled, message)
+		drop(status.Hold.Intent)
 	}
-	return nil, m.Ended
+	return nil, records
 }

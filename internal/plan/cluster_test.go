@@ -9,28 +9,28 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
 // carryOut plays the API server and the ReplicaSet controller.
-func (w *world) carryOut(effect plan.Effect) {
-	deployment := w.Snapshot.Deployment
+func (w *world) carryOut(effect effects.Effect) {
+	deployment := w.Snapshot.Deployment()
 	switch e := effect.(type) {
-	case plan.EvictPod:
+	case effects.EvictPod:
 		w.remove(func(pod rollout.Pod) bool { return pod.UID == e.Pod.UID })
-	case plan.DeletePod:
+	case effects.DeletePod:
 		pod, _ := w.Snapshot.PodWithUID(e.Pod.UID)
 		w.remove(pod.Is)
 		if deployment != nil && pod.Revision == deployment.TargetRevision() && deployment.New.DeletionTimestamp == nil && !pod.Finished() {
 			w.replace(pod)
 		}
-	case plan.FreeLease:
+	case effects.FreeLease:
 		w.Snapshot.Locks = slices.DeleteFunc(w.Snapshot.Locks, func(lock rollout.Lock) bool { return lock.UID == e.Lease.UID })
-	case plan.ScaleDown:
-		w.carryOut(plan.Rescale{ReplicaSet: e.ReplicaSet, Replicas: e.Replicas})
-	case plan.Rescale:
+	case effects.ScaleDown:
+		w.carryOut(effects.Rescale{ReplicaSet: e.ReplicaSet, Replicas: e.Replicas})
+	case effects.Rescale:
 		set := deployment.Set(e.ReplicaSet.Name)
 		if set.Spec.Replicas = &e.Replicas; e.Owners != nil {
 			set.OwnerReferences = e.Owners
@@ -38,20 +38,20 @@ func (w *world) carryOut(effect plan.Effect) {
 		w.remove(func(pod rollout.Pod) bool {
 			return pod.Revision == set.Name && e.Replicas == 0 && set.DeletionTimestamp == nil
 		})
-	case plan.SetOwners:
+	case effects.SetOwners:
 		deployment.Set(e.ReplicaSet.Name).OwnerReferences = e.Owners
-	case plan.SetFinalizers:
+	case effects.SetFinalizers:
 		set := deployment.Set(e.ReplicaSet.Name)
 		if set.Finalizers = e.Finalizers; !rollout.Frozen(set) {
 			set.Finalizers, set.DeletionTimestamp = nil, nil // It goes, and is created anew.
 		}
-	case plan.DeleteReplicaSet:
+	case effects.DeleteReplicaSet:
 		set := deployment.Set(e.ReplicaSet.Name)
 		if set.DeletionTimestamp = new(Ago(0)); e.Orphan {
 			set.Finalizers = append(set.Finalizers, "orphan")
 		}
 		deployment.Old = slices.DeleteFunc(deployment.Old, func(old *appsv1.ReplicaSet) bool { return old == set && len(set.Finalizers) == 0 })
-	case plan.SetFields:
+	case effects.SetFields:
 		spec := &deployment.Spec
 		spec.Paused, spec.Strategy = ptr.Deref(e.Paused, spec.Paused), ptr.Deref(e.Strategy, spec.Strategy)
 		spec.RevisionHistoryLimit = cmp.Or(e.RevisionHistoryLimit, spec.RevisionHistoryLimit)
@@ -71,7 +71,7 @@ func (w *world) replace(pod rollout.Pod) {
 
 // retarget plays an owner who applies the template of a revision. A detached set is not found again.
 func (w *world) retarget(revision string) {
-	deployment := w.Snapshot.Deployment
+	deployment := w.Snapshot.Deployment()
 	sets, target := slices.Clone(deployment.Sets()), ReplicaSet(revision)
 	deployment.Spec.Template = target.Spec.Template
 	if !slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return deployment.IsTarget(set) && !rollout.Detached(set) }) {
@@ -80,11 +80,11 @@ func (w *world) retarget(revision string) {
 		}
 		sets = append(sets, target)
 	}
-	w.Snapshot.Deployment = rollout.NewDeployment(deployment.Deployment, sets)
+	w.Snapshot.Workload = rollout.NewDeployment(deployment.Deployment, sets)
 }
 
 // until carries out decisions, a second apart, until one has an effect of type E.
-func until[E plan.Effect](w *world) (effect E, found bool) {
+func until[E effects.Effect](w *world) (effect E, found bool) {
 	for range 1000 {
 		decision := w.decide()
 		if effect, found = decision.Effect.(E); found {

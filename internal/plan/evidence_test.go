@@ -16,11 +16,11 @@ import (
 // outcome sums up a decision as "acts", "fences", "holds", "waits", its first veto, or "no finding".
 func (w *world) outcome() string {
 	switch decision := w.decide(); {
-	case decision.Effect != nil || decision.Measures.Effect != nil:
+	case decision.Effect != nil || decision.Background.Effect != nil:
 		return "acts"
-	case decision.Measures.FencedPods != nil:
+	case decision.Background.FencedPods != nil:
 		return "fences"
-	case decision.Measures.Hold != nil:
+	case decision.Background.Hold != nil:
 		return "holds"
 	case len(decision.Verdicts) == 0:
 		return "no finding"

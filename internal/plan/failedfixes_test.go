@@ -13,7 +13,7 @@ import (
 // applyBadTemplate reports the outcome. If the pod is evicted, its replacement is broken too.
 func (w *world) applyBadTemplate(revision string) string {
 	w.Now = w.Now.Add(7 * time.Second)
-	w.Snapshot.StatefulSet.Status.UpdateRevision = revision
+	w.Snapshot.StatefulSet().Status.UpdateRevision = revision
 	outcome := w.outcome()
 	if outcome == "acts" {
 		w.Snapshot.Pods = []rollout.Pod{Pod("zk-0", revision, PendingFor(time.Hour, "ErrImagePull"))}

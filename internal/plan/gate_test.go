@@ -8,6 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -21,21 +25,21 @@ func TestGateStopsACarelessStep(t *testing.T) {
 	}
 	untried, noWayBack, released := member(), Deployment(Pod("zk-0", "a")), Deployment(Pod("zk-0", "a", optOut))
 	untried.Pods = append(untried.Pods, Pod("zk-1", "c", CrashingFor(time.Hour)))
-	noWayBack.Prerequisites = &rollout.Prerequisites{NamespaceLabels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
-	released.Deployment.Old[0].DeletionTimestamp = new(Ago(0))
+	noWayBack.Prerequisites = rollout.Prerequisites{NamespaceLabels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
+	released.Deployment().Old[0].DeletionTimestamp = new(Ago(0))
 
-	pod, set := Object{UID: "zk-0@a"}, Object{Name: "a"}
-	ofPods := []Effect{EvictPod{Pod: pod}, DeletePod{Pod: pod}}
-	ofSets := []Effect{ScaleDown{ReplicaSet: set}, Rescale{ReplicaSet: set}, DeleteReplicaSet{ReplicaSet: set}, DeletePod{Pod: pod}}
+	pod, set := effects.Object{UID: "zk-0@a"}, effects.Object{Name: "a"}
+	ofPods := []effects.Effect{effects.EvictPod{Pod: pod}, effects.DeletePod{Pod: pod}}
+	ofSets := []effects.Effect{effects.ScaleDown{ReplicaSet: set}, effects.Rescale{ReplicaSet: set}, effects.DeleteReplicaSet{ReplicaSet: set}, effects.DeletePod{Pod: pod}}
 	for _, tc := range []struct {
 		veto     v1alpha1.BlockReason
 		snapshot rollout.Snapshot
-		effects  []Effect
+		writes   []effects.Effect
 		waivable bool
 	}{
 		{"PodOptedOut", member(optOut), ofPods, false},
 		{"PodOptedOut", Deployment(Pod("zk-0", "a", optOut)), ofSets, false},
-		{"PodOptedOut", released, []Effect{SetFinalizers{ReplicaSet: set}}, false},
+		{"PodOptedOut", released, []effects.Effect{effects.SetFinalizers{ReplicaSet: set}}, false},
 		{"WouldDeleteClaim", member(func(pod *rollout.Pod) { pod.OwnedClaims = []string{"data"} }), ofPods, false},
 		{"StillServing", member(func(pod *rollout.Pod) {
 			pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "db"})
@@ -47,14 +51,14 @@ func TestGateStopsACarelessStep(t *testing.T) {
 		{"UntriedRevision", untried, ofPods, true},
 		{"NoWayBack", noWayBack, ofSets, true},
 	} {
-		g, p := NewWithT(t), newPlanner(Input{Guard: &v1alpha1.RolloutGuard{}, Snapshot: tc.snapshot, Now: Now()})
-		for _, effect := range tc.effects {
-			stopped := p.gate(transition{remedy: &v1alpha1.Remedy{}, effect: effect})
-			g.Expect(stopped.effect).To(BeNil(), "%s %T", tc.veto, effect)
-			g.Expect(stopped.ended.Message).To(ContainSubstring(string(tc.veto)))
+		g, checks := NewWithT(t), gate.Gate{Input: diagnose.Input{Guard: &v1alpha1.RolloutGuard{}, Snapshot: tc.snapshot, Clock: rollout.NewClock(Now())}}
+		for _, effect := range tc.writes {
+			stopped := checked(checks, step.Result{Remedy: &v1alpha1.Remedy{}, Effect: effect})
+			g.Expect(stopped.Effect).To(BeNil(), "%s %T", tc.veto, effect)
+			g.Expect(stopped.Ended.Message).To(ContainSubstring(string(tc.veto)))
 
 			approved := &v1alpha1.Remedy{Intent: v1alpha1.Intent{Waived: []v1alpha1.BlockReason{tc.veto}}}
-			g.Expect(p.gate(transition{remedy: approved, effect: effect}).effect != nil).To(Equal(tc.waivable), "%s %T", tc.veto, effect)
+			g.Expect(checked(checks, step.Result{Remedy: approved, Effect: effect}).Effect != nil).To(Equal(tc.waivable), "%s %T", tc.veto, effect)
 		}
 	}
 }

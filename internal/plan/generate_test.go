@@ -9,7 +9,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/review"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -50,7 +51,7 @@ func drawStatefulSet(t *rapid.T) *world {
 			snapshot.Pods = append(snapshot.Pods, drawPod(t, fmt.Sprint("zk-", i), revision, usual))
 		}
 	}
-	set := snapshot.StatefulSet
+	set := snapshot.StatefulSet()
 	set.Status.CurrentReplicas = rapid.Int32Range(0, replicas).Draw(t, "currentReplicas")
 	switch oneOf(t, "strategy", "plain", "plain", "Parallel", "partition", "no block", "OnDelete") {
 	case "Parallel":
@@ -67,7 +68,7 @@ func drawStatefulSet(t *rapid.T) *world {
 
 func drawDeployment(t *rapid.T) *world {
 	w := newWorld(Deployment(drawPod(t, "app-old", "a", ReadyFor(time.Hour)), drawPod(t, "app-new", "b", NewFor(time.Hour)))).withFencing()
-	spec := &w.Snapshot.Deployment.Spec
+	spec := &w.Snapshot.Deployment().Spec
 	spec.Strategy.RollingUpdate, spec.RevisionHistoryLimit = &appsv1.RollingUpdateDeployment{}, new(oneOf[int32](t, "history", 10, 0))
 	w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-old")}
 	if !rarely(t, "unnamed") {
@@ -97,14 +98,14 @@ func (w *world) disturb(t *rapid.T) {
 		w.Snapshot.Locks = []rollout.Lock{Lease("lock", oneOf(t, "holder", "app-new", "app-old", "stranger"))}
 		w.Snapshot.Locks[0].RenewedAt = w.Now
 	case "brake":
-		w.Policy.Suspend, w.Policy.Excluded, w.Stop = rarely(t, "suspend"), rarely(t, "excluded"), oneOf(t, "stop", nil, nil, &plan.Stop{})
+		w.Policy.Suspend, w.Policy.Excluded, w.Stop = rarely(t, "suspend"), rarely(t, "excluded"), oneOf(t, "stop", nil, nil, &gate.Stop{})
 		w.Policy.Mode = oneOf(t, "mode", v1alpha1.ModeEnforce, v1alpha1.ModeApprove, v1alpha1.ModeObserve)
 	case "template":
-		if deployment := w.Snapshot.Deployment; deployment != nil && rarely(t, "new template") {
+		if deployment := w.Snapshot.Deployment(); deployment != nil && rarely(t, "new template") {
 			w.retarget(oneOf(t, "revision", "a", "b", "c"))
 		}
 	case "approve":
-		if verdicts := plan.Decide(w.Input).Verdicts; len(verdicts) > 0 {
+		if verdicts := review.Run(w.Input).Decision.Verdicts; len(verdicts) > 0 {
 			w.approve(verdicts[0].ID)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -28,7 +28,7 @@ func retired(g *WithT) *world {
 	w := lockedOut()
 	w.carryOut(w.decide().Effect) // The rehearsal.
 	g.Expect(w.decide().Effect).To(HaveField("IfEvictable", HaveExactElements(HaveField("Name", "app-old"))))
-	w.Snapshot.Deployment.Old[0].Spec.Replicas = new(int32)
+	w.Snapshot.Deployment().Old[0].Spec.Replicas = new(int32)
 	Terminating(&w.Snapshot.Pods[0])
 	g.Expect(w.decide().Effect).To(BeNil(), "the holder is still there")
 	return w
@@ -38,11 +38,11 @@ func retired(g *WithT) *world {
 func (w *world) freedLeases(eachSecond func()) (freed []string) {
 	for range 600 {
 		switch effect := w.decide().Effect.(type) {
-		case plan.DeletePod:
+		case effects.DeletePod:
 			w.Snapshot.Pods = w.Snapshot.PodsWhere(func(pod rollout.Pod) bool { return pod.UID != effect.Pod.UID })
-		case plan.Rescale:
+		case effects.Rescale:
 			w.carryOut(effect)
-		case plan.FreeLease:
+		case effects.FreeLease:
 			return append(freed, effect.Lease.Name)
 		}
 		w.Now = w.Now.Add(time.Second)
@@ -125,7 +125,7 @@ func TestOnlyExitsUnderTheLockAreCrashes(t *testing.T) {
 	killed := func(times int32) PodOption {
 		return Container(times, RunningFor(0), Exited(2, 8*time.Second, time.Minute))
 	}
-	lead := func(holder string, first, second int32) plan.Decision {
+	lead := func(holder string, first, second int32) decision {
 		w.Snapshot.Pods = []rollout.Pod{Pod("app-1", "b", NewFor(time.Hour), killed(first)), Pod("app-2", "b", NewFor(time.Hour), killed(second))}
 		w.Snapshot.Locks = []rollout.Lock{Lease("lock", holder)}
 		w.Snapshot.Locks[0].AcquiredAt = Now()
@@ -142,7 +142,7 @@ func TestVerifyTimeoutCoversTheStartupProbe(t *testing.T) {
 	g := NewWithT(t)
 	w := retired(g)
 	w.Snapshot.Pods, w.Snapshot.Locks = nil, nil
-	w.Snapshot.Deployment.Spec.Template.Spec.Containers = []corev1.Container{{StartupProbe: &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 60}}}
+	w.Snapshot.Deployment().Spec.Template.Spec.Containers = []corev1.Container{{StartupProbe: &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 60}}}
 	g.Expect(w.decide().Remedy.Deadline.Time).To(BeTemporally("==", Now().Add(10*time.Minute)))
 }
 
@@ -150,7 +150,7 @@ func TestRecreateIsCalledOffUntilTheHolderIsRetired(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*world){
 		"suspended":            func(w *world) { w.Policy.Suspend = true },
-		"paused":               func(w *world) { w.Snapshot.Deployment.Spec.Paused = true },
+		"paused":               func(w *world) { w.Snapshot.Deployment().Spec.Paused = true },
 		"the new pod is Ready": func(w *world) { ReadyFor(0)(&w.Snapshot.Pods[1]) },
 		"no longer named":      func(w *world) { w.Policy.LeaderLock.Lock = nil },
 	} {
@@ -207,7 +207,7 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 	lock.Kind, lock.Duration, w.Policy.LeaderLock.Lock = v1alpha1.LockConfigMap, 137*time.Second, &lock.LockReference
 	w.carryOut(w.decide().Effect)
 	w.decide()
-	w.Snapshot.Pods, w.Snapshot.Deployment.Old[0].Spec.Replicas = nil, new(int32)
+	w.Snapshot.Pods, w.Snapshot.Deployment().Old[0].Spec.Replicas = nil, new(int32)
 	g.Expect(w.decide().Remedy.Deadline.Time).To(BeTemporally("==", Now().Add(2*time.Minute+137*time.Second)))
 }
 
@@ -228,7 +228,7 @@ func TestLeaseOfAWaiterThatWasKilledAsItTookItIsFreed(t *testing.T) {
 		w.Snapshot.Pods = []rollout.Pod{Pod("app-next", "b", NewFor(time.Minute), Container(1, RunningFor(0), Exited(2, 8*time.Second, tc.killedAgo)))}
 		w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-next")}
 		w.Snapshot.Locks[0].RenewedAt = Ago(tc.renewedAgo).Time
-		_, freed := w.decide().Effect.(plan.FreeLease)
+		_, freed := w.decide().Effect.(effects.FreeLease)
 		g.Expect(freed).To(Equal(tc.freed), name)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -77,16 +77,16 @@ func TestTrialsComeAtDoublingIntervals(t *testing.T) {
 	w := upgraded(time.Second, failed, failed, failed)
 	var minutes []float64
 	for range 8 {
-		hold := w.decide().Measures.Hold
+		hold := w.decide().Background.Hold
 		minutes = append(minutes, hold.NextTrial.Sub(w.Now).Minutes())
 		w.Now = hold.NextTrial.Add(-time.Second)
-		g.Expect(w.decide().Measures.Hold.Phase).To(Equal(v1alpha1.PhaseHolding))
+		g.Expect(w.decide().Background.Hold.Phase).To(Equal(v1alpha1.PhaseHolding))
 		w.Now = hold.NextTrial.Time
 		w.decide()
 		g.Expect(w.Guard.Fences()).To(BeEmpty())
-		g.Expect(w.decide().Measures.Effect).To(BeNil(), "an API server may still know the fence")
+		g.Expect(w.decide().Background.Effect).To(BeNil(), "an API server may still know the fence")
 		w.Now = w.Now.Add(2 * time.Second)
-		g.Expect(w.decide().Measures.Effect).To(BeAssignableToTypeOf(plan.Nudge{}))
+		g.Expect(w.decide().Background.Effect).To(BeAssignableToTypeOf(effects.Nudge{}))
 		w.upgrade(failed)
 	}
 	g.Expect(minutes).To(HaveExactElements(10.0, 20.0, 40.0, 80.0, 160.0, 320.0, 360.0, 360.0))
@@ -112,14 +112,14 @@ func TestHowAHoldEnds(t *testing.T) {
 		}
 		g := NewWithT(t)
 		g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Message", ContainSubstring(because))))
-		g.Expect(w.decide().Measures.Hold).To(BeNil(), "after %q, the old failures must not count again", because)
+		g.Expect(w.decide().Background.Hold).To(BeNil(), "after %q, the old failures must not count again", because)
 	}
 }
 
 func TestHoldOutlastsARestart(t *testing.T) {
 	t.Parallel()
 	w := upgraded(time.Second, failed, failed, failed)
-	hold := w.decide().Measures.Hold
+	hold := w.decide().Background.Hold
 	w.Snapshot.Release = &rollout.Release{Name: "store"}
-	NewWithT(t).Expect(w.decide().Measures.Hold).To(Equal(hold))
+	NewWithT(t).Expect(w.decide().Background.Hold).To(Equal(hold))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -56,16 +57,16 @@ func TestInvariants(t *testing.T) {
 			w.Now = w.Now.Add(30 * time.Second)
 		}
 		g.Expect(plan.Busy(w.Guard)).To(BeFalse())
-		if deployment := w.Snapshot.Deployment; deployment != nil {
+		if deployment := w.Snapshot.Deployment(); deployment != nil {
 			g.Expect(deployment.Sets()).NotTo(ContainElement(Satisfy(func(set *appsv1.ReplicaSet) bool { return rollout.Marked(set) })))
 		}
 	})
 	for _, effect := range []string{"EvictPod", "DeletePod", "FreeLease", "ScaleDown", "Rescale", "SetOwners", "SetFinalizers", "DeleteReplicaSet"} {
-		NewWithT(t).Expect(seen).To(HaveKey("plan."+effect), "the generators must reach every effect")
+		NewWithT(t).Expect(seen).To(HaveKey("effects."+effect), "the generators must reach every effect")
 	}
 }
 
-func (w *world) checkStopping(g *WithT, stored v1alpha1.RolloutGuardStatus, decision plan.Decision) {
+func (w *world) checkStopping(g *WithT, stored v1alpha1.RolloutGuardStatus, decision decision) {
 	if stored.Remedy != nil && decision.Remedy != nil && decision.Ended == nil {
 		g.Expect(decision.Remedy.Intent).To(Equal(stored.Remedy.Intent), "one remedy at a time")
 	}
@@ -77,44 +78,44 @@ func (w *world) checkStopping(g *WithT, stored v1alpha1.RolloutGuardStatus, deci
 		return
 	}
 	g.Expect(decision.Remedy != nil && stored.Remedy == nil).To(BeFalse(), "stopping starts nothing")
-	g.Expect(decision.Measures.FencedPods).To(BeEmpty())
-	g.Expect(decision.Effect).NotTo(Or(BeAssignableToTypeOf(plan.EvictPod{}), BeAssignableToTypeOf(plan.ScaleDown{})))
+	g.Expect(decision.Background.FencedPods).To(BeEmpty())
+	g.Expect(decision.Effect).NotTo(Or(BeAssignableToTypeOf(effects.EvictPod{}), BeAssignableToTypeOf(effects.ScaleDown{})))
 }
 
-func (w *world) checkEffect(g *WithT, decision plan.Decision) {
+func (w *world) checkEffect(g *WithT, decision decision) {
 	if decision.Effect != nil {
 		g.Expect(decision.Remedy).NotTo(BeNil(), "the intent is stored before the effect")
 	}
 	switch effect := decision.Effect.(type) {
-	case plan.EvictPod:
+	case effects.EvictPod:
 		w.checkRemoval(g, effect.Pod, decision.Remedy)
-	case plan.DeletePod:
+	case effects.DeletePod:
 		w.checkRemoval(g, effect.Pod, decision.Remedy)
-	case plan.ScaleDown:
-		g.Expect(effect.ReplicaSet.Name).NotTo(Equal(w.Snapshot.Workload().TargetRevision()))
+	case effects.ScaleDown:
+		g.Expect(effect.ReplicaSet.Name).NotTo(Equal(w.Snapshot.Workload.TargetRevision()))
 		g.Expect(w.Snapshot.TargetPods()).To(ContainElement(Satisfy(rollout.Pod.Launched)), "no old pod goes for a revision that has never run")
 		g.Expect(w.Snapshot.ActivePodsOf(effect.ReplicaSet.Name)).NotTo(ContainElement(Satisfy(isProtected)))
 		g.Expect(w.Snapshot.OldPods()).NotTo(ContainElement(HaveField("NodeUnreachable", true)))
-	case plan.SetFields, plan.Disown:
+	case effects.SetFields, effects.Disown:
 		g.Expect(effect).To(BeNil(), "the Deployment is never written to")
-	case plan.Rescale:
-		if set := w.Snapshot.Deployment.Set(effect.ReplicaSet.Name); set.DeletionTimestamp == nil {
+	case effects.Rescale:
+		if set := w.Snapshot.Deployment().Set(effect.ReplicaSet.Name); set.DeletionTimestamp == nil {
 			ready := min(int(rollout.WantedPods(set)), w.Snapshot.ReadyPodsOf(set.Name))
 			g.Expect(int(effect.Replicas)).To(BeNumerically(">=", ready), "only ScaleDown retires a Ready pod")
 		}
-	case plan.FreeLease:
+	case effects.FreeLease:
 		lock := w.Snapshot.Locks[slices.IndexFunc(w.Snapshot.Locks, func(lock rollout.Lock) bool { return lock.UID == effect.Lease.UID })]
 		g.Expect(lock.Identity).NotTo(HavePrefix("stranger"))
 		g.Expect(w.Now.Sub(lock.RenewedAt)).To(BeNumerically(">=", lock.Duration/5))
 	}
 }
 
-func (w *world) checkRemoval(g *WithT, pinned plan.Object, remedy *v1alpha1.Remedy) {
+func (w *world) checkRemoval(g *WithT, pinned effects.Object, remedy *v1alpha1.Remedy) {
 	pod, own := w.Snapshot.PodWithUID(pinned.UID)
 	g.Expect(own).To(BeTrue())
 	g.Expect(pinned.ResourceVersion).To(And(Not(BeEmpty()), Equal(pod.ResourceVersion)))
 	g.Expect(pod.Terminating() || pod.NodeUnreachable || isProtected(pod)).To(BeFalse())
-	if deployment := w.Snapshot.Deployment; deployment != nil && deployment.Set(pod.Revision).DeletionTimestamp != nil {
+	if deployment := w.Snapshot.Deployment(); deployment != nil && deployment.Set(pod.Revision).DeletionTimestamp != nil {
 		g.Expect(remedy.Handover.UndoReason != "" || remedy.Evidence.TargetRevision != pod.Revision).To(BeTrue(), "only an undo removes a successor")
 		return
 	}
@@ -136,7 +137,7 @@ func isProtected(pod rollout.Pod) bool {
 
 // checkStalePod restates Kubernetes' rules, so that it does not judge the guardian by its own prediction.
 func (w *world) checkStalePod(g *WithT, pod rollout.Pod, remedy *v1alpha1.Remedy) {
-	set, ordinal := w.Snapshot.StatefulSet, int32(pod.Name[len(pod.Name)-1]-'0')
+	set, ordinal := w.Snapshot.StatefulSet(), int32(pod.Name[len(pod.Name)-1]-'0')
 	g.Expect(pod.Revision).NotTo(Equal(set.Status.UpdateRevision))
 	switch strategy := set.Spec.UpdateStrategy; {
 	case strategy.Type == "OnDelete":

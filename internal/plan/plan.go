@@ -1,185 +1,134 @@
-// Package plan decides what to do about findings: which vetoes apply, whether a remedy starts,
-// and the next step of the one in flight. It is pure: values and a time in, values out.
+// Package plan takes findings through the gate, starts a remedy for one of them, and advances those
+// in flight. It is pure: it does no I/O, and takes the time as an input.
 package plan
 
 import (
 	"slices"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
-
-// Input is all that a decision depends on.
-type Input struct {
-	Guard *v1alpha1.RolloutGuard
-	// Peers are the other guards of the same workload.
-	Peers []*v1alpha1.RolloutGuard
-	// Relabelled is true for a generated guard that has yet to follow a change of its labels.
-	Relabelled bool
-	Policy     policy.Policy
-	Snapshot   rollout.Snapshot
-	Findings   []diagnose.Finding
-	Now        time.Time
-
-	Brakes
-}
 
 // Decision is the guard's next state and at most one change to the cluster. The state must be
 // stored before the change is made.
 type Decision struct {
-	Verdicts []Verdict
-	// Remedy is the remedy in flight after this decision.
+	// Judged has the gate's verdict on every finding, before any remedy was advanced.
+	Judged []gate.Verdict
+	// Verdicts are those that the status shows.
+	Verdicts []gate.Verdict
+
+	// Remedy is the pod remedy in flight after this decision.
 	Remedy *v1alpha1.Remedy
 	// Starts is true if this decision starts one that counts towards the installation's rate.
 	Starts bool
-	// Ended is the remedy that this decision ends.
-	Ended               *v1alpha1.RemedyRecord
+	// Ended is the pod remedy that this decision ends.
+	Ended *v1alpha1.RemedyRecord
+	// Effect is the pod remedy's next change.
+	Effect effects.Effect
+	// MissingInputs are those that the gate lacks to check an effect, which is therefore left out.
+	MissingInputs rollout.Inputs
+	// DryRuns are the writes of a Recreate that could start now or on approval.
+	DryRuns    []effects.Effect
+	Background Background
+
+	// These are the next values of the status fields of the same names.
 	Attempts            v1alpha1.Attempts
 	Undone              *v1alpha1.Undone
 	FailedFixes         *v1alpha1.FailedFixes
 	LastWorkingRevision string
-	// BrokenRevision is the target revision, if one of its pods has been seen to fail.
-	BrokenRevision string
-	Effect         Effect
-	Measures       Measures
-	// LookAgain is when the decision may change by time alone, or zero.
-	LookAgain time.Time
-}
-
-type planner struct {
-	Input
-
-	clock       *rollout.Clock
-	attempts    v1alpha1.Attempts
-	undone      *v1alpha1.Undone
-	failedFixes *v1alpha1.FailedFixes
-}
-
-func newPlanner(in Input) planner {
-	p := planner{Input: in, clock: rollout.NewClock(in.Now)}
-	p.attempts, p.undone, p.failedFixes = p.attemptsAtTarget(), p.undoneAtTarget(), p.failedFixesAtTarget()
-	return p
+	BrokenRevision      string
 }
 
 // Decide advances the remedy in flight, or else starts one for the first finding that allows it.
-func Decide(in Input) Decision {
-	p := newPlanner(in)
-	decision := Decision{Verdicts: p.verdicts(), BrokenRevision: p.brokenRevision()}
-	decision.Measures = p.measures(decision.Verdicts)
+func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
+	g := gate.Gate{Input: in, Brakes: brakes}
+	g.Attempts, g.Undone, g.FailedFixes = attemptsAtTarget(g), undoneAtTarget(g), failedFixesAtTarget(g)
+	d := Decision{BrokenRevision: in.BrokenRevision()}
+	for _, finding := range in.Findings {
+		d.Judged = append(d.Judged, g.Judge(finding))
+	}
+	d.Verdicts, d.DryRuns = slices.Clone(d.Judged), dryRuns(g, d.Judged)
+	d.Background = advanceBackground(g, d.Verdicts)
 
 	remedy := in.Guard.Status.Remedy.DeepCopy()
-	if remedy == nil {
-		if i := slices.IndexFunc(decision.Verdicts, func(v Verdict) bool { return RemovesPods(v.Type) && v.Due() }); i >= 0 {
-			remedy, decision.Starts = p.start(decision.Verdicts[i]), decision.Verdicts[i].LockEvidence != diagnose.Retaken
-		}
+	if i := slices.IndexFunc(d.Verdicts, func(v gate.Verdict) bool { return v.Remedy.Kind.RemovesPods() && v.Due() }); i >= 0 && remedy == nil {
+		remedy, d.Starts = start(g, d.Verdicts[i]), d.Verdicts[i].CountsTowardsRate()
 	}
 	if remedy != nil {
-		next := p.gate(p.advance(remedy, decision.Verdicts))
-		decision.Remedy, decision.Ended, decision.Effect = next.remedy, next.ended, next.effect
+		next := checked(g, advance(g, remedy, d.Verdicts))
+		if d.Remedy, d.Ended, d.MissingInputs = next.Remedy, next.Ended, g.MissingInputs(next.Effect); d.MissingInputs == 0 {
+			d.Effect = next.Effect
+		}
 	}
-	switch {
-	case decision.Ended != nil:
-		p.attempts = counted(p.attempts, remedy, decision.Ended.Outcome)
-		p.undone = p.undoneAfter(remedy, decision.Ended.Outcome)
-		p.failedFixes = p.failedFixesAfter(remedy)
-		decision.Verdicts = p.afterRemedy(decision.Verdicts, remedy)
-	case p.underWay(remedy):
-		decision.Verdicts = slices.DeleteFunc(decision.Verdicts, aboutTheRollout) // What looks wrong now is the remedy's own doing.
+	if d.Ended != nil {
+		g.Attempts = attemptsAfter(g.Attempts, remedy, d.Ended.Outcome)
+		g.Undone, g.FailedFixes = undoneAfter(g, remedy, d.Ended.Outcome), failedFixesAfter(g, remedy)
 	}
-	p.attempts.Total += int64(len(decision.Measures.Ended))
-	decision.FailedFixes, decision.LastWorkingRevision = p.failedFixes, p.lastWorkingRevision(remedy, decision.Ended)
-	decision.Attempts, decision.Undone, decision.LookAgain = p.attempts, p.undone, p.clock.Next()
-	return decision
+	d.Verdicts = mostUrgent(afterStep(g, d.Verdicts, remedy, d.Ended != nil))
+	d.Attempts, d.Undone, d.FailedFixes = g.Attempts, g.Undone, g.FailedFixes
+	d.Attempts.Total += int64(len(d.Background.Ended))
+	d.LastWorkingRevision = lastWorkingRevision(g, remedy, d.Ended)
+	return d
 }
 
-// Judge gives the verdicts alone, for somebody who asks what would be done.
-func Judge(in Input) []Verdict { return newPlanner(in).verdicts() }
+func dryRuns(g gate.Gate, verdicts []gate.Verdict) []effects.Effect {
+	for _, v := range verdicts {
+		if v.Remedy.Kind == diagnose.HandOver && v.Action == v1alpha1.ActionRecreate && (v.Allowed() || v.Approvable()) && g.Guard.Status.Remedy == nil {
+			return handover.DryRuns(g, v)
+		}
+	}
+	return nil
+}
 
-// afterRemedy judges the findings again, with the remedy counted. After a handover they are out of
-// date, and are left to the next pass.
-func (p planner) afterRemedy(verdicts []Verdict, remedy *v1alpha1.Remedy) []Verdict {
-	if remedy.Handover != nil {
-		return slices.DeleteFunc(verdicts, aboutTheRollout)
+// afterStep brings the verdicts about the rollout up to date. While a handover is at work, what looks
+// wrong is its own doing, so they are dropped. After another remedy they are judged again, since it
+// counts as an attempt.
+func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, ended bool) []gate.Verdict {
+	if remedy != nil && remedy.Handover != nil && (ended || hasRetiredPods(g, remedy)) {
+		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool { return v.AboutRollout })
 	}
 	for i := range verdicts {
-		if aboutTheRollout(verdicts[i]) {
-			verdicts[i] = p.judge(verdicts[i].Finding)
+		if ended && verdicts[i].AboutRollout {
+			verdicts[i] = g.Judge(verdicts[i].Finding)
 		}
 	}
 	return verdicts
 }
 
-func aboutTheRollout(v Verdict) bool {
-	return RemovesPods(v.Type) || v.Type == v1alpha1.FindingFailingRevision
+// hasRetiredPods reports whether a handover has retired old pods for the present template.
+func hasRetiredPods(g gate.Gate, remedy *v1alpha1.Remedy) bool {
+	return !handover.Preparing(remedy) && (remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == g.Workload.TargetRevision())
+}
+
+// mostUrgent cuts the verdicts down to what the status has room for. It keeps those that are being
+// acted on, then those that an approval would unblock, and leaves them in their order.
+func mostUrgent(verdicts []gate.Verdict) []gate.Verdict {
+	for _, keep := range []func(gate.Verdict) bool{
+		func(v gate.Verdict) bool { return v.Allowed() || v.Approvable() }, gate.Verdict.Allowed,
+	} {
+		for i := len(verdicts) - 1; i >= 0 && len(verdicts) > v1alpha1.MaxFindings; i-- {
+			if !keep(verdicts[i]) {
+				verdicts = slices.Delete(verdicts, i, i+1)
+			}
+		}
+	}
+	return verdicts[:min(len(verdicts), v1alpha1.MaxFindings)]
 }
 
 // NextEffect returns the one change to make, or nil.
-func (d Decision) NextEffect() Effect { return firstEffect(d.Effect, d.Measures.Effect) }
+func (d Decision) NextEffect() effects.Effect { return effects.First(d.Effect, d.Background.Effect) }
 
-// Records returns every remedy and measure that this decision ends.
+// Records returns every remedy that this decision ends.
 func (d Decision) Records() []v1alpha1.RemedyRecord {
 	if d.Ended == nil {
-		return d.Measures.Ended
+		return d.Background.Ended
 	}
-	return append([]v1alpha1.RemedyRecord{*d.Ended}, d.Measures.Ended...)
-}
-
-// LastPodRemedy returns the newest record of a pod remedy, or nil.
-func LastPodRemedy(history []v1alpha1.RemedyRecord) *v1alpha1.RemedyRecord {
-	if i := slices.IndexFunc(history, func(record v1alpha1.RemedyRecord) bool { return RemovesPods(record.Type) }); i >= 0 {
-		return &history[i]
-	}
-	return nil
-}
-
-// underWay reports whether a handover has retired old pods for the present template.
-func (p planner) underWay(remedy *v1alpha1.Remedy) bool {
-	if remedy == nil || remedy.Handover == nil || preparing(remedy) {
-		return false
-	}
-	return remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == p.Snapshot.Workload().TargetRevision()
+	return append([]v1alpha1.RemedyRecord{*d.Ended}, d.Background.Ended...)
 }
 
 // MustFinish reports whether the guard has to outlive its deletion, to finish or undo a remedy.
 func (d Decision) MustFinish() bool { return d.Remedy != nil && d.Remedy.Handover != nil }
-
-// attemptsAtTarget gives each new target revision a fresh count of failures.
-func (p planner) attemptsAtTarget() v1alpha1.Attempts {
-	attempts := p.Guard.Status.Attempts
-	if p.targetIsKnown() && p.Snapshot.Workload().TargetRevision() != attempts.Revision {
-		return v1alpha1.Attempts{Total: attempts.Total}
-	}
-	return attempts
-}
-
-// targetIsKnown is false for a moment after a change, and while an undone ReplicaSet is created anew.
-func (p planner) targetIsKnown() bool {
-	workload := p.Snapshot.Workload()
-	return workload != nil && workload.StatusIsCurrent() && workload.TargetRevision() != ""
-}
-
-func counted(attempts v1alpha1.Attempts, remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome) v1alpha1.Attempts {
-	if attempts.Revision != remedy.Evidence.TargetRevision {
-		attempts.Revision, attempts.Failed = remedy.Evidence.TargetRevision, 0
-	}
-	attempts.Total++
-	if outcome.IsFailure() {
-		attempts.Failed++
-	}
-	return attempts
-}
-
-func (p planner) now() metav1.Time { return p.after(0) }
-
-// after rounds as the API server does, so that a stored time reads back the same.
-func (p planner) after(d time.Duration) metav1.Time {
-	return metav1.NewTime(p.Now.Add(d)).Rfc3339Copy()
-}
-
-// stamp is the time as an annotation's value.
-func (p planner) stamp() string { return p.Now.UTC().Format(time.RFC3339) }

@@ -1,7 +1,6 @@
 package plan_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -10,35 +9,36 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/review"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
 // world carries a guard's state from one decision to the next, as the controller does.
 type world struct {
-	plan.Input
+	review.Input
 }
 
 func newWorld(snapshot rollout.Snapshot) *world {
-	guard, kind := &v1alpha1.RolloutGuard{}, v1alpha1.KindStatefulSet
-	if guard.Namespace = "ns"; snapshot.Deployment != nil {
-		kind = v1alpha1.KindDeployment
-	}
-	return &world{plan.Input{Guard: guard, Policy: policy.Default(kind), Snapshot: snapshot, Now: Now()}}
+	guard := &v1alpha1.RolloutGuard{Spec: v1alpha1.RolloutGuardSpec{TargetRef: snapshot.Workload.Target()}}
+	guard.Namespace = "ns"
+	return &world{review.NewInput(rollout.Observation{Guard: guard, Snapshot: snapshot}, policy.Config{}, Now())}
 }
 
-func (w *world) decide() plan.Decision {
-	w.Findings = diagnose.Diagnose(w.Snapshot, w.Policy, &w.Guard.Status, w.Now).Findings
-	decision := plan.Decide(w.Input)
-	w.Guard.Status.Remedy, w.Guard.Status.Attempts = decision.Remedy, decision.Attempts
-	w.Guard.Status.Undone, w.Guard.Status.BrokenRevision = decision.Undone, decision.BrokenRevision
-	w.Guard.Status.FencedPods, w.Guard.Status.Hold, w.Guard.Status.Pruning = decision.Measures.FencedPods, decision.Measures.Hold, decision.Measures.Pruning
-	w.Guard.Status.FailedFixes, w.Guard.Status.LastWorkingRevision = decision.FailedFixes, decision.LastWorkingRevision
-	w.Guard.Status.History = slices.Concat(decision.Records(), w.Guard.Status.History)
-	return decision
+// decision is a review's decision, with when to look again.
+type decision struct {
+	plan.Decision
+
+	LookAgain time.Time
+}
+
+func (w *world) decide() decision {
+	result := review.Run(w.Input)
+	w.Guard.Status = result.Status
+	return decision{result.Decision, result.LookAgain}
 }
 
 func (w *world) approve(id string) {
@@ -52,7 +52,7 @@ func stuckSet(others ...rollout.Pod) rollout.Snapshot {
 func TestEvictionIsPinnedToThePodThatWasJudged(t *testing.T) {
 	t.Parallel()
 	NewWithT(t).Expect(newWorld(stuckSet()).decide().Effect).
-		To(Equal(plan.EvictPod{Pod: plan.Object{Name: "zk-0", UID: "zk-0@a", ResourceVersion: "7"}}))
+		To(Equal(effects.EvictPod{Pod: effects.Object{Name: "zk-0", UID: "zk-0@a", ResourceVersion: "7"}}))
 }
 
 func TestEvidenceAboutTheTargetRevision(t *testing.T) {
@@ -113,10 +113,10 @@ func TestApprovalDoesNotWaive(t *testing.T) {
 		v1alpha1.BlockReportOnly:        func(w *world) { w.Policy.StaleRevision.Action = v1alpha1.ActionReport },
 		v1alpha1.BlockSuspended:         func(w *world) { w.Policy.Suspend = true },
 		v1alpha1.BlockNodeUnreachable:   func(w *world) { w.Snapshot.Pods[0].NodeUnreachable = true },
-		v1alpha1.BlockStatusOutdated:    func(w *world) { w.Snapshot.StatefulSet.Generation++ },
+		v1alpha1.BlockStatusOutdated:    func(w *world) { w.Snapshot.StatefulSet().Generation++ },
 		v1alpha1.BlockNewRevisionBroken: func(w *world) { w.Snapshot = stuckSet(Pod("zk-1", "b", CrashingFor(time.Hour))) },
 		v1alpha1.BlockSameRevision: func(w *world) {
-			w.Snapshot.StatefulSet.Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1))
+			w.Snapshot.StatefulSet().Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1))
 		},
 	} {
 		t.Run(string(veto), func(t *testing.T) {
@@ -158,9 +158,9 @@ func TestHowARemovalEnds(t *testing.T) {
 		"back on the old revision":    {replacedOn("a"), v1alpha1.OutcomeFailed, "came back on revision a"},
 		"never gone":                  {func(w *world) { w.Now = w.Now.Add(time.Hour) }, v1alpha1.OutcomeFailed, "still terminating"},
 		"never replaced":              {func(w *world) { w.Snapshot.Pods, w.Now = nil, w.Now.Add(time.Hour) }, v1alpha1.OutcomeFailed, "no replacement"},
-		"scaled down":                 {func(w *world) { w.Snapshot.StatefulSet.Spec.Replicas = new(int32) }, v1alpha1.OutcomeCancelled, "scaled down"},
+		"scaled down":                 {func(w *world) { w.Snapshot.StatefulSet().Spec.Replicas = new(int32) }, v1alpha1.OutcomeCancelled, "scaled down"},
 		"workload deleted":            {func(w *world) { w.Snapshot = rollout.Snapshot{} }, v1alpha1.OutcomeCancelled, "was deleted"},
-		"workload created anew":       {func(w *world) { w.Snapshot.StatefulSet.UID = "new" }, v1alpha1.OutcomeCancelled, "was deleted"},
+		"workload created anew":       {func(w *world) { w.Snapshot.StatefulSet().UID = "new" }, v1alpha1.OutcomeCancelled, "was deleted"},
 		"a step from a later release": {func(w *world) { w.Guard.Status.Remedy.Step = "Later" }, v1alpha1.OutcomeCancelled, "later release"},
 		"suspended, and replaced": {func(w *world) {
 			w.Policy.Suspend = true
@@ -192,7 +192,7 @@ func TestSetbacksAreSpacedOutAndThenFail(t *testing.T) {
 	for ; len(w.Guard.Status.History) == 0; w.Now = w.Now.Add(time.Second) {
 		if decision := w.decide(); decision.Effect != nil {
 			requests++
-			w.Guard.Status.Remedy = plan.Setback(decision.Remedy, "etcd is down", false, w.Now)
+			w.Guard.Status = plan.AfterFailure(w.Guard.Status, decision.Effect, "etcd is down", false, w.Now)
 		}
 	}
 	g.Expect(requests).To(Equal(24), "every five seconds for two minutes")
@@ -209,7 +209,7 @@ func TestEvidenceAgainstTheTargetOutlastsItsPod(t *testing.T) {
 	w.Snapshot.Pods = w.Snapshot.Pods[:1]
 	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockNewRevisionBroken))
 
-	w.Snapshot.StatefulSet.Status.UpdateRevision = "c"
+	w.Snapshot.StatefulSet().Status.UpdateRevision = "c"
 	g.Expect(w.decide().Effect).NotTo(BeNil())
 }
 

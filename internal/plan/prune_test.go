@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -29,7 +30,7 @@ func leaking() *world {
 func TestPairIsPrunedOnlyIfBothPass(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	g.Expect(leaking().decide().Measures.Effect).To(HaveField("Secrets", HaveExactElements(HaveField("Name", "pull"), HaveField("Name", "token"))))
+	g.Expect(leaking().decide().Background.Effect).To(HaveField("Secrets", HaveExactElements(HaveField("Name", "pull"), HaveField("Name", "token"))))
 	for name, spare := range map[string]func(*rollout.AccountSecrets, *rollout.GeneratedSecret){
 		"referenced": func(all *rollout.AccountSecrets, one *rollout.GeneratedSecret) { all.Referenced[one.Name] = true },
 		"young": func(_ *rollout.AccountSecrets, one *rollout.GeneratedSecret) {
@@ -55,14 +56,14 @@ func TestPruningStops(t *testing.T) {
 		"suspended":  {func(w *world) { w.Policy.Suspend = true }, v1alpha1.OutcomeCancelled},
 		"turned off": {func(w *world) { w.Policy.Release.PruneSecrets = false }, v1alpha1.OutcomeCancelled},
 		"denied": {func(w *world) {
-			w.Guard.Status = plan.AfterFailure(w.Guard.Status, plan.DeleteSecrets{}, "no", true, w.Now)
+			w.Guard.Status = plan.AfterFailure(w.Guard.Status, effects.DeleteSecrets{}, "no", true, w.Now)
 		}, v1alpha1.OutcomeFailed},
 	} {
 		g := NewWithT(t)
 		w := leaking()
 		w.decide()
 		tc.change(w)
-		g.Expect(w.decide().Measures).To(And(HaveField("Effect", BeNil()), HaveField("Ended", HaveExactElements(HaveField("Outcome", tc.outcome)))), name)
-		g.Expect(w.decide().Measures.Effect).To(BeNil(), name)
+		g.Expect(w.decide().Background).To(And(HaveField("Effect", BeNil()), HaveField("Ended", HaveExactElements(HaveField("Outcome", tc.outcome)))), name)
+		g.Expect(w.decide().Background.Effect).To(BeNil(), name)
 	}
 }

@@ -33,9 +33,13 @@ func NextTurn(namespace string, limit int, recent []Start, demand map[string]Dem
 	for _, start := range recent {
 		used[start.Namespace]++
 	}
+	since := now
+	if own, waiting := demand[namespace]; waiting {
+		since = own.Since
+	}
 	for other, theirs := range demand {
 		ahead := used[namespace] - used[other]
-		if order := theirs.Since.Compare(demand[namespace].Since); order < 0 || order == 0 && other < namespace {
+		if order := theirs.Since.Compare(since); order < 0 || order == 0 && other < namespace {
 			ahead++
 		}
 		if other != namespace {

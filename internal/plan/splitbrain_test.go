@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -51,10 +52,10 @@ func TestWhatIsASplitBrain(t *testing.T) {
 		"both pods are new":                {func(w *world) { w.Snapshot.Pods[0].Revision = "b" }, none},
 		"the new pod keeps crashing":       {func(w *world) { CrashingFor(time.Second)(&w.Snapshot.Pods[1]) }, "NewRevisionBroken"},
 		"the new pod's node is lost":       {func(w *world) { Unreachable(&w.Snapshot.Pods[1]) }, "NodeUnreachable"},
-		"the target is not known":          {func(w *world) { w.Snapshot.Deployment.Generation++ }, "StatusOutdated"},
+		"the target is not known":          {func(w *world) { w.Snapshot.Deployment().Generation++ }, "StatusOutdated"},
 		"the policy is missing":            {func(w *world) { w.Snapshot.Fencing.Enforced = []v1alpha1.FenceKind{v1alpha1.FenceRelease} }, "FencingDisabled"},
 		"Observe":                          {func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve }, "ObserveMode"},
-		"the namespace is full":            {func(w *world) { w.Snapshot.Fencing.Fences = make([]v1alpha1.RolloutFence, plan.MaxFencesPerNamespace) }, "FenceLimit"},
+		"the namespace is full":            {func(w *world) { w.Snapshot.Fencing.Fences = make([]v1alpha1.RolloutFence, gate.MaxFencesPerNamespace) }, "FenceLimit"},
 	} {
 		w := split()
 		tc.change(w)
@@ -66,13 +67,13 @@ func TestFenceOutlasts(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*world){
 		"the Lease that it starves": func(w *world) { w.Snapshot.Locks[0].RenewedAt = Ago(time.Hour).Time },
-		"a change of scale":         func(w *world) { w.Snapshot.Deployment.Generation++ },
-		"a third template":          func(w *world) { w.Snapshot.Deployment.New = nil },
+		"a change of scale":         func(w *world) { w.Snapshot.Deployment().Generation++ },
+		"a third template":          func(w *world) { w.Snapshot.Deployment().New = nil },
 	} {
 		w := split()
 		w.decide()
 		change(w)
-		NewWithT(t).Expect(w.decide().Measures).To(And(HaveField("FencedPods", HaveLen(1)), HaveField("Began", BeEmpty())), name)
+		NewWithT(t).Expect(w.decide().Background).To(And(HaveField("FencedPods", HaveLen(1)), HaveField("Began", BeEmpty())), name)
 	}
 }
 
@@ -84,7 +85,7 @@ func TestApprovalOfAFenceIsUsedOnce(t *testing.T) {
 	w.approve(w.decide().Verdicts[0].ID)
 	for _, suspend := range []bool{false, false, true} {
 		w.Policy.Suspend = suspend
-		g.Expect(w.decide().Measures.FencedPods == nil).To(Equal(suspend))
+		g.Expect(w.decide().Background.FencedPods == nil).To(Equal(suspend))
 	}
 	w.Policy.Suspend = false
 	g.Expect(w.outcome()).To(Equal("AwaitingApproval"))
@@ -97,7 +98,7 @@ func TestNamespaceNeverGetsMoreFencesThanItsLimit(t *testing.T) {
 		hold := &v1alpha1.Hold{Phase: v1alpha1.PhaseHolding, Intent: v1alpha1.Intent{Evidence: v1alpha1.Evidence{Release: string(name)}}}
 		guards = append(guards, &v1alpha1.RolloutGuard{ObjectMeta: metav1.ObjectMeta{Name: string(name)}, Status: v1alpha1.RolloutGuardStatus{Hold: hold}})
 	}
-	NewWithT(t).Expect(plan.SyncFences(guards, nil)).To(HaveLen(plan.MaxFencesPerNamespace))
+	NewWithT(t).Expect(plan.SyncFences(guards, nil)).To(HaveLen(gate.MaxFencesPerNamespace))
 }
 
 func TestFenceLiftsOnceTheSuccessorHasTheOldLockToo(t *testing.T) {
@@ -105,5 +106,5 @@ func TestFenceLiftsOnceTheSuccessorHasTheOldLockToo(t *testing.T) {
 	w := split()
 	w.decide()
 	w.Snapshot.Locks[0] = Lease("before", "app-new")
-	NewWithT(t).Expect(w.decide().Measures.FencedPods).To(BeEmpty())
+	NewWithT(t).Expect(w.decide().Background.FencedPods).To(BeEmpty())
 }

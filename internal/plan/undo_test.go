@@ -9,6 +9,8 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -17,7 +19,7 @@ import (
 func undoingAt(g *WithT, step v1alpha1.RemedyStep) *world {
 	w := retired(g)
 	w.Snapshot.Pods, w.Snapshot.Locks = w.Snapshot.Pods[1:], []rollout.Lock{Lease("lock", "app-new")}
-	w.Snapshot.Deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{}
+	w.Snapshot.Deployment().Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{}
 	for range 1000 {
 		decision := w.decide()
 		if decision.Remedy.Step == step {
@@ -32,7 +34,7 @@ func undoingAt(g *WithT, step v1alpha1.RemedyStep) *world {
 
 func TestUndoOutlastsTheControllersAbsence(t *testing.T) {
 	t.Parallel()
-	for step, effect := range map[v1alpha1.RemedyStep]plan.Effect{v1alpha1.StepUndoRescale: plan.SetFinalizers{}, v1alpha1.StepUndoVerify: plan.FreeLease{}} {
+	for step, effect := range map[v1alpha1.RemedyStep]effects.Effect{v1alpha1.StepUndoRescale: effects.SetFinalizers{}, v1alpha1.StepUndoVerify: effects.FreeLease{}} {
 		g := NewWithT(t)
 		w := undoingAt(g, step)
 		w.Now = w.Now.Add(24 * time.Hour)
@@ -44,7 +46,7 @@ func TestUndoEndsWhenItsRequestsKeepFailing(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
-	w.Guard.Status.Remedy = plan.Setback(w.Guard.Status.Remedy, "the webhook is down", false, w.Now)
+	w.Guard.Status = plan.AfterFailure(w.Guard.Status, nil, "the webhook is down", false, w.Now)
 	w.Now = w.Guard.Status.Remedy.Deadline.Time
 	g.Expect(w.decide().Ended).To(HaveField("Message", HaveSuffix("the webhook is down")))
 }
@@ -52,7 +54,7 @@ func TestUndoEndsWhenItsRequestsKeepFailing(t *testing.T) {
 // firstReleaseUndoing returns an undo as release 0.1 stored it, with the Deployment's fields borrowed.
 func firstReleaseUndoing(g *WithT, step v1alpha1.RemedyStep) *world {
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
-	remedy, spec := w.Guard.Status.Remedy, &w.Snapshot.Deployment.Spec
+	remedy, spec := w.Guard.Status.Remedy, &w.Snapshot.Deployment().Spec
 	remedy.Step = step
 	remedy.Handover.Borrowed = v1alpha1.BorrowedFields{Paused: new(false), RollingUpdate: &v1alpha1.RollingUpdate{}, RevisionHistoryLimit: new(int32(10))}
 	spec.Paused, spec.RevisionHistoryLimit = true, new(rollout.BorrowedHistoryLimit)
@@ -65,15 +67,15 @@ func TestUndoThatTheFirstReleaseBeganFinishes(t *testing.T) {
 	for _, step := range []v1alpha1.RemedyStep{"UndoPause", "UndoRescale", "UndoRestartWaiters", "UndoVerify"} {
 		g := NewWithT(t)
 		w := firstReleaseUndoing(g, step)
-		grow, _ := until[plan.Rescale](w)
+		grow, _ := until[effects.Rescale](w)
 		g.Expect(grow).To(And(HaveField("ReplicaSet.Name", "a"), HaveField("Replicas", BeEquivalentTo(1))))
 		w.carryOut(grow)
 		w.Snapshot.Pods, w.Snapshot.Locks = []rollout.Pod{Pod("app-back", "a")}, []rollout.Lock{Lease("lock", "app-back")}
 
-		until[plan.EvictPod](w)
+		until[effects.EvictPod](w)
 
 		g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeUndone)))
-		g.Expect(w.Snapshot.Deployment.Spec).To(And(HaveField("Paused", false), HaveField("RevisionHistoryLimit", HaveValue(BeEquivalentTo(10))),
+		g.Expect(w.Snapshot.Deployment().Spec).To(And(HaveField("Paused", false), HaveField("RevisionHistoryLimit", HaveValue(BeEquivalentTo(10))),
 			HaveField("Strategy.Type", appsv1.RollingUpdateDeploymentStrategyType)))
 	}
 }
@@ -83,7 +85,7 @@ func TestStrategyIsGivenBackAsSoonAsTheOwnerResumes(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := firstReleaseUndoing(g, v1alpha1.StepUndoVerify)
-	w.Snapshot.Deployment.Spec.Paused = false
+	w.Snapshot.Deployment().Spec.Paused = false
 	g.Expect(w.decide().Effect).To(HaveField("Strategy.Type", appsv1.RollingUpdateDeploymentStrategyType))
 }
 
@@ -97,7 +99,7 @@ func TestUndoThatCannotWorkRemovesNothing(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		w := undoingAt(g, v1alpha1.StepUndoRescale)
-		change(w.Snapshot.Deployment)
+		change(w.Snapshot.Deployment())
 		g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Ended.Message", ContainSubstring(because))))
 	}
 }
@@ -108,7 +110,7 @@ func TestUndoGivesUpAFightOverTheReplicaSet(t *testing.T) {
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
 	for rescales := 0; len(w.Guard.Status.History) == 0; rescales++ {
 		g.Expect(rescales).To(BeNumerically("<", 200))
-		grow, _ := until[plan.Rescale](w)
+		grow, _ := until[effects.Rescale](w)
 		w.Guard.Status = plan.AfterSuccess(w.Guard.Status, grow) // It is accepted, but does not last.
 	}
 	g.Expect(w.Guard.Status.History[0].Message).To(ContainSubstring("something keeps changing"))
@@ -170,7 +172,7 @@ func TestLockThatAnUndoneRevisionRetakes(t *testing.T) {
 	w := lockedOut()
 	w.Snapshot.Locks[0] = Lease("lock", "app-new")
 	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.LeaderLock.Lock}
-	spec := &w.Snapshot.Deployment.Spec
+	spec := &w.Snapshot.Deployment().Spec
 	spec.Paused, spec.RevisionHistoryLimit = true, new(int32)
 	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockWorkloadPaused))
 
@@ -185,7 +187,7 @@ func TestFixThatTakesAnotherLockIsNotUndone(t *testing.T) {
 	w.retarget("c")
 	w.Snapshot.Pods, w.Snapshot.Locks = []rollout.Pod{Pod("app-fix", "c")}, []rollout.Lock{Lease("another", "app-fix")}
 
-	_, deleted := until[plan.DeletePod](w)
+	_, deleted := until[effects.DeletePod](w)
 
 	g.Expect(deleted).To(BeFalse())
 	g.Expect(w.Guard.Status.History[0].Outcome).To(Equal(v1alpha1.OutcomeSucceeded))
@@ -209,7 +211,7 @@ func TestTemplatesThatEachServeAreNeverUndone(t *testing.T) {
 	g := NewWithT(t)
 	w := onProbation(g)
 	for _, revision := range []string{"c", "d", "e", "f", "g"} {
-		w.Snapshot.Deployment.New.Spec.Replicas = new(int32)
+		w.Snapshot.Deployment().New.Spec.Replicas = new(int32)
 		w.retarget(revision)
 		w.Snapshot.Pods = []rollout.Pod{Pod("app-"+revision, revision, NewFor(time.Minute), ReadyFor(10*time.Second))}
 		w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-"+revision)}
@@ -230,7 +232,7 @@ func TestDetachThatKeepsFailingDoesNotHoldUpTheUndo(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepVerify)
-	w.Snapshot.Deployment.Spec.RevisionHistoryLimit = new(int32)
+	w.Snapshot.Deployment().Spec.RevisionHistoryLimit = new(int32)
 	w.Guard.Status = plan.AfterFailure(w.Guard.Status, w.decide().Effect, "the webhook is down", false, w.Now)
 	w.Now = w.Guard.Status.Remedy.Deadline.Time
 	g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepUndoRescale))
@@ -240,7 +242,7 @@ func TestOldRestartsAreNoCrashLoop(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := heldDevice("1", Pod("app-2", "b", Container(5, RunningFor(20*time.Hour), Exited(1, time.Second, 20*time.Hour))))
-	retire, _ := until[plan.ScaleDown](w)
+	retire, _ := until[effects.ScaleDown](w)
 	w.carryOut(retire)
 	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
 }
@@ -253,15 +255,15 @@ func TestFrozenSetsPodsAreOrphanedOnlyWhereTheyShouldStay(t *testing.T) {
 		orphaned bool
 	}{
 		"the set is created anew":          {NewFor(time.Hour), func(*world) {}, true},
-		"its Deployment is being deleted":  {ReadyFor(time.Hour), func(w *world) { w.Snapshot.Deployment.DeletionTimestamp = new(Ago(0)) }, false},
+		"its Deployment is being deleted":  {ReadyFor(time.Hour), func(w *world) { w.Snapshot.Deployment().DeletionTimestamp = new(Ago(0)) }, false},
 		"abandoned, and the pod is broken": {NewFor(time.Hour), func(w *world) { w.retarget("c") }, false},
 		"abandoned, and the pod serves":    {ReadyFor(time.Hour), func(w *world) { w.retarget("c") }, true},
 	} {
 		w := newWorld(Deployment(Pod("app-new", "b", tc.pod)))
-		set := w.Snapshot.Deployment.New
+		set := w.Snapshot.Deployment().New
 		set.Finalizers, set.DeletionTimestamp = []string{v1alpha1.FinalizerUndo}, new(Ago(0))
 		tc.change(w)
-		deletion, _ := plan.Unmark(set, w.Snapshot).(plan.DeleteReplicaSet)
+		deletion, _ := handover.Unmark(set, w.Snapshot).(effects.DeleteReplicaSet)
 		NewWithT(t).Expect(deletion.Orphan).To(Equal(tc.orphaned), name)
 	}
 }
@@ -274,21 +276,21 @@ func TestUndoIsNotDoneWhileTheOldPodIsAboutToGo(t *testing.T) {
 	w := undoingAt(g, v1alpha1.StepUndoVerify)
 	w.retarget("c")
 	w.Snapshot.Pods, w.Snapshot.Locks = []rollout.Pod{Pod("app-back", "a")}, []rollout.Lock{Lease("lock", "app-back")}
-	w.Snapshot.Deployment.Set("a").Spec.Replicas = new(int32)
+	w.Snapshot.Deployment().Set("a").Spec.Replicas = new(int32)
 
 	g.Expect(w.decide().Remedy).To(HaveField("Step", v1alpha1.StepUndoVerify))
 
 	for range 5 {
 		w.carryOut(w.decide().Effect)
 	}
-	g.Expect(w.Snapshot.Deployment.Set("a").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
+	g.Expect(w.Snapshot.Deployment().Set("a").Spec.Replicas).To(HaveValue(BeEquivalentTo(1)))
 	g.Expect(w.Guard.Status.History).To(BeEmpty(), "the ReplicaSet does not count its pod yet")
 
-	w.Snapshot.Deployment.Set("a").Status.AvailableReplicas = 1
-	w.Snapshot.Deployment.Set("b").Status.AvailableReplicas = 1
+	w.Snapshot.Deployment().Set("a").Status.AvailableReplicas = 1
+	w.Snapshot.Deployment().Set("b").Status.AvailableReplicas = 1
 	g.Expect(w.decide().Remedy).To(HaveField("Step", v1alpha1.StepUndoVerify), "the failed set still counts a pod that has gone")
 
-	w.Snapshot.Deployment.Set("b").Status.AvailableReplicas = 0
+	w.Snapshot.Deployment().Set("b").Status.AvailableReplicas = 0
 	for range 5 {
 		w.carryOut(w.decide().Effect)
 	}

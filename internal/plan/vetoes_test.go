@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
@@ -31,7 +31,7 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 		"AwaitingApproval":  func(w *world) { w.Policy.Mode = v1alpha1.ModeApprove },
 		"ObserveMode":       func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve },
 		"Suspended":         func(w *world) { w.Policy.Suspend = true },
-		"Stopped":           func(w *world) { w.Stop = &plan.Stop{} },
+		"Stopped":           func(w *world) { w.Stop = &gate.Stop{} },
 		"NamespaceExcluded": func(w *world) { w.Policy.Excluded = true },
 		"ReportOnly": func(w *world) {
 			p, report := &w.Policy, v1alpha1.ActionReport
@@ -44,19 +44,19 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 		},
 		"Storm": func(w *world) {
 			failure := v1alpha1.RemedyRecord{Intent: v1alpha1.Intent{Type: "LeaderLock"}, Outcome: "Undone", FinishedAt: Ago(29 * time.Minute)}
-			w.Neighbours = slices.Repeat([]*v1alpha1.RolloutGuard{{Status: v1alpha1.RolloutGuardStatus{History: []v1alpha1.RemedyRecord{failure}}}}, 5)
+			w.FailedGuards = slices.Repeat([]*v1alpha1.RolloutGuard{{Status: v1alpha1.RolloutGuardStatus{History: []v1alpha1.RemedyRecord{failure}}}}, 5)
 		},
 		"AttemptsExhausted": func(w *world) {
 			w.Policy.MaxAttempts, w.Guard.Status.Attempts = 1, v1alpha1.Attempts{Revision: "b", Failed: 2}
 		},
 		"RateLimited":       func(w *world) { w.RateLimitedUntil = w.Now.Add(time.Second) },
 		"MissingPermission": func(w *world) { w.MissingPermissions = []string{"patch leases"} },
-		"StatusOutdated":    func(w *world) { w.Snapshot.Workload().SetGeneration(99) },
+		"StatusOutdated":    func(w *world) { w.Snapshot.Workload.SetGeneration(99) },
 		"NodeUnreachable":   firstPod(Unreachable),
 		"PodOptedOut":       firstPod(optOut),
 		"WouldDeleteClaim":  firstPod(ownClaim),
-		"NoWayBack":         func(w *world) { w.Snapshot.Prerequisites, w.DryRunRefusal = &rollout.Prerequisites{}, "no" },
-		"WorkloadPaused":    func(w *world) { w.Snapshot.Deployment.Spec.Paused = true },
+		"NoWayBack":         func(w *world) { w.Snapshot.Prerequisites, w.DryRunRefusal = rollout.Prerequisites{}, "no" },
+		"WorkloadPaused":    func(w *world) { w.Snapshot.Deployment().Spec.Paused = true },
 		"DisruptionBudget": func(w *world) {
 			w.Snapshot.Budgets = []policyv1.PodDisruptionBudget{{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}}
 		},
@@ -64,9 +64,9 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 			everything := admissionv1.Rule{APIGroups: []string{"*"}, Resources: []string{"*"}}
 			w.Snapshot.Webhooks = []rollout.Webhook{{Rules: []admissionv1.RuleWithOperations{{Operations: []admissionv1.OperationType{"*"}, Rule: everything}}}}
 		},
-		"SameRevision": func(w *world) { w.Snapshot.StatefulSet.Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1)) },
+		"SameRevision": func(w *world) { w.Snapshot.StatefulSet().Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1)) },
 		"OnDeleteStrategy": func(w *world) {
-			w.Snapshot.StatefulSet.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "OnDelete"}
+			w.Snapshot.StatefulSet().Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "OnDelete"}
 		},
 		"MayBeRecovering":  firstPod(Container(0, RunningFor(time.Hour), corev1.ContainerState{})),
 		"AmbiguousHolder":  func(w *world) { w.Snapshot.Locks[0].Contested = true },
@@ -76,7 +76,7 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 			CrashingFor(time.Hour)(&w.Snapshot.Pods[1])
 		},
 		"FencingDisabled": func(w *world) { w.Snapshot.Fencing.Enforced = nil },
-		"FenceLimit":      func(w *world) { w.Snapshot.Fencing.Fences = make([]v1alpha1.RolloutFence, plan.MaxFencesPerNamespace) },
+		"FenceLimit":      func(w *world) { w.Snapshot.Fencing.Fences = make([]v1alpha1.RolloutFence, gate.MaxFencesPerNamespace) },
 	}
 }
 
@@ -97,7 +97,7 @@ func terminatedHolder() *world {
 func retaken() *world {
 	w := lockedOut()
 	slices.Reverse(w.Snapshot.Pods)
-	w.Snapshot.Locks[0], w.Snapshot.Deployment.Spec.RevisionHistoryLimit = Lease("lock", "app-new"), new(int32)
+	w.Snapshot.Locks[0], w.Snapshot.Deployment().Spec.RevisionHistoryLimit = Lease("lock", "app-new"), new(int32)
 	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.LeaderLock.Lock}
 	return w
 }
@@ -159,6 +159,6 @@ func TestUndoneRevisionIsNotTriedAgain(t *testing.T) {
 func TestWaitsForItsLabels(t *testing.T) {
 	t.Parallel()
 	w := newWorld(stuckSet())
-	w.Relabelled = true
+	w.LabelsChanged = true
 	NewWithT(t).Expect(w.outcome()).To(Equal("waits"))
 }

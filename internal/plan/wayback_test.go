@@ -9,14 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 func TestWayBack(t *testing.T) {
 	t.Parallel()
 	node := func(w *world) *corev1.Node { return w.Snapshot.Prerequisites.Nodes[0] }
-	old := func(w *world) *corev1.PodSpec { return &w.Snapshot.Deployment.Old[0].Spec.Template.Spec }
+	old := func(w *world) *corev1.PodSpec { return &w.Snapshot.Deployment().Old[0].Spec.Template.Spec }
 	gone := func(w *world, kind, name string) {
 		w.Snapshot.Prerequisites.Missing[rollout.Reference{Kind: kind, Name: name}] = true
 	}
@@ -37,7 +36,7 @@ func TestWayBack(t *testing.T) {
 		"only it needs a Secret": {func(w *world) { old(w).Containers = fromSecret(false) }, "needs Secret keys"},
 		"the Secret is optional": {func(w *world) { old(w).Containers = fromSecret(true) }, ""},
 		"both need the Secret": {func(w *world) {
-			old(w).Containers, w.Snapshot.Deployment.New.Spec.Template.Spec.Containers = fromSecret(false), fromSecret(false)
+			old(w).Containers, w.Snapshot.Deployment().New.Spec.Template.Spec.Containers = fromSecret(false), fromSecret(false)
 		}, ""},
 		"only it has a PriorityClass": {func(w *world) { old(w).PriorityClassName = "high" }, "needs PriorityClass high"},
 		"its only node is cordoned":   {cordon, "node node is cordoned"},
@@ -67,7 +66,7 @@ func TestWayBack(t *testing.T) {
 		"the old pod is not Ready anyway": {func(w *world) { cordon(w); w.Snapshot.Pods[0].Status.Conditions = nil }, ""},
 	} {
 		g, w := NewWithT(t), lockedOut()
-		w.Snapshot.Prerequisites = &rollout.Prerequisites{
+		w.Snapshot.Prerequisites = rollout.Prerequisites{
 			Missing: map[rollout.Reference]bool{}, Nodes: []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}},
 		}
 		tc.change(w)
@@ -85,6 +84,6 @@ func TestNoDryRunIsSentForARemedyThatCouldNotStart(t *testing.T) {
 		w := lockedOut()
 		causes()[v1alpha1.BlockReason(veto)](w)
 		decision := w.decide()
-		NewWithT(t).Expect(plan.DryRuns(w.Input, decision) != nil).To(Equal(sent), veto)
+		NewWithT(t).Expect(decision.DryRuns != nil).To(Equal(sent), veto)
 	}
 }

@@ -47,7 +47,7 @@ func (windows Windows) specs() (specs []v1alpha1.Window) {
 	return specs
 }
 
-// setWindows tells an empty list, which overrides a profile's windows, from none.
+// setWindows replaces the windows if a list is given. An empty list clears those of a profile.
 func setWindows(field *Windows, specs []v1alpha1.Window) error {
 	if specs == nil {
 		return nil

@@ -19,9 +19,9 @@ type state struct {
 	message string
 }
 
-// conditions keeps Ready True while the workload is stuck: a GitOps tool that waited for the
-// guard would otherwise hold back the very commit that fixes the workload.
-func (r Review) conditions() []metav1.Condition {
+// conditions returns the guard's conditions. Ready stays True while the workload is stuck, because a
+// GitOps tool that waits for the guard would otherwise hold back the very commit that fixes the workload.
+func (r Report) conditions() []metav1.Condition {
 	conditions := slices.Clone(r.Guard.Status.Conditions)
 	set := func(kind string, s state) {
 		meta.SetStatusCondition(&conditions, metav1.Condition{
@@ -47,14 +47,14 @@ func (r Review) conditions() []metav1.Condition {
 	return conditions
 }
 
-func (r Review) ready() state {
+func (r Report) ready() state {
 	target, release := r.Guard.Spec.TargetRef, r.Resolution.Policy.Release
 	switch {
 	case len(r.Resolution.SharedWith) > 0:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonSharedTarget, fmt.Sprintf(
 			"%s is also guarded by %s. This guard is the oldest and acts, in the most cautious of their modes. Keep only one of them.",
 			target, strings.Join(r.Resolution.SharedWith, ", "))}
-	case r.Snapshot.Workload() == nil:
+	case r.Snapshot.Workload == nil:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
 	case r.Resolution.Policy.Suspend:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
@@ -68,12 +68,12 @@ func (r Review) ready() state {
 	}
 }
 
-func (r Review) targetNotFound() string {
+func (r Report) targetNotFound() string {
 	return fmt.Sprintf("%s does not exist in namespace %s. The guard starts work when it does; if the name is wrong, recreate the guard.",
 		r.Guard.Spec.TargetRef, r.Guard.Namespace)
 }
 
-func (r Review) stuck() state {
+func (r Report) stuck() state {
 	if verdicts := r.Decision.Verdicts; len(verdicts) > 0 {
 		return state{metav1.ConditionTrue, string(verdicts[0].Type), r.findingMessage(verdicts[0])}
 	}
@@ -99,7 +99,7 @@ func (r Review) stuck() state {
 	}
 }
 
-func (r Review) needsAttention() state {
+func (r Report) needsAttention() state {
 	if remedy := r.Decision.Remedy; remedy != nil && remedy.Step == v1alpha1.StepFinish && remedy.LastError != "" {
 		return state{
 			metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed,
@@ -110,13 +110,13 @@ func (r Review) needsAttention() state {
 		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, failed.Message}
 	}
 	for _, verdict := range r.Decision.Verdicts {
-		if verdict.InForce != nil && verdict.Action == v1alpha1.ActionHold {
+		if verdict.Active != nil && verdict.Action == v1alpha1.ActionHold {
 			return state{metav1.ConditionTrue, v1alpha1.ReasonReleaseHeld, r.findingMessage(verdict)}
 		}
 		if verdict.Allowed() {
 			continue
 		}
-		if veto := foremost(verdict.Vetoes); !veto.Passing {
+		if veto := firstToResolve(verdict.Vetoes); !veto.Temporary {
 			return state{metav1.ConditionTrue, string(veto.Reason), r.findingMessage(verdict)}
 		}
 	}

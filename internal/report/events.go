@@ -9,14 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/events"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
-
-// maxNoteLength is the API server's limit for an Event's note.
-const maxNoteLength = 1024
 
 // Event is news about a guard.
 type Event struct {
@@ -28,19 +24,8 @@ type Event struct {
 	Related runtime.Object
 }
 
-// Record sends the Event about each of the objects.
-func (e Event) Record(recorder events.EventRecorder, objects ...runtime.Object) {
-	kind := corev1.EventTypeNormal
-	if e.Warning {
-		kind = corev1.EventTypeWarning
-	}
-	for _, object := range objects {
-		recorder.Eventf(object, e.Related, kind, e.Reason, e.Action, "%s", Shorten(e.Note, maxNoteLength))
-	}
-}
-
 // Events returns what is new since the guard's stored status, so a restart repeats nothing.
-func (r Review) Events() []Event {
+func (r Report) Events() []Event {
 	var news []Event
 	if problem := r.Resolution.Problem; problem != nil {
 		if before := meta.FindStatusCondition(r.Guard.Status.Conditions, v1alpha1.ConditionReady); before == nil || before.Reason != problem.Reason {
@@ -53,7 +38,7 @@ func (r Review) Events() []Event {
 	if remedy := r.Decision.Remedy; remedy != nil && (r.Guard.Status.Remedy == nil || r.Decision.Ended != nil) {
 		news = append(news, r.remedyEvent(remedy.Intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, remedy.Intent)))
 	}
-	for _, intent := range r.Decision.Measures.Began {
+	for _, intent := range r.Decision.Background.Began {
 		news = append(news, r.remedyEvent(intent, v1alpha1.EventRemedyStarted, startNote(r.Guard.Name, intent)))
 	}
 	if remedy := r.Decision.Remedy; undoReason(remedy) != "" && undoReason(r.Guard.Status.Remedy) == "" {
@@ -77,7 +62,7 @@ func undoReason(remedy *v1alpha1.Remedy) string {
 	return remedy.Handover.UndoReason
 }
 
-func (r Review) findingEvents(v plan.Verdict) []Event {
+func (r Report) findingEvents(v gate.Verdict) []Event {
 	var news []Event
 	var knownVetoes []v1alpha1.BlockReason
 	pod, podUID := v.Subject()
@@ -85,22 +70,22 @@ func (r Review) findingEvents(v plan.Verdict) []Event {
 	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == pod }); i >= 0 {
 		knownVetoes = before[i].BlockedBy
 	} else {
-		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: strings.TrimSpace(v.Summary + " " + v.Cure), Related: related})
+		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: strings.TrimSpace(v.Summary + " " + v.PermanentFix), Related: related})
 	}
 	for _, veto := range v.Vetoes {
 		if !slices.Contains(knownVetoes, veto.Reason) {
 			note := fmt.Sprintf("%s is left alone. %s", capitalize(subject(pod, v.Release)), veto.Advice)
-			news = append(news, Event{Warning: !veto.Passing, Reason: string(veto.Reason), Action: "HoldBack" + string(v.Type), Note: note, Related: related})
+			news = append(news, Event{Warning: !veto.Temporary, Reason: string(veto.Reason), Action: "HoldBack" + string(v.Type), Note: note, Related: related})
 		}
 	}
 	return news
 }
 
-func (r Review) remedyEvent(intent v1alpha1.Intent, reason, note string) Event {
+func (r Report) remedyEvent(intent v1alpha1.Intent, reason, note string) Event {
 	return Event{Reason: reason, Action: string(intent.Action), Note: note, Related: r.podReference(intent.Pod, intent.PodUID)}
 }
 
-func (r Review) podReference(name string, uid types.UID) runtime.Object {
+func (r Report) podReference(name string, uid types.UID) runtime.Object {
 	if name == "" {
 		return nil
 	}

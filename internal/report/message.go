@@ -9,15 +9,15 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
 
-func (r Review) findingMessage(v plan.Verdict) string {
+func (r Report) findingMessage(v gate.Verdict) string {
 	sentences := []string{v.Summary}
 	var approval string
 	switch {
-	case v.InForce != nil:
-		sentences = append(sentences, v.InForce.Sentences)
+	case v.Active != nil:
+		sentences = append(sentences, v.Active.Message)
 	case v.Due():
 		sentences = append(sentences, fmt.Sprintf("The guardian will %s.", v.Proposal))
 	case v.Allowed():
@@ -31,18 +31,18 @@ func (r Review) findingMessage(v plan.Verdict) string {
 				r.Guard.Namespace, r.Guard.Name, v1alpha1.AnnotationApprove, v.ID)
 		}
 	}
-	sentences = slices.DeleteFunc(append(sentences, v.Cure, approval), func(sentence string) bool { return sentence == "" })
+	sentences = slices.DeleteFunc(append(sentences, v.PermanentFix, approval), func(sentence string) bool { return sentence == "" })
 	return Shorten(strings.Join(sentences, " "), v1alpha1.MaxMessageLength)
 }
 
 // next fills the NEXT column.
-func (r Review) next() string {
+func (r Report) next() string {
 	switch {
 	case r.Decision.Remedy != nil:
 		return remedyNext(r.Decision.Remedy)
 	case r.Resolution.Problem != nil:
 		return r.Resolution.Problem.Next
-	case r.Snapshot.Workload() == nil:
+	case r.Snapshot.Workload == nil:
 		return "Wait for the target"
 	case r.failedWithoutFinding() != nil:
 		return "Read the history"
@@ -50,8 +50,8 @@ func (r Review) next() string {
 		return "Nothing"
 	}
 	verdict := r.Decision.Verdicts[0]
-	if verdict.InForce != nil {
-		return verdict.InForce.Next
+	if verdict.Active != nil {
+		return verdict.Active.Next
 	}
 	if verdict.Allowed() {
 		if verdict.WaitingFor != "" {
@@ -59,7 +59,7 @@ func (r Review) next() string {
 		}
 		return capitalize(verdict.Proposal)
 	}
-	veto := foremost(verdict.Vetoes)
+	veto := firstToResolve(verdict.Vetoes)
 	if veto.Reason == v1alpha1.BlockAwaitingApproval {
 		return veto.Next + " " + verdict.ID
 	}
@@ -91,18 +91,18 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 
 // failedWithoutFinding returns the last remedy if it failed and left the workload unhealthy in a
 // way that no detector sees, such as a pod that cannot be created.
-func (r Review) failedWithoutFinding() *v1alpha1.RemedyRecord {
-	last := cmp.Or(r.Decision.Ended, plan.LastPodRemedy(r.Guard.Status.History))
+func (r Report) failedWithoutFinding() *v1alpha1.RemedyRecord {
+	last := cmp.Or(r.Decision.Ended, gate.LastPodRemedy(r.Guard.Status.History))
 	if last == nil || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil || len(r.Decision.Verdicts) > 0 ||
-		r.Diagnosis.Progress != diagnose.Progressing || last.Evidence.TargetRevision != r.Snapshot.Workload().TargetRevision() {
+		r.Diagnosis.Progress != diagnose.Progressing || last.Evidence.TargetRevision != r.Snapshot.Workload.TargetRevision() {
 		return nil
 	}
 	return last
 }
 
-// foremost picks the veto to deal with first: one that will not pass by itself, if there is one.
-func foremost(vetoes []plan.Veto) plan.Veto {
-	return vetoes[max(0, slices.IndexFunc(vetoes, func(veto plan.Veto) bool { return !veto.Passing }))]
+// firstToResolve picks the veto to deal with first: one that will not pass by itself, if there is one.
+func firstToResolve(vetoes []diagnose.Veto) diagnose.Veto {
+	return vetoes[max(0, slices.IndexFunc(vetoes, func(veto diagnose.Veto) bool { return !veto.Temporary }))]
 }
 
 func capitalize(text string) string {

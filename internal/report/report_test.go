@@ -10,19 +10,15 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/review"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
-func review(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) report.Review {
-	r := report.Review{Guard: guard, Resolution: policy.Config{}.Resolve(guard, nil, policy.OptIn{}), Snapshot: snapshot, Now: now}
-	r.Diagnosis = diagnose.Diagnose(snapshot, r.Resolution.Policy, &guard.Status, now)
-	r.Decision = plan.Decide(plan.Input{Guard: guard, Policy: r.Resolution.Policy, Snapshot: snapshot, Findings: r.Diagnosis.Findings, Now: now})
-	return r
+func reviewed(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) review.Result {
+	return review.Run(review.NewInput(rollout.Observation{Guard: guard, Snapshot: snapshot}, policy.Config{}, now))
 }
 
 func observingGuard() *v1alpha1.RolloutGuard {
@@ -33,15 +29,15 @@ func TestTimeAndRestartsAloneAreNotNews(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	guard, snapshot := observingGuard(), StatefulSet(1, "a", "b", Pod("zk-0", "a", CrashingFor(time.Hour)))
-	first := review(guard, snapshot, Now())
-	g.Expect(first.Events()).To(HaveExactElements(HaveField("Reason", "StaleRevision"), HaveField("Reason", "ObserveMode")))
-	guard.Status = first.Status()
+	first := reviewed(guard, snapshot, Now())
+	g.Expect(first.Events).To(HaveExactElements(HaveField("Reason", "StaleRevision"), HaveField("Reason", "ObserveMode")))
+	guard.Status = first.Status
 
 	snapshot.Pods[0].Status.ContainerStatuses[0].RestartCount++
-	later := review(guard, snapshot, Now().Add(time.Hour))
+	later := reviewed(guard, snapshot, Now().Add(time.Hour))
 
-	g.Expect(later.Status()).To(Equal(guard.Status))
-	g.Expect(later.Events()).To(BeEmpty())
+	g.Expect(later.Status).To(Equal(guard.Status))
+	g.Expect(later.Events).To(BeEmpty())
 }
 
 func TestStatusStaysInsideItsSchema(t *testing.T) {
@@ -53,13 +49,13 @@ func TestStatusStaysInsideItsSchema(t *testing.T) {
 	}
 	guard := observingGuard()
 	guard.Status.History = make([]v1alpha1.RemedyRecord, v1alpha1.MaxHistory)
-	r := review(guard, With(StatefulSet(100, "a", "b", pods...), Parallel), Now())
+	r := reviewed(guard, With(StatefulSet(100, "a", "b", pods...), Parallel), Now())
 	r.Decision.Ended = &v1alpha1.RemedyRecord{Message: strings.Repeat("x", 2*v1alpha1.MaxMessageLength)}
 
-	status := r.Status()
+	status := report.Report{Guard: guard, Snapshot: r.Input.Snapshot, Decision: r.Decision}.Status()
 
 	g.Expect(status.Findings).To(HaveLen(v1alpha1.MaxFindings))
-	g.Expect(status.CrashLoops).To(HaveLen(v1alpha1.MaxCrashLoops))
+	g.Expect(r.Status.CrashLoops).To(HaveLen(v1alpha1.MaxCrashLoops))
 	g.Expect(status.History).To(HaveLen(v1alpha1.MaxHistory))
 	g.Expect(status.History[0].Message).To(HaveLen(v1alpha1.MaxMessageLength))
 }
@@ -79,6 +75,6 @@ func TestFailedRemedyWithAPodStillMissingNeedsAttention(t *testing.T) {
 	}}}
 	attention := ContainElement(And(HaveField("Type", "NeedsAttention"), HaveField("Reason", "RemedyFailed")))
 
-	NewWithT(t).Expect(review(guard, StatefulSet(1, "a", "b"), Now()).Status().Conditions).To(attention)
-	NewWithT(t).Expect(review(guard, StatefulSet(1, "b", "b", Pod("zk-0", "b")), Now()).Status().Conditions).NotTo(attention)
+	NewWithT(t).Expect(reviewed(guard, StatefulSet(1, "a", "b"), Now()).Status.Conditions).To(attention)
+	NewWithT(t).Expect(reviewed(guard, StatefulSet(1, "b", "b", Pod("zk-0", "b")), Now()).Status.Conditions).NotTo(attention)
 }

@@ -1,4 +1,4 @@
-// Package report tells people what was decided: in a guard's status, in Events and in metrics.
+// Package report words what was decided, for a guard's status and for Events. It is pure.
 package report
 
 import (
@@ -14,9 +14,9 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// Review is one pass over one guard, from what was read to what was decided.
-type Review struct {
-	// Guard is as it was read, with the status of the pass before.
+// Report is what one review of a guard has read and decided.
+type Report struct {
+	// Guard is as it was read, with the status of the review before.
 	Guard      *v1alpha1.RolloutGuard
 	Resolution policy.Resolution
 	Snapshot   rollout.Snapshot
@@ -28,16 +28,16 @@ type Review struct {
 }
 
 // Status returns the guard's next status. It equals the present one when nothing has changed.
-func (r Review) Status() v1alpha1.RolloutGuardStatus {
+func (r Report) Status() v1alpha1.RolloutGuardStatus {
 	status := v1alpha1.RolloutGuardStatus{
 		ObservedGeneration:  r.Guard.Generation,
 		Conditions:          r.conditions(),
 		Next:                Shorten(r.next(), v1alpha1.MaxMessageLength),
 		CrashLoops:          r.Diagnosis.CrashLoops,
 		Remedy:              r.Decision.Remedy,
-		FencedPods:          r.Decision.Measures.FencedPods,
-		Hold:                r.Decision.Measures.Hold,
-		Pruning:             r.Decision.Measures.Pruning,
+		FencedPods:          r.Decision.Background.FencedPods,
+		Hold:                r.Decision.Background.Hold,
+		Pruning:             r.Decision.Background.Pruning,
 		Attempts:            r.Decision.Attempts,
 		Undone:              r.Decision.Undone,
 		FailedFixes:         r.Decision.FailedFixes,

@@ -10,8 +10,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // Annotations that the Deployment controller keeps on its ReplicaSets.
@@ -42,6 +46,83 @@ func NewDeployment(deployment *appsv1.Deployment, owned []*appsv1.ReplicaSet) *D
 		}
 	}
 	return sorted
+}
+
+func deploymentKind() Kind {
+	return Kind{
+		Name: v1alpha1.KindDeployment, ShortName: "deploy", UsesReplicaSets: true,
+		New: func() Object { return &appsv1.Deployment{} },
+		Wrap: func(object Object, sets []*appsv1.ReplicaSet) Workload {
+			if deployment, ok := object.(*appsv1.Deployment); ok {
+				return NewDeployment(deployment, sets)
+			}
+			return nil
+		},
+		Trim: func(object Object) {
+			if deployment, ok := object.(*appsv1.Deployment); ok {
+				deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: deployment.Status.ObservedGeneration}
+			}
+		},
+	}
+}
+
+// APIObject implements Workload.
+func (d *Deployment) APIObject() Object { return d.Deployment }
+
+// Target implements Workload.
+func (d *Deployment) Target() v1alpha1.TargetReference {
+	return v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: d.Name}
+}
+
+// Template implements Workload.
+func (d *Deployment) Template() *corev1.PodTemplateSpec { return &d.Spec.Template }
+
+// Selector implements Workload.
+func (d *Deployment) Selector() *metav1.LabelSelector { return d.Spec.Selector }
+
+// PodOwners implements Workload.
+func (d *Deployment) PodOwners() (owners []types.UID) {
+	for _, set := range d.Sets() {
+		owners = append(owners, set.UID)
+	}
+	return owners
+}
+
+// RevisionOf implements Workload.
+func (d *Deployment) RevisionOf(pod *corev1.Pod) string {
+	for _, set := range d.Sets() {
+		if metav1.IsControlledBy(pod, set) {
+			return set.Name
+		}
+	}
+	return ""
+}
+
+// HasStatus implements Workload.
+func (d *Deployment) HasStatus() bool { return d.Status.ObservedGeneration > 0 }
+
+// LooksRolledOut implements Workload. The status does not count terminating pods, so a rollout that
+// moved within twice their grace period may still have some.
+func (d *Deployment) LooksRolledOut(now time.Time) bool {
+	grace := Pod{Pod: &corev1.Pod{Spec: d.Spec.Template.Spec}}.GracePeriod()
+	movedLately := slices.ContainsFunc(d.Status.Conditions, func(condition appsv1.DeploymentCondition) bool {
+		return condition.Type == appsv1.DeploymentProgressing && now.Sub(condition.LastUpdateTime.Time) < 2*grace
+	})
+	return !movedLately && allEqual(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas, d.Status.ReadyReplicas, d.Status.UpdatedReplicas)
+}
+
+// PodOrder implements Workload: by ReplicaSet, from old to new.
+func (d *Deployment) PodOrder(pod Pod) int {
+	return slices.IndexFunc(d.Sets(), func(set *appsv1.ReplicaSet) bool { return set.Name == pod.Revision })
+}
+
+// AwaitedPods implements Workload. After the rollout, one sick pod beside a Ready one holds nothing up.
+func (d *Deployment) AwaitedPods(pods []Pod, _ *Clock) []Pod {
+	awaited := Snapshot{Pods: pods}.ActivePodsOf(d.TargetRevision())
+	if d.CurrentRevision() == d.TargetRevision() && slices.ContainsFunc(awaited, Pod.Ready) {
+		return nil
+	}
+	return awaited
 }
 
 // TargetRevision implements Workload.
@@ -141,8 +222,11 @@ func CreationRefusal(set *appsv1.ReplicaSet) string {
 	return ""
 }
 
-// WantedPods returns a ReplicaSet's replica count.
+// WantedPods returns a ReplicaSet's replica count, which is zero for one that does not exist.
 func WantedPods(set *appsv1.ReplicaSet) int32 {
+	if set == nil {
+		return 0
+	}
 	return ptr.Deref(set.Spec.Replicas, 1)
 }
 

@@ -134,3 +134,8 @@ func (p Pod) HasBusyContainer(now time.Time) bool {
 		return c.State.Running != nil && !c.Ready && !looping
 	})
 }
+
+// FailedAfter reports whether the pod shows a definite error, or has not worked for as long as patience.
+func (h Health) FailedAfter(patience time.Duration, clock *Clock) bool {
+	return h.Broken() || h.State != Working && clock.Reached(h.Since.Add(patience))
+}

@@ -141,10 +141,22 @@ func (s Snapshot) Leader(reference *v1alpha1.LockReference, revision string) (le
 // Proven reports whether a pod has been Ready, and without a restart, for long enough to show that
 // it works. A lock's holder counts only the time for which it has led.
 func (s Snapshot) Proven(pod Pod, leadingSince time.Time, clock *Clock) bool {
-	return pod.SteadyFor(pod.SettleTime(s.Workload().MinReady()), leadingSince, clock)
+	return pod.SteadyFor(pod.SettleTime(s.Workload.MinReady()), leadingSince, clock)
 }
 
 // SteadyFor reports whether the pod has been Ready, and without a restart, for d after notBefore.
 func (p Pod) SteadyFor(d time.Duration, notBefore time.Time, clock *Clock) bool {
 	return p.Active() && p.Ready() && !p.NodeUnreachable && clock.Reached(Latest(p.SteadySince(), notBefore).Add(d))
+}
+
+// NamesProcess reports whether the lock's holder is a pod of this name, or the one process that was
+// seen to hold it under this identity.
+func (l Lock) NamesProcess(podName, identity string) bool {
+	return IdentityNames(l.Identity, podName) || l.Identity == identity && IdentityIsUnique(identity)
+}
+
+// CanBeFreedAfter reports whether a handover may clear the lock once its holder is gone. That needs
+// a Lease in the holder's namespace, with an identity that no other pod could have.
+func (l Lock) CanBeFreedAfter(holder Pod) bool {
+	return l.Kind == v1alpha1.LockLease && l.Namespace == holder.Namespace && l.NamesProcess(holder.Name, l.Identity)
 }

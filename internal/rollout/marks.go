@@ -41,3 +41,9 @@ func OwnerOf(object metav1.Object) *metav1.OwnerReference {
 	}
 	return nil
 }
+
+// PodIsFrozen reports whether a pod belongs to a ReplicaSet that an undo has stopped from creating pods.
+func (d *Deployment) PodIsFrozen(pod Pod) bool {
+	set := d.Set(pod.Revision)
+	return set != nil && Frozen(set) && set.DeletionTimestamp != nil
+}

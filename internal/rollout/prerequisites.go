@@ -39,10 +39,13 @@ func (s Snapshot) NextPod(set *appsv1.ReplicaSet) Pod {
 
 // PodSecurityRefusal says why the namespace's Pod Security level would refuse a pod, or returns "".
 // A default level in the API server's own configuration cannot be seen from here.
-func (p *Prerequisites) PodSecurityRefusal(pod Pod) string {
+func (p Prerequisites) PodSecurityRefusal(pod Pod) string {
 	open := psapi.LevelVersion{Level: psapi.LevelPrivileged, Version: psapi.LatestVersion()}
 	// For a label that it cannot read, this returns the strictest level, as admission does.
 	levels, _ := psapi.PolicyToEvaluate(p.NamespaceLabels, psapi.Policy{Enforce: open, Audit: open, Warn: open})
+	if levels.Enforce.Level == psapi.LevelPrivileged {
+		return ""
+	}
 	evaluator, err := pspolicy.NewEvaluator(pspolicy.DefaultChecks(), nil)
 	if err != nil {
 		return "Pod Security could not be checked: " + err.Error()
@@ -77,6 +80,30 @@ func NodeRefusal(node *corev1.Node, pod Pod) string {
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		if available, known := node.Status.Allocatable[name]; known && available.Cmp(requests[name]) < 0 {
 			return "has less " + string(name) + " than the pod requests"
+		}
+	}
+	return ""
+}
+
+// AdmissionRefusal says why a ReplicaSet's next pod is known to be refused, or returns "".
+func (s Snapshot) AdmissionRefusal(set *appsv1.ReplicaSet) string {
+	if set == nil {
+		return ""
+	}
+	if refusal := CreationRefusal(set); refusal != "" {
+		return fmt.Sprintf("the API server refuses its pods (%.600s)", refusal)
+	}
+	if !s.Read.Has(InputPrerequisites) {
+		return ""
+	}
+	return s.Prerequisites.PodSecurityRefusal(s.NextPod(set))
+}
+
+// MissingReference names an object that a ReplicaSet's pods need and that is known to be gone, or returns "".
+func (s Snapshot) MissingReference(set *appsv1.ReplicaSet) string {
+	for _, reference := range References(&set.Spec.Template.Spec) {
+		if s.Prerequisites.Missing[reference] {
+			return reference.String() + " is gone"
 		}
 	}
 	return ""

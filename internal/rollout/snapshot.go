@@ -4,22 +4,37 @@ package rollout
 
 import (
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// Snapshot is one workload at one moment. At most one of StatefulSet and Deployment is set;
-// neither is when the workload does not exist.
+// Observation is all that is read for one guard.
+type Observation struct {
+	Snapshot
+
+	Guard *v1alpha1.RolloutGuard
+	// Peers are the other guards of the same workload.
+	Peers []*v1alpha1.RolloutGuard
+	// FailedGuards are the guards of the namespace that have a failed remedy in their history.
+	FailedGuards []*v1alpha1.RolloutGuard
+	// Namespace is the guard's Namespace, and ControllerNamespace the guardian's own.
+	Namespace, ControllerNamespace metav1.ObjectMeta
+}
+
+// Snapshot is one workload at one moment.
 type Snapshot struct {
-	StatefulSet *StatefulSet
-	Deployment  *Deployment
+	// Workload is nil if it does not exist.
+	Workload Workload
 	// Pods holds, by name, only pods whose controller chain reaches the workload's UID.
 	Pods []Pod
+
+	// Read says which of the fields below were read.
+	Read Inputs
 	// Budgets are the PodDisruptionBudgets of the namespace.
 	Budgets []policyv1.PodDisruptionBudget
 	// Locks are those of the namespace, and the one that the guard names. They are read after
@@ -28,58 +43,23 @@ type Snapshot struct {
 	// Claims gives the access modes of the claims that the pods use, by name.
 	Claims map[string][]corev1.PersistentVolumeAccessMode
 	// Webhooks are the admission webhooks that a Service of the namespace serves.
-	Webhooks []Webhook
-	// Prerequisites is nil unless a Recreate is in question and the snapshot was not read from a cache.
-	Prerequisites *Prerequisites
-	// Release is nil if the workload belongs to no Helm release, or releases are not watched.
+	Webhooks      []Webhook
+	Prerequisites Prerequisites
+	// Release is nil if the workload belongs to no Helm release.
 	Release *Release
 	Fencing Fencing
 }
 
-// Workload is what both kinds have in common.
-type Workload interface {
-	metav1.Object
-
-	// TargetRevision is the revision of the present template, or "" if there is none yet.
-	TargetRevision() string
-	// CurrentRevision is the revision that the rollout moves away from.
-	CurrentRevision() string
-	// StatusIsCurrent reports whether the workload's controller has seen its latest spec.
-	StatusIsCurrent() bool
-	Replicas() int
-	MinReady() time.Duration
+// StatefulSet returns the workload if it is a StatefulSet, and otherwise nil.
+func (s Snapshot) StatefulSet() *StatefulSet {
+	set, _ := s.Workload.(*StatefulSet)
+	return set
 }
 
-// Workload returns the workload, or nil if it does not exist.
-func (s Snapshot) Workload() Workload {
-	switch {
-	case s.StatefulSet != nil:
-		return s.StatefulSet
-	case s.Deployment != nil:
-		return s.Deployment
-	default:
-		return nil
-	}
-}
-
-// Object returns the workload as the API knows it, or nil if it does not exist.
-func (s Snapshot) Object() runtime.Object {
-	switch {
-	case s.StatefulSet != nil:
-		return s.StatefulSet.StatefulSet
-	case s.Deployment != nil:
-		return s.Deployment.Deployment
-	default:
-		return nil
-	}
-}
-
-// Template returns the workload's pod template. In a snapshot from a cache it has no containers.
-func (s Snapshot) Template() *corev1.PodTemplateSpec {
-	if s.Deployment != nil {
-		return &s.Deployment.Spec.Template
-	}
-	return &s.StatefulSet.Spec.Template
+// Deployment returns the workload if it is a Deployment, and otherwise nil.
+func (s Snapshot) Deployment() *Deployment {
+	deployment, _ := s.Workload.(*Deployment)
+	return deployment
 }
 
 // PodNamed finds a pod by name.
@@ -113,7 +93,12 @@ func (s Snapshot) PodsWhere(matches func(Pod) bool) []Pod {
 
 // TargetPods returns the active pods of the target revision.
 func (s Snapshot) TargetPods() []Pod {
-	return s.ActivePodsOf(s.Workload().TargetRevision())
+	return s.ActivePodsOf(s.Workload.TargetRevision())
+}
+
+// ReachableTargetPods returns those of TargetPods whose status can be trusted, because their node answers.
+func (s Snapshot) ReachableTargetPods() []Pod {
+	return slices.DeleteFunc(s.TargetPods(), func(pod Pod) bool { return pod.NodeUnreachable })
 }
 
 // ActivePodsOf returns the active pods of a revision.
@@ -128,6 +113,6 @@ func (s Snapshot) ReadyPodsOf(revision string) int {
 
 // OldPods returns the active pods of every other revision.
 func (s Snapshot) OldPods() []Pod {
-	target := s.Workload().TargetRevision()
+	target := s.Workload.TargetRevision()
 	return s.PodsWhere(func(pod Pod) bool { return pod.Revision != target && pod.Active() })
 }

@@ -1,17 +1,111 @@
 package rollout
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // StatefulSet predicts what the StatefulSet controller does.
 type StatefulSet struct {
 	*appsv1.StatefulSet
+}
+
+func statefulSetKind() Kind {
+	return Kind{
+		Name: v1alpha1.KindStatefulSet, ShortName: "sts",
+		New: func() Object { return &appsv1.StatefulSet{} },
+		Wrap: func(object Object, _ []*appsv1.ReplicaSet) Workload {
+			if set, ok := object.(*appsv1.StatefulSet); ok {
+				return &StatefulSet{StatefulSet: set}
+			}
+			return nil
+		},
+		Trim: func(object Object) {
+			if set, ok := object.(*appsv1.StatefulSet); ok {
+				set.Spec.VolumeClaimTemplates = nil
+			}
+		},
+	}
+}
+
+// APIObject implements Workload.
+func (s *StatefulSet) APIObject() Object { return s.StatefulSet }
+
+// Target implements Workload.
+func (s *StatefulSet) Target() v1alpha1.TargetReference {
+	return v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: s.Name}
+}
+
+// Template implements Workload.
+func (s *StatefulSet) Template() *corev1.PodTemplateSpec { return &s.Spec.Template }
+
+// Selector implements Workload.
+func (s *StatefulSet) Selector() *metav1.LabelSelector { return s.Spec.Selector }
+
+// PodOwners implements Workload.
+func (s *StatefulSet) PodOwners() []types.UID { return []types.UID{s.UID} }
+
+// RevisionOf implements Workload.
+func (*StatefulSet) RevisionOf(pod *corev1.Pod) string {
+	return pod.Labels[appsv1.StatefulSetRevisionLabel]
+}
+
+// HasStatus implements Workload.
+func (s *StatefulSet) HasStatus() bool { return s.Status.ObservedGeneration > 0 }
+
+// LooksRolledOut implements Workload.
+func (s *StatefulSet) LooksRolledOut(time.Time) bool {
+	return allEqual(ptr.Deref(s.Spec.Replicas, 1), s.Status.Replicas, s.Status.ReadyReplicas, s.Status.UpdatedReplicas)
+}
+
+// PodOrder implements Workload: by ordinal.
+func (s *StatefulSet) PodOrder(pod Pod) int {
+	position, _ := s.Position(pod.Name)
+	return position
+}
+
+// AwaitedPods implements Workload. Under OrderedReady it returns only the lowest unavailable pod,
+// because a higher one would not be created again if it were removed.
+func (s *StatefulSet) AwaitedPods(pods []Pod, clock *Clock) []Pod {
+	if !s.Predictable() {
+		return nil
+	}
+	members := s.Members(pods)
+	var awaited []Pod
+	for expected, position := range slices.Sorted(maps.Keys(members)) {
+		if !s.Parallel() && position != expected {
+			break // The controller is creating a lower pod.
+		}
+		pod := members[position]
+		if pod.Available(s.MinReady(), clock) && clock.Health(pod).State == Working {
+			continue
+		}
+		// The controller replaces a finished or terminating pod itself, unless its node never answers.
+		if pod.Active() || pod.NodeUnreachable {
+			awaited = append(awaited, pod)
+		}
+		if !s.Parallel() {
+			break
+		}
+	}
+	return awaited
+}
+
+// OnSettledRevision reports whether a pod is on the revision that the last complete rollout reached.
+// A StatefulSet that was created anew around its pods has forgotten that, so older pods count too.
+func (s *StatefulSet) OnSettledRevision(pod Pod) bool {
+	return pod.Revision == s.CurrentRevision() || pod.CreationTimestamp.Before(&s.CreationTimestamp)
 }
 
 // TargetRevision implements Workload.

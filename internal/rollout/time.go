@@ -1,6 +1,10 @@
 package rollout
 
-import "time"
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Latest returns the latest of some times.
 func Latest(times ...time.Time) time.Time {
@@ -58,3 +62,9 @@ func (c *Clock) Health(pod Pod) Health {
 	c.WakeAt(health.Until)
 	return health
 }
+
+// After returns the time d from now, rounded as the API server does, so that it reads back the same.
+func (c *Clock) After(d time.Duration) metav1.Time { return metav1.NewTime(c.now.Add(d)).Rfc3339Copy() }
+
+// Stamp returns the instant as an annotation's value.
+func (c *Clock) Stamp() string { return c.now.UTC().Format(time.RFC3339) }

@@ -46,7 +46,7 @@ func (s Snapshot) blocksHandover(webhook Webhook, old Pod) bool {
 			return true
 		}
 	}
-	return webhook.admits("apps", "deployments", s.Workload().GetLabels(), update) ||
+	return webhook.admits("apps", "deployments", s.Workload.GetLabels(), update) ||
 		webhook.admits("", "configmaps", nil, create, update, remove) ||
 		webhook.admits("coordination.k8s.io", "leases", nil, create, update, remove)
 }

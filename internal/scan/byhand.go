@@ -12,7 +12,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -26,7 +26,7 @@ func Quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// kubectl names the cluster as the user did. Otherwise a pasted command could hit another one.
+// kubectl builds a command that names the cluster as the user did, so that it cannot hit another one.
 func (e examination) kubectl(format string, args ...any) string {
 	return "kubectl" + e.connection + " -n " + e.Namespace + " " + fmt.Sprintf(format, args...)
 }
@@ -37,35 +37,37 @@ func (e examination) approval() string {
 
 // byHand gives commands that remove something only if all that holds the guardian back is policy.
 // Otherwise it gives those that show more.
-func (e examination) byHand(v plan.Verdict, guardsVetoes []Veto) []string {
+func (e examination) byHand(v gate.Verdict, guardsVetoes []Veto) []string {
 	pod, _ := v.Subject()
-	switch {
-	case pod == "":
-		return []string{e.kubectl("get secrets -l owner=helm,name=%s -L status", v.Release)}
-	case e.unsafeByHand(v, guardsVetoes):
+	switch kind, safe := v.Remedy.Kind, !e.unsafeByHand(v, guardsVetoes); {
+	case safe && kind == diagnose.RemovePod:
+		return append([]string{e.kubectl("delete pod %s", pod)}, e.freeLease(v.Lock)...)
+	case safe && kind == diagnose.HandOver && v.Lock != nil:
+		return append(e.handOver(v), e.freeLease(v.Lock)...)
+	case safe && kind == diagnose.HandOver:
+		return []string{e.kubectl("scale replicaset %s --replicas=%d", v.Pod.Revision, max(0, rollout.WantedPods(e.snapshot.Deployment().Set(v.Pod.Revision))-1))}
+	case safe && kind == diagnose.ResumeHandOver:
+		return e.rollBack(v)
+	case pod != "":
 		pod = cmp.Or(v.Waiter, pod)
 		return []string{e.kubectl("describe pod %s", pod), e.kubectl("logs %s --all-containers", pod)}
-	case v.LockEvidence == diagnose.Retaken:
-		return e.rollBack(v)
-	case v.Type == v1alpha1.FindingHeldResource:
-		return []string{e.kubectl("scale replicaset %s --replicas=%d", v.Pod.Revision, max(0, rollout.WantedPods(e.snapshot.Deployment.Set(v.Pod.Revision))-1))}
-	case v.Type == v1alpha1.FindingLeaderLock:
-		return append(e.handOver(v), e.freeLease(v.Lock)...)
+	case v.Release != "":
+		return []string{e.kubectl("get secrets -l owner=helm,name=%s -L status", v.Release)}
 	default:
-		return append([]string{e.kubectl("delete pod %s", pod)}, e.freeLease(v.Lock)...)
+		return []string{e.kubectl("describe %s/%s", strings.ToLower(string(e.Kind)), e.Name)}
 	}
 }
 
-func (e examination) unsafeByHand(v plan.Verdict, guardsVetoes []Veto) bool {
+func (e examination) unsafeByHand(v gate.Verdict, guardsVetoes []Veto) bool {
 	reasons := v.BlockedBy()
 	for _, veto := range guardsVetoes {
 		reasons = append(reasons, veto.Reason)
 	}
 	// A deletion ignores budgets, and under Report nothing has asked them.
-	refused := v.Type == v1alpha1.FindingLeaderLock && slices.ContainsFunc(e.snapshot.OldPods(), func(pod rollout.Pod) bool {
+	refused := v.Remedy.Kind != diagnose.RemovePod && v.Lock != nil && slices.ContainsFunc(e.snapshot.OldPods(), func(pod rollout.Pod) bool {
 		return pod.Ready() && len(e.snapshot.RefusingBudgets(pod)) > 0
 	})
-	return refused || v.Type == v1alpha1.FindingSplitBrain || v.WaitingFor != "" || e.guard.Status.Remedy != nil || slices.ContainsFunc(reasons, aboutSafety)
+	return refused || v.WaitingFor != "" || e.guard.Status.Remedy != nil || slices.ContainsFunc(reasons, aboutSafety)
 }
 
 func aboutSafety(reason v1alpha1.BlockReason) bool {
@@ -77,8 +79,8 @@ func aboutSafety(reason v1alpha1.BlockReason) bool {
 
 // rollBack reverts the template, and then retires the failed pod. That one would otherwise keep what
 // it holds until the old revision is Ready, which is the same deadlock the other way round.
-func (e examination) rollBack(v plan.Verdict) []string {
-	fallback := e.snapshot.Deployment.Set(e.guard.Status.Undone.Fallback)
+func (e examination) rollBack(v gate.Verdict) []string {
+	fallback := e.snapshot.Deployment().Set(e.guard.Status.Undone.Fallback)
 	if fallback == nil {
 		return []string{e.kubectl("rollout history deployment/%s", e.Name)}
 	}
@@ -98,7 +100,7 @@ func (e examination) rollBack(v plan.Verdict) []string {
 // freeLease clears the holder, provided that it is still the old one. A StatefulSet's next pod could
 // have the same identity, so there the Lease is left to expire.
 func (e examination) freeLease(lock *rollout.Lock) []string {
-	if lock == nil || lock.Kind != v1alpha1.LockLease || e.snapshot.Deployment == nil {
+	if lock == nil || lock.Kind != v1alpha1.LockLease || e.snapshot.Deployment() == nil {
 		return nil
 	}
 	identity, _ := json.Marshal(lock.Identity) // A string always converts.
@@ -107,18 +109,18 @@ func (e examination) freeLease(lock *rollout.Lock) []string {
 }
 
 // handOver has the order of a Recreate: standbys, the holder, then the waiters.
-func (e examination) handOver(v plan.Verdict) (commands []string) {
+func (e examination) handOver(v gate.Verdict) (commands []string) {
 	holderLast := append(slices.DeleteFunc(e.snapshot.OldPods(), v.Pod.Is), v.Pod)
-	if e.snapshot.StatefulSet != nil {
+	if e.snapshot.StatefulSet() != nil {
 		for _, pod := range holderLast {
 			commands = append(commands, e.kubectl("delete pod %s", pod.Name))
 		}
 		return commands
 	}
-	sets := slices.DeleteFunc(slices.Clone(e.snapshot.Deployment.Old), func(set *appsv1.ReplicaSet) bool {
+	sets := slices.DeleteFunc(slices.Clone(e.snapshot.Deployment().Old), func(set *appsv1.ReplicaSet) bool {
 		return set.Name == v.Pod.Revision || rollout.WantedPods(set) == 0
 	})
-	for _, set := range append(sets, e.snapshot.Deployment.Set(v.Pod.Revision)) {
+	for _, set := range append(sets, e.snapshot.Deployment().Set(v.Pod.Revision)) {
 		commands = append(commands, e.kubectl("scale replicaset %s --replicas=0", set.Name))
 		for _, pod := range holderLast {
 			if pod.Revision == set.Name {

@@ -16,11 +16,12 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
 
 // Explain examines one workload in depth. With no namespace, there must be only one of that name.
-func (s *Store) Explain(ctx context.Context, namespace string, target v1alpha1.TargetReference, options Options) (Explanation, error) {
-	matches := slices.DeleteFunc(s.workloads(namespace), func(w workload) bool { return w.kind != target.Kind || w.GetName() != target.Name })
+func (s *Scanner) Explain(ctx context.Context, namespace string, target v1alpha1.TargetReference, options Options) (Explanation, error) {
+	matches := slices.DeleteFunc(s.objects.Workloads(namespace), func(w rollout.Workload) bool { return w.Target().String() != target.String() })
 	switch {
 	case len(matches) > 1:
 		return Explanation{}, fmt.Errorf("several namespaces have %s; choose one with -n", target)
@@ -34,7 +35,7 @@ func (s *Store) Explain(ctx context.Context, namespace string, target v1alpha1.T
 		return Explanation{}, err
 	}
 	explanation := Explanation{
-		Workload: e.Workload, TargetRevision: e.snapshot.Workload().TargetRevision(), Pods: e.pods(options), Locks: e.locks(),
+		Workload: e.Workload, TargetRevision: e.snapshot.Workload.TargetRevision(), Pods: e.pods(options), Locks: e.locks(),
 		Next: e.next(), History: e.guard.Status.History, StuckRevision: e.stuckRevision(),
 	}
 	if e.Guard != "" {
@@ -52,15 +53,8 @@ func (s *Store) Explain(ctx context.Context, namespace string, target v1alpha1.T
 	return explanation, nil
 }
 
-// pods sorts by ordinal, or by ReplicaSet from old to new.
 func (e examination) pods(options Options) []Pod {
-	rank := func(pod rollout.Pod) int {
-		if e.snapshot.StatefulSet != nil {
-			position, _ := e.snapshot.StatefulSet.Position(pod.Name)
-			return position
-		}
-		return slices.IndexFunc(e.snapshot.Deployment.Sets(), func(set *appsv1.ReplicaSet) bool { return set.Name == pod.Revision })
-	}
+	rank := e.snapshot.Workload.PodOrder
 	pods := []Pod{}
 	for _, pod := range slices.SortedStableFunc(slices.Values(e.snapshot.Pods), func(a, b rollout.Pod) int { return rank(a) - rank(b) }) {
 		health := pod.Health(options.Now)
@@ -95,6 +89,8 @@ func (e examination) next() string {
 	switch {
 	case slices.ContainsFunc(e.Findings, func(finding Finding) bool { return finding.ApprovalID != "" }):
 		return e.approval()
+	case e.problem != nil:
+		return e.problem.Next
 	case e.Guard != "":
 		return cmp.Or(e.guard.Status.Next, "Wait for the guardian to see the guard")
 	case len(e.verdicts) == 0:
@@ -109,7 +105,7 @@ func (e examination) next() string {
 // stuckRevision is that of the pod in the way, or else of any old pod.
 func (e examination) stuckRevision() string {
 	for _, v := range e.verdicts {
-		if v.Pod.Pod != nil && v.Pod.Revision != e.snapshot.Workload().TargetRevision() {
+		if v.Pod.Pod != nil && v.Pod.Revision != e.snapshot.Workload.TargetRevision() {
 			return v.Pod.Revision
 		}
 	}
@@ -119,14 +115,14 @@ func (e examination) stuckRevision() string {
 	return ""
 }
 
-func (s *Store) template(snapshot rollout.Snapshot, revision string) *corev1.PodTemplateSpec {
-	if deployment := snapshot.Deployment; deployment != nil {
+func (s *Scanner) template(snapshot rollout.Snapshot, revision string) *corev1.PodTemplateSpec {
+	if deployment := snapshot.Deployment(); deployment != nil {
 		if set := deployment.Set(revision); set != nil {
 			return &set.Spec.Template
 		}
 		return &deployment.Spec.Template
 	}
-	for _, stored := range all[*appsv1.ControllerRevision](s, snapshot.StatefulSet.Namespace) {
+	for _, stored := range store.All[*appsv1.ControllerRevision](s.objects, snapshot.Workload.GetNamespace()) {
 		var patch appsv1.StatefulSet
 		if stored.Name == revision && json.Unmarshal(stored.Data.Raw, &patch) == nil {
 			return &patch.Spec.Template
@@ -147,8 +143,8 @@ func differences(stuck, target *corev1.PodTemplateSpec) (found []Difference) {
 	return found
 }
 
-// fieldsOf goes by the names of containers, variables and the like, so that an insertion does not
-// make all that follows look changed.
+// fieldsOf flattens a template into paths and values. List items are keyed by name, so that an insertion
+// does not make all that follows look changed.
 func fieldsOf(template *corev1.PodTemplateSpec) map[string]string {
 	fields := map[string]string{}
 	var walk func(path string, value any)

@@ -11,45 +11,39 @@ import (
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/manifest"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
 
-// emptyObject returns nil for a kind that plays no part in a deadlock.
-func emptyObject(apiVersion, kind string) (object client.Object, namespaced bool) {
-	switch apiVersion + " " + kind {
-	case "v1 Node":
-		return &corev1.Node{}, false
-	case "v1 Namespace":
-		return &corev1.Namespace{}, false
-	case "admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration":
-		return &admissionv1.ValidatingWebhookConfiguration{}, false
-	case "admissionregistration.k8s.io/v1 MutatingWebhookConfiguration":
-		return &admissionv1.MutatingWebhookConfiguration{}, false
+// resourceFor finds the resource of a document. Most kinds play no part in a deadlock, and have none.
+func resourceFor(resources []observe.Resource, apiVersion, kind string) (observe.Resource, bool) {
+	for _, resource := range resources {
+		if resource.Kind == kind && resource.Scan != observe.ScanNever &&
+			(apiVersion == resource.GroupVersion().String() || resource.OlderVersion != "" && apiVersion == resource.Group+"/"+resource.OlderVersion) {
+			return resource, true
+		}
 	}
-	return map[string]client.Object{
-		"apps/v1 StatefulSet": &appsv1.StatefulSet{}, "apps/v1 Deployment": &appsv1.Deployment{}, "apps/v1 ReplicaSet": &appsv1.ReplicaSet{},
-		"apps/v1 ControllerRevision": &appsv1.ControllerRevision{}, "v1 Pod": &corev1.Pod{}, "v1 ConfigMap": &corev1.ConfigMap{},
-		"v1 Service": &corev1.Service{}, "v1 ServiceAccount": &corev1.ServiceAccount{}, "v1 PersistentVolumeClaim": &corev1.PersistentVolumeClaim{},
-		"policy/v1 PodDisruptionBudget": &policyv1.PodDisruptionBudget{}, "policy/v1beta1 PodDisruptionBudget": &policyv1.PodDisruptionBudget{},
-		"coordination.k8s.io/v1 Lease": &coordinationv1.Lease{}, v1alpha1.GroupVersion.String() + " RolloutGuard": &v1alpha1.RolloutGuard{},
-	}[apiVersion+" "+kind], true
+	return observe.Resource{}, false
+}
+
+// kindNames lists the kinds of workload in words.
+func kindNames(conjunction string) string {
+	var names []string
+	for _, kind := range rollout.Kinds() {
+		names = append(names, string(kind.Name))
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " " + conjunction + " " + names[len(names)-1]
 }
 
 // FromFiles reads files, the YAML and JSON files below folders, and for "-" standard input. An
 // object without a namespace is put in the one given.
-func FromFiles(paths []string, stdin io.Reader, namespace string) (*Store, error) {
-	s := newStore()
-	s.fromFiles = true
+func FromFiles(paths []string, stdin io.Reader, namespace string) (*Scanner, error) {
+	s := &Scanner{objects: store.New(), fromFiles: true}
 	for _, path := range paths {
 		found, err := s.addPath(path, stdin, namespace)
 		if err != nil {
@@ -59,8 +53,8 @@ func FromFiles(paths []string, stdin io.Reader, namespace string) (*Store, error
 			return nil, fmt.Errorf("%s has no Kubernetes objects; give it the output of kubectl get -o yaml, or of helm template", displayName(path))
 		}
 	}
-	if len(all[*appsv1.StatefulSet](s, ""))+len(all[*appsv1.Deployment](s, "")) == 0 {
-		s.note("The input has no StatefulSet or Deployment, so there was nothing to check.")
+	if len(s.objects.Workloads("")) == 0 {
+		s.note("The input has no %s, so there was nothing to check.", kindNames("or"))
 	}
 	return s, nil
 }
@@ -72,7 +66,7 @@ func displayName(path string) string {
 	return path
 }
 
-func (s *Store) addPath(root string, stdin io.Reader, namespace string) (found int, err error) {
+func (s *Scanner) addPath(root string, stdin io.Reader, namespace string) (found int, err error) {
 	if root == "-" {
 		return s.addFile(root, stdin, namespace)
 	}
@@ -100,13 +94,14 @@ func (s *Store) addPath(root string, stdin io.Reader, namespace string) (found i
 	return found, err
 }
 
-func (s *Store) addFile(path string, input io.Reader, namespace string) (found int, err error) {
+func (s *Scanner) addFile(path string, input io.Reader, namespace string) (found int, err error) {
 	objects, others, err := manifest.Decode(input)
 	if others > 0 {
 		s.note("%s has documents that are not Kubernetes objects, which were passed over.", displayName(path))
 	}
+	resources := observe.Resources()
 	for i := 0; i < len(objects) && err == nil; i++ {
-		err = s.addManifest(objects[i], namespace)
+		err = s.addManifest(resources, objects[i], namespace)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", displayName(path), err)
@@ -114,15 +109,16 @@ func (s *Store) addFile(path string, input io.Reader, namespace string) (found i
 	return len(objects), nil
 }
 
-func (s *Store) addManifest(raw manifest.Object, namespace string) error {
+func (s *Scanner) addManifest(resources []observe.Resource, raw manifest.Object, namespace string) error {
 	apiVersion, kind := fmt.Sprint(raw["apiVersion"]), fmt.Sprint(raw["kind"])
-	object, namespaced := emptyObject(apiVersion, kind)
-	if object == nil {
-		if strings.EqualFold(kind, "Deployment") || strings.EqualFold(kind, "StatefulSet") {
-			s.note("A %q with apiVersion %.64q was passed over; only Deployment and StatefulSet of apps/v1 are checked.", kind, apiVersion)
+	resource, wanted := resourceFor(resources, apiVersion, kind)
+	if !wanted {
+		if slices.ContainsFunc(rollout.Kinds(), func(k rollout.Kind) bool { return strings.EqualFold(kind, string(k.Name)) }) {
+			s.note("A %q with apiVersion %.64q was passed over; only %s of apps/v1 are checked.", kind, apiVersion, kindNames("and"))
 		}
 		return nil
 	}
+	object, namespaced := resource.New(), !resource.ClusterScoped
 	data, err := json.Marshal(raw)
 	if err == nil {
 		err = json.Unmarshal(data, object)
@@ -141,7 +137,7 @@ func (s *Store) addManifest(raw manifest.Object, namespace string) error {
 	case len(validation.IsDNS1123Subdomain(name)) > 0 || namespaced && len(validation.IsDNS1123Label(object.GetNamespace())) > 0:
 		return fmt.Errorf("%s %.64q in namespace %.64q has a name that Kubernetes would refuse; correct it", kind, name, object.GetNamespace())
 	}
-	if before := s.add(object); before != nil && !equality.Semantic.DeepEqual(before, object) {
+	if before := s.objects.Add(object); before != nil && !equality.Semantic.DeepEqual(before, object) {
 		return errors.New(kind + " " + object.GetName() + " is there twice, with different contents; keep one, or scan the two apart")
 	}
 	return nil

@@ -7,10 +7,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
 
-// findings are the scan's own. The guard adds what only the controller can know: the installation's
+// findings returns the scan's own findings. A guard adds what only the controller can know: the installation's
 // limits, and the loops that its watch has counted.
 func (e examination) findings() (findings []Finding) {
 	stored := e.guard.Status.Findings
@@ -20,7 +20,7 @@ func (e examination) findings() (findings []Finding) {
 		}
 		pod, _ := v.Subject()
 		finding := Finding{
-			Type: v.Type, Pod: pod, Since: metav1.NewTime(v.Since), Cause: v.Summary, Cure: v.Cure, Guardian: e.wouldDo(v),
+			Type: v.Type, Pod: pod, Since: metav1.NewTime(v.Since), Cause: v.Summary, Cure: v.PermanentFix, Guardian: e.wouldDo(v),
 			Evidence: v1alpha1.Evidence{
 				Reason: v.Health.Reason, Container: v.Health.Container, ExitCode: v.Health.ExitCode, Waiter: v.Waiter, Held: v.Held, Release: v.Release,
 			},
@@ -42,7 +42,7 @@ func (e examination) findings() (findings []Finding) {
 	return findings
 }
 
-func (e examination) wouldDo(v plan.Verdict) string {
+func (e examination) wouldDo(v gate.Verdict) string {
 	who := "The guardian would"
 	if e.Guard == "" {
 		who = "It has no guard. With one, the guardian would"
@@ -50,6 +50,8 @@ func (e examination) wouldDo(v plan.Verdict) string {
 	switch remedy := e.guard.Status.Remedy; {
 	case remedy != nil:
 		return fmt.Sprintf("The guardian is applying %s, and is at step %s.", remedy.Action, remedy.Step)
+	case e.problem != nil:
+		return fmt.Sprintf("RolloutGuard %s will not act. %s", e.Guard, e.problem.Message)
 	case v.Proposal == "":
 		return "No remedy applies."
 	case !v.Allowed():

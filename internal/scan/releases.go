@@ -16,12 +16,13 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
 
 // readReleases runs the controller's own watch of Secret metadata until it has caught up.
 func (l *loader) readReleases(ctx context.Context) error {
-	if !slices.ContainsFunc(l.store.workloads(""), func(w workload) bool { return rollout.ReleaseOf(w) != "" }) &&
-		!slices.ContainsFunc(all[*v1alpha1.RolloutGuard](l.store, ""), func(g *v1alpha1.RolloutGuard) bool { return g.Spec.ReleaseLoop.ReleaseName != "" }) {
+	if !slices.ContainsFunc(l.objects.Workloads(""), func(w rollout.Workload) bool { return rollout.ReleaseOf(w) != "" }) &&
+		!slices.ContainsFunc(store.All[*v1alpha1.RolloutGuard](l.objects, ""), func(g *v1alpha1.RolloutGuard) bool { return g.Spec.ReleaseLoop.ReleaseName != "" }) {
 		return nil
 	}
 	const what, lost = "the metadata of Secrets", "pending Helm releases and leaked Secrets go unnoticed"
@@ -31,7 +32,7 @@ func (l *loader) readReleases(ctx context.Context) error {
 		return err
 	}
 	if _, err := secrets.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(l.Namespace).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
-		return l.excuse(err, what, lost)
+		return l.noteRefusal(err, what, lost)
 	}
 	watch, err := releases.NewWatch(policy.HelmReleases{Namespaces: []string{l.Namespace}}, secrets, others, l.Client.RESTMapper())
 	if err != nil {
@@ -41,9 +42,9 @@ func (l *loader) readReleases(ctx context.Context) error {
 	defer stop()
 	go func() { _ = watch.Start(running) }() // It has no errors.
 	if wait.PollUntilContextCancel(running, 10*time.Millisecond, true, func(context.Context) (bool, error) { return watch.Synced(), nil }) != nil {
-		l.store.note("Reading %s took more than a minute, so %s.", what, lost)
+		l.note("Reading %s took more than a minute, so %s.", what, lost)
 		return ctx.Err()
 	}
-	l.store.releases = watch
+	l.releases = watch
 	return nil
 }

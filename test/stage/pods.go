@@ -71,9 +71,10 @@ func (s *Stage) AwaitPod(name string, state PodState) (pod *corev1.Pod) {
 	return pod
 }
 
-// ExpectKept checks that these very pods stay for a while.
+// ExpectKept checks that these very pods stay, after their controllers have seen all there is to see.
 func (s *Stage) ExpectKept(pods ...*corev1.Pod) {
 	s.T.Helper()
+	s.AwaitSettled()
 	s.Consistently(func(g gomega.Gomega) {
 		for _, pod := range pods {
 			now, err := s.Pod(pod.Name)

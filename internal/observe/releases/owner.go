@@ -46,7 +46,7 @@ func (w *Watch) readOwner(ctx context.Context, namespace string, owner *rollout.
 // aboutASecret matches errors that may repeat a Secret's content, as those of a failed patch do.
 var aboutASecret = regexp.MustCompile(`(?i)secret`)
 
-// readConditions knows those of helm-operator and of helm-operator-plugins.
+// readConditions reads the failure, or the success, that helm-operator or helm-operator-plugins reports.
 func readConditions(object *unstructured.Unstructured) (failure string, settled bool) {
 	conditions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
 	list, _ := conditions.([]any)

@@ -71,7 +71,7 @@ func recentlyFailed(release *rollout.Release) bool {
 	return slices.ContainsFunc(recent[max(0, len(recent)-2):], func(upgrade rollout.Upgrade) bool { return upgrade.Status == rollout.StatusFailed })
 }
 
-// runningHooks goes by time, since nothing on a hook names its release.
+// runningHooks names the hook Jobs that began after a record. Nothing else on a hook links it to its release.
 func (w *Watch) runningHooks(ctx context.Context, namespace string, record rollout.ReleaseRecord) (hooks []string, err error) {
 	const mostNamed = 3
 	err = w.each(ctx, batchv1.SchemeGroupVersion.WithResource("jobs"), namespace, func(job *unstructured.Unstructured) {

@@ -13,8 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -37,7 +39,7 @@ func referrers() []schema.GroupVersionResource {
 		in("", "replicationcontrollers", "pods"))
 }
 
-// referenceMemo spares the API server those lists for a count that only people read.
+// referenceMemo caches a namespace's references for a minute. It is used only for reports, never for pruning.
 type referenceMemo struct {
 	mu          sync.Mutex
 	byNamespace map[string]rollout.AccountSecrets
@@ -115,18 +117,15 @@ func (w *Watch) readReferences(ctx context.Context, namespace string, secrets []
 
 func (w *Watch) each(ctx context.Context, resource schema.GroupVersionResource, namespace string, visit func(*unstructured.Unstructured)) error {
 	const smallPage = 100 // Unstructured objects are large.
-	for options := (metav1.ListOptions{Limit: smallPage}); ; {
-		page, err := w.dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
-		if err != nil {
-			return err
+	pages := pager.ListPager{PageSize: smallPage, PageFn: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return w.dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
+	}}
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		if object, ok := item.(*unstructured.Unstructured); ok {
+			visit(object)
 		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
+		return nil
+	})
 }
 
 func eachString(value any, visit func(string)) {

@@ -118,7 +118,7 @@ func Unreachable(pod *rollout.Pod) { pod.NodeUnreachable = true }
 
 // StatefulSet returns the OrderedReady StatefulSet zk on its way from one revision to another.
 func StatefulSet(replicas int32, current, target string, pods ...rollout.Pod) rollout.Snapshot {
-	return rollout.Snapshot{Pods: pods, StatefulSet: &rollout.StatefulSet{StatefulSet: &appsv1.StatefulSet{
+	return rollout.Snapshot{Read: rollout.AllInputs, Pods: pods, Workload: &rollout.StatefulSet{StatefulSet: &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "zk", Namespace: "ns", UID: "zk", Generation: 3},
 		Spec: appsv1.StatefulSetSpec{Replicas: &replicas, UpdateStrategy: appsv1.StatefulSetUpdateStrategy{
 			Type: appsv1.RollingUpdateStatefulSetStrategyType, RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{},
@@ -129,7 +129,7 @@ func StatefulSet(replicas int32, current, target string, pods ...rollout.Pod) ro
 
 // With changes a snapshot's StatefulSet.
 func With(snapshot rollout.Snapshot, change func(*appsv1.StatefulSet)) rollout.Snapshot {
-	change(snapshot.StatefulSet.StatefulSet)
+	change(snapshot.StatefulSet().StatefulSet)
 	return snapshot
 }
 
@@ -139,7 +139,7 @@ func Parallel(set *appsv1.StatefulSet) { set.Spec.PodManagementPolicy = appsv1.P
 // Deployment returns the Deployment app on its way from revision a to b, each with one replica.
 func Deployment(pods ...rollout.Pod) rollout.Snapshot {
 	target := ReplicaSet("b")
-	return rollout.Snapshot{Pods: pods, Deployment: &rollout.Deployment{
+	return rollout.Snapshot{Read: rollout.AllInputs, Pods: pods, Workload: &rollout.Deployment{
 		Deployment: &appsv1.Deployment{
 			ObjectMeta: metav1.ObjectMeta{Name: "app", Namespace: "ns", UID: "app"},
 			Spec:       appsv1.DeploymentSpec{Template: target.Spec.Template, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType}},

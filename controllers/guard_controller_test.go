@@ -1,0 +1,196 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/review/reviewtest"
+	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
+)
+
+// These tests are about the order of the reconciler's own steps. What the remedies do to a cluster is
+// tested against the real controllers, in test/scenarios.
+
+// rig is a reconciler whose cache and API server can differ, and which notes what it asks of the server.
+type rig struct {
+	*WithT
+
+	t          *testing.T
+	reconciler *guardReconciler
+	server     client.Client
+	// calls has "read pods", "store" and each effect, in order.
+	calls []string
+	log   strings.Builder
+	// storeFails and effectFails are the API server's answers.
+	storeFails, effectFails error
+}
+
+func guardKey() types.NamespacedName { return types.NamespacedName{Namespace: "ns", Name: "zk"} }
+
+// objectsWith returns a guard and a StatefulSet whose only pod is on an earlier revision.
+func objectsWith(state PodOption) []client.Object {
+	set, pod := StatefulSet(1, "a", "b").StatefulSet().StatefulSet, Pod("zk-0", "a", state).Pod
+	set.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "zk"}}
+	pod.Labels[appsv1.StatefulSetRevisionLabel], pod.Spec.NodeName = "a", ""
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: "zk", UID: set.UID, Controller: new(true)}}
+	guard := &v1alpha1.RolloutGuard{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "zk", ResourceVersion: "1"},
+		Spec:       v1alpha1.RolloutGuardSpec{TargetRef: v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: "zk"}},
+	}
+	return []client.Object{guard, set, pod}
+}
+
+func newRig(t *testing.T, inCache, onServer PodOption) *rig {
+	t.Helper()
+	r, scheme := &rig{WithT: NewWithT(t), t: t}, runtime.NewScheme()
+	r.Expect(errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))).To(Succeed())
+	r.server = fake.NewClientBuilder().WithScheme(scheme).WithObjects(objectsWith(onServer)...).WithStatusSubresource(&v1alpha1.RolloutGuard{}).
+		WithInterceptorFuncs(interceptor.Funcs{
+			List: func(ctx context.Context, server client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+				if _, isPods := list.(*corev1.PodList); isPods {
+					r.calls = append(r.calls, "read pods")
+				}
+				return server.List(ctx, list, options...)
+			},
+			SubResourceUpdate: func(ctx context.Context, server client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption) error {
+				if r.calls = append(r.calls, "store"); r.storeFails != nil {
+					return r.storeFails
+				}
+				return server.Status().Update(ctx, object)
+			},
+		}).Build()
+	cached := reviewtest.Cached(t, objectsWith(inCache))
+	r.reconciler = &guardReconciler{
+		client: r.server, cached: cached, live: cached.LiveFrom(r.server), actor: loggingActor{r},
+		rate: newRateLimiter(1), leases: observe.NewLeaseWatch(nil), recorder: &events.FakeRecorder{}, metrics: metrics.NewCollector(),
+	}
+	return r
+}
+
+// Run implements act.Runner.
+func (r *rig) Run(_ context.Context, _ string, effect effects.Effect) error {
+	r.calls = append(r.calls, effect.String())
+	return r.effectFails
+}
+
+func (r *rig) reconcile() error {
+	log := funcr.New(func(_, line string) { r.log.WriteString(line + "\n") }, funcr.Options{})
+	_, err := r.reconciler.Reconcile(ctrl.LoggerInto(r.t.Context(), log), ctrl.Request{NamespacedName: guardKey()})
+	return err
+}
+
+func (r *rig) status() v1alpha1.RolloutGuardStatus {
+	var guard v1alpha1.RolloutGuard
+	r.Expect(r.server.Get(r.t.Context(), guardKey(), &guard)).To(Succeed())
+	return guard.Status
+}
+
+func crashing() PodOption { return CrashingFor(time.Hour) }
+
+func TestRemedyIsConfirmedAndStoredBeforeItsEffect(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, crashing(), crashing())
+	r.Expect(r.reconcile()).To(Succeed())
+	r.Expect(r.calls).To(HaveExactElements("read pods", "store", "evict pod zk-0"))
+}
+
+func TestPodThatHasRecoveredSinceTheCacheSawItStays(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, crashing(), ReadyFor(time.Second))
+	r.Expect(r.reconcile()).To(Succeed())
+	r.Expect(r.calls).To(HaveExactElements("read pods", "store"))
+	r.Expect(r.status().Findings).To(BeEmpty())
+}
+
+func TestGuardWithNothingToDoReadsOnlyTheCache(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, ReadyFor(time.Hour), crashing())
+	r.Expect(r.reconcile()).To(Succeed())
+	r.Expect(r.calls).To(HaveExactElements("store"))
+}
+
+func TestRemedyThatCannotBeStoredDoesNothingAndGivesItsSlotBack(t *testing.T) {
+	t.Parallel()
+	resource := schema.GroupResource{}
+	for _, failure := range []error{
+		apierrors.NewConflict(resource, "zk", nil), apierrors.NewServiceUnavailable("etcd is down"), apierrors.NewForbidden(resource, "zk", nil),
+	} {
+		r := newRig(t, crashing(), crashing())
+		r.storeFails = failure
+		r.Expect(r.reconcile() == nil).To(Equal(apierrors.IsConflict(failure)))
+		r.Expect(r.calls).To(HaveExactElements("read pods", "store"))
+
+		r.storeFails = nil
+		r.Expect(r.reconcile()).To(Succeed())
+		r.Expect(r.calls).To(ContainElement("evict pod zk-0"), "after %v", failure)
+	}
+}
+
+func TestGuardOverTheRateWaitsWithoutALiveRead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, crashing(), crashing())
+	r.Expect(r.reconciler.rate.take(types.NamespacedName{Namespace: "other"}, time.Now())).To(BeTrue())
+	r.Expect(r.reconcile()).To(Succeed())
+	r.Expect(r.calls).To(HaveExactElements("store"))
+	r.Expect(r.status().Findings).To(HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.BlockRateLimited))))
+	r.Expect(r.reconciler.rate.waiting).To(HaveKey(guardKey()))
+}
+
+func TestLogHasEachFindingStepWriteAndRefusal(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, crashing(), crashing())
+	r.effectFails = apierrors.NewTooManyRequests("a budget refuses", 0)
+	r.Expect(r.reconcile()).To(Succeed())
+	r.Expect(r.status().Remedy).To(HaveField("LastError", "a budget refuses"))
+	r.Expect(r.log.String()).To(And(ContainSubstring(`"reason"="StaleRevision"`), ContainSubstring(`"step"="RemovePod"`),
+		MatchRegexp(`refused a change.*"write"="evict pod zk-0" "answer"="a budget refuses"`)))
+
+	r = newRig(t, crashing(), crashing())
+	r.Expect(r.reconcile()).To(Succeed())
+	r.Expect(r.log.String()).To(MatchRegexp(`Made a change.*"write"="evict pod zk-0"`))
+}
+
+func TestDryRunTellsARefusalFromABusyServer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, crashing(), crashing())
+	r.reconciler.dryRunner = r
+	writes := []effects.Effect{effects.DeletePod{}}
+
+	r.effectFails = apierrors.NewBadRequest("a policy says no")
+	r.Expect(r.reconciler.dryRun(t.Context(), "ns", writes)).To(Equal("a policy says no"))
+
+	r.effectFails = apierrors.NewTooManyRequests("busy", 1)
+	r.Expect(r.reconciler.dryRun(t.Context(), "ns", writes)).Error().To(MatchError(errOutdated))
+}
+
+func TestEveryCachedResourceHasAHandler(t *testing.T) {
+	t.Parallel()
+	for _, resource := range cachedResources(policy.Config{Fencing: policy.Fencing{Enabled: true}}) {
+		wake, _ := (&guardReconciler{}).handlerFor(resource.Wakes)
+		NewWithT(t).Expect(wake).NotTo(BeNil(), resource.Kind)
+	}
+}

@@ -1,0 +1,84 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// These changes to a manifest apply with every tool. strategy.type Recreate does not: server-side
+// apply refuses it while the defaulted rollingUpdate block is there.
+const (
+	fixOldFirst = "set maxSurge to 0 and maxUnavailable to 100% in the Deployment's spec.strategy.rollingUpdate"
+	fixNoSurge  = "set maxSurge to 0 and maxUnavailable to 1 in the Deployment's spec.strategy.rollingUpdate"
+)
+
+// holding is something that an old pod has and a new one needs.
+type holding struct {
+	what   string
+	holder rollout.Pod
+	fix    string
+	onNode bool
+	// obstacle says why retiring one old pod would not be enough.
+	obstacle string
+}
+
+// holdingAgainst finds what an old pod keeps from a waiter. The scheduler must name the kind of conflict,
+// and an old pod must have that very thing. Either sign alone also fits a pod that is simply too demanding.
+func (in Input) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []rollout.Pod) (holding, bool) {
+	if health.State == rollout.Starting && waiter.Spec.NodeName != "" && !waiter.VolumesMounted() {
+		elsewhere := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return pod.Spec.NodeName == waiter.Spec.NodeName })
+		return in.claimHolding(waiter, elsewhere, corev1.ReadWriteOnce)
+	}
+	complaint := waiter.SchedulerMessage()
+	if strings.Contains(complaint, string(corev1.ReadWriteOncePod)) {
+		return in.claimHolding(waiter, old, corev1.ReadWriteOncePod)
+	}
+	for _, holder := range old {
+		if port, shared := waiter.SharedHostPort(holder); shared && strings.Contains(complaint, "free ports") {
+			return holding{what: "host port " + port + " on node " + holder.Spec.NodeName, holder: holder, fix: fixNoSurge, onNode: true}, true
+		}
+		if strings.Contains(complaint, "anti-affinity") && (waiter.Repels(holder) || holder.Repels(waiter)) {
+			return holding{what: "node " + holder.Spec.NodeName + " under required anti-affinity", holder: holder, fix: fixNoSurge, onNode: true}, true
+		}
+		for _, name := range waiter.ExtendedResources() {
+			if strings.Contains(complaint, "Insufficient "+string(name)) && slices.Contains(holder.ExtendedResources(), name) {
+				return deviceHolding(waiter, holder, name), true
+			}
+		}
+	}
+	return holding{}, false
+}
+
+func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding {
+	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, fix: fixNoSurge, onNode: true}
+	if needed := waiter.QuotaUsage(name); needed.Cmp(holder.QuotaUsage(name)) > 0 {
+		held.obstacle = "The new pod asks for more of it than the old one has, so retiring that one may not make room."
+		held.fix = "add capacity, or ask for less"
+	}
+	return held
+}
+
+func (in Input) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode corev1.PersistentVolumeAccessMode) (holding, bool) {
+	for _, claim := range waiter.ClaimNames() {
+		modes := in.Claims[claim]
+		holders := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return !slices.Contains(pod.ClaimNames(), claim) })
+		if len(holders) == 0 || shareable(modes) || !slices.Contains(modes, mode) {
+			continue
+		}
+		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], fix: fixOldFirst}
+		if len(holders) > 1 {
+			held.obstacle = "Several old pods use the claim, so retiring one would not free it."
+		}
+		return held, true
+	}
+	return holding{}, false
+}
+
+func shareable(modes []corev1.PersistentVolumeAccessMode) bool {
+	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
+}

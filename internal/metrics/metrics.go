@@ -1,0 +1,167 @@
+// Package metrics has the guardian's own Prometheus metrics.
+package metrics
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// Metric describes a metric, for Prometheus and for the reference.
+type Metric struct {
+	Name, Type, Help string
+	Labels           []string
+}
+
+const (
+	findingsMetric = iota
+	blockedMetric
+	attentionMetric
+	fencesMetric
+	remediesMetric
+	recoveryMetric
+)
+
+// All lists the guardian's own metrics.
+func All() []Metric {
+	const prefix = "rollout_guardian_"
+	ofWorkload := func(detail string) []string { return []string{"namespace", "kind", "workload", detail} }
+	return []Metric{
+		findingsMetric:  {prefix + "findings", "gauge", "Open findings.", ofWorkload("type")},
+		blockedMetric:   {prefix + "blocked", "gauge", "Open findings that a veto holds back.", ofWorkload("reason")},
+		attentionMetric: {prefix + "needs_attention", "gauge", "Guards whose NeedsAttention condition is True.", ofWorkload("reason")},
+		fencesMetric:    {prefix + "fences_active", "gauge", "RolloutFences that exist, by the namespace that they are for.", []string{"namespace", "type"}},
+		remediesMetric:  {prefix + "remedies_total", "counter", "Remedies that have ended.", []string{"type", "action", "outcome"}},
+		recoveryMetric:  {prefix + "recovery_seconds", "histogram", "Time from when the trouble began until its remedy was verified.", nil},
+	}
+}
+
+// Collector is a Prometheus collector. Its gauges are computed at each scrape from the guards'
+// present status, so no series outlives its finding.
+type Collector struct {
+	findings, blocked, attention *prometheus.Desc
+
+	fences   *prometheus.GaugeVec
+	remedies *prometheus.CounterVec
+	recovery prometheus.Histogram
+
+	mu   sync.Mutex
+	open map[types.NamespacedName][]series
+}
+
+type series struct {
+	desc                              *prometheus.Desc
+	namespace, kind, workload, detail string
+}
+
+// NewCollector returns a collector that has yet to be registered.
+func NewCollector() *Collector {
+	all := All()
+	desc := func(i int) *prometheus.Desc { return prometheus.NewDesc(all[i].Name, all[i].Help, all[i].Labels, nil) }
+	fences, remedies, recovery := all[fencesMetric], all[remediesMetric], all[recoveryMetric]
+	m := &Collector{
+		findings: desc(findingsMetric), blocked: desc(blockedMetric), attention: desc(attentionMetric),
+		fences:   prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: fences.Name, Help: fences.Help}, fences.Labels),
+		remedies: prometheus.NewCounterVec(prometheus.CounterOpts{Name: remedies.Name, Help: remedies.Help}, remedies.Labels),
+		recovery: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: recovery.Name, Help: recovery.Help, Buckets: []float64{15, 30, 60, 90, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600},
+		}),
+		open: map[types.NamespacedName][]series{},
+	}
+	// An alert sees the first undo only if the series was there before it.
+	for _, kind := range []v1alpha1.FindingType{v1alpha1.FindingLeaderLock, v1alpha1.FindingHeldResource} {
+		m.remedies.WithLabelValues(string(kind), string(v1alpha1.ActionRecreate), string(v1alpha1.OutcomeUndone))
+	}
+	return m
+}
+
+// Observe takes in a guard's stored status, and the remedies that have just ended.
+func (m *Collector) Observe(guard *v1alpha1.RolloutGuard, records ...v1alpha1.RemedyRecord) {
+	for i := range records {
+		ended := &records[i]
+		m.remedies.WithLabelValues(string(ended.Type), string(ended.Action), string(ended.Outcome)).Inc()
+		if ended.Outcome == v1alpha1.OutcomeSucceeded {
+			m.recovery.Observe(ended.FinishedAt.Sub(ended.Since.Time).Seconds())
+		}
+	}
+	var open []series
+	add := func(desc *prometheus.Desc, detail string) {
+		open = append(open, series{desc, guard.Namespace, string(guard.Spec.TargetRef.Kind), guard.Spec.TargetRef.Name, detail})
+	}
+	for _, finding := range guard.Status.Findings {
+		add(m.findings, string(finding.Type))
+		for _, reason := range finding.BlockedBy {
+			add(m.blocked, string(reason))
+		}
+	}
+	if attention := meta.FindStatusCondition(guard.Status.Conditions, v1alpha1.ConditionNeedsAttention); attention != nil &&
+		attention.Status == metav1.ConditionTrue {
+		add(m.attention, attention.Reason)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := types.NamespacedName{Namespace: guard.Namespace, Name: guard.Name}
+	if m.open[key] = open; open == nil {
+		delete(m.open, key)
+	}
+}
+
+// ObserveFences takes in all the fences of a namespace.
+func (m *Collector) ObserveFences(namespace string, fences []v1alpha1.RolloutFence) {
+	counts := map[v1alpha1.FindingType]float64{}
+	for i := range fences {
+		counts[fences[i].Spec.Reason]++
+	}
+	for _, reason := range []v1alpha1.FindingType{v1alpha1.FindingSplitBrain, v1alpha1.FindingReleaseLoop} {
+		if counts[reason] > 0 {
+			m.fences.WithLabelValues(namespace, string(reason)).Set(counts[reason])
+		} else {
+			m.fences.DeleteLabelValues(namespace, string(reason))
+		}
+	}
+}
+
+// Forget drops a guard's series.
+func (m *Collector) Forget(guard types.NamespacedName) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.open, guard)
+}
+
+// Describe implements prometheus.Collector.
+func (m *Collector) Describe(out chan<- *prometheus.Desc) {
+	out <- m.findings
+	out <- m.blocked
+	out <- m.attention
+	m.fences.Describe(out)
+	m.remedies.Describe(out)
+	m.recovery.Describe(out)
+}
+
+// Collect implements prometheus.Collector.
+func (m *Collector) Collect(out chan<- prometheus.Metric) {
+	for s, count := range m.gauges() {
+		out <- prometheus.MustNewConstMetric(s.desc, prometheus.GaugeValue, count, s.namespace, s.kind, s.workload, s.detail)
+	}
+	m.fences.Collect(out)
+	m.remedies.Collect(out)
+	m.recovery.Collect(out)
+}
+
+func (m *Collector) gauges() map[series]float64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	counts := map[series]float64{}
+	for _, open := range m.open {
+		for _, s := range open {
+			counts[s]++
+		}
+	}
+	return counts
+}

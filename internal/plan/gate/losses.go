@@ -1,0 +1,109 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// This file checks what would be lost with a pod.
+
+// lossVetoes returns the vetoes against removing some pods.
+func (g Gate) lossVetoes(pods []rollout.Pod) []diagnose.Veto {
+	failing := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return !g.failedAfterWorking(pod) })
+	return diagnose.Vetoes(
+		diagnose.FirstVeto(pods, podOptedOut), diagnose.FirstVeto(pods, wouldDeleteClaim),
+		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(failing, localData), diagnose.FirstVeto(failing, g.untriedRevision),
+		g.noWayBack(pods))
+}
+
+// Protected reports whether no remedy may remove a pod, whatever is approved.
+func Protected(pod rollout.Pod) bool { return podOptedOut(pod) != nil || wouldDeleteClaim(pod) != nil }
+
+func podOptedOut(pod rollout.Pod) *diagnose.Veto {
+	if !pod.OptedOut() {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockPodOptedOut,
+		Advice: fmt.Sprintf("Pod %[1]s has the label %[2]s=false, which keeps every remedy off it. To allow one, run `kubectl label -n %[3]s pod %[1]s %[2]s-`.",
+			pod.Name, v1alpha1.LabelEnabled, pod.Namespace),
+		Next: "Remove the pod's label",
+	}
+}
+
+func wouldDeleteClaim(pod rollout.Pod) *diagnose.Veto {
+	if len(pod.OwnedClaims) == 0 {
+		return nil
+	}
+	// The UID is part of a command, and in a dump it could be any text.
+	uid := strings.Map(func(r rune) rune {
+		if strings.ContainsRune("0123456789abcdef-", r) {
+			return r
+		}
+		return -1
+	}, string(pod.UID))
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockWouldDeleteClaim,
+		Advice: fmt.Sprintf("Pod %s owns PersistentVolumeClaim %s, which would be deleted with it. A scale-down under whenScaled: Delete leaves that behind. "+
+			"To keep the data and allow the remedy, run `kubectl patch -n %s pvc %s -p "+`'{"metadata":{"ownerReferences":[{"$patch":"delete","uid":"%s"}]}}'`+"`.",
+			pod.Name, strings.Join(pod.OwnedClaims, ", "), pod.Namespace, strings.Join(pod.OwnedClaims, " "), uid),
+		Next: "Detach the claim from the pod",
+	}
+}
+
+// failedAfterWorking reports whether a StatefulSet's pod has worked on the settled revision, and is
+// not Ready now. Unlike a pod of a bad template, such a pod may hold data or recover by itself.
+func (g Gate) failedAfterWorking(pod rollout.Pod) bool {
+	return g.StatefulSet() != nil && pod.Active() && !pod.NodeUnreachable && g.StatefulSet().OnSettledRevision(pod) &&
+		g.Clock.Health(pod).State != rollout.Working && pod.HasWorked(g.Clock.Now())
+}
+
+func (g Gate) stillServing(pod rollout.Pod) *diagnose.Veto {
+	serving := pod.ServingContainers(g.Clock.Now())
+	if len(serving) == 0 {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockStillServing,
+		Advice: fmt.Sprintf("Container %s of pod %s is still Ready, and may be serving clients. Move its work elsewhere, or check that it can be restarted.",
+			strings.Join(serving, ", "), pod.Name),
+		Next:     "Check what the pod serves",
+		Waivable: true,
+	}
+}
+
+func localData(pod rollout.Pod) *diagnose.Veto {
+	volumes := pod.LocalVolumes()
+	if len(volumes) == 0 || len(pod.ClaimNames()) > 0 {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockLocalData,
+		Advice: fmt.Sprintf("Pod %s has no persistent claim, and whatever it keeps in volume %s would be deleted with it. Copy out what you need.",
+			pod.Name, strings.Join(volumes, ", ")),
+		Next:     "Save the pod's data",
+		Waivable: true,
+	}
+}
+
+// untriedRevision vetoes replacing a second member before any pod has run the fix, which may be bad too.
+func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
+	broken, found := g.FindPod(func(other rollout.Pod) bool {
+		return other.Active() && !other.Ready() && !g.StatefulSet().OnSettledRevision(other) && other.Revision != g.StatefulSet().TargetRevision()
+	})
+	if !found || len(g.ReachableTargetPods()) > 0 { // NewRevisionBroken judges a target that has pods.
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockUntriedRevision,
+		Advice: fmt.Sprintf("Pod %s is broken on an abandoned revision, and no pod has run the present template. If that is bad too, "+
+			"%s would be lost as well. Let %s recover, and the template is tried on %s first.", broken.Name, pod.Name, pod.Name, broken.Name),
+		Next:     "Read the pod's logs",
+		Waivable: true,
+	}
+}

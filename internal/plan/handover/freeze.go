@@ -1,0 +1,80 @@
+package handover
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// freeze returns the next write that keeps a ReplicaSet from creating pods, or nil once it cannot.
+//
+// Scaling it to zero would not last, since the Deployment grows its newest set again at once. But
+// a ReplicaSet that is being deleted creates no pods, and the Deployment does not replace it for as
+// long as a finalizer keeps it there.
+func freeze(set *appsv1.ReplicaSet) effects.Effect {
+	switch {
+	case set == nil || set.DeletionTimestamp != nil:
+		return nil
+	case !rollout.Frozen(set):
+		return addUndoFinalizer(set)
+	default:
+		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set)}
+	}
+}
+
+func addUndoFinalizer(set *appsv1.ReplicaSet) effects.Effect {
+	return effects.SetFinalizers{ReplicaSet: effects.Pin(set), Finalizers: append(slices.Clone(set.Finalizers), v1alpha1.FinalizerUndo)}
+}
+
+// Unmark returns the next write that gives a frozen or detached ReplicaSet back to Kubernetes, or
+// nil. The snapshot is that of its Deployment, and is empty if that is gone.
+func Unmark(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
+	deployment := snapshot.Deployment()
+	switch {
+	case rollout.Frozen(set):
+		return unfreeze(set, snapshot)
+	case !rollout.Detached(set):
+		return nil
+	case set.DeletionTimestamp == nil && deployment == nil:
+		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set)} // It would have gone with its Deployment.
+	case set.DeletionTimestamp == nil && rollout.WantedPods(set) == 0 && deployment.New != nil && deployment.IsTarget(set):
+		// Its template was applied again while it was detached, and has a new ReplicaSet by now.
+		// Giving this one back would start another rollout between the two.
+		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set)}
+	default:
+		return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: ownersWith(set, true)}
+	}
+}
+
+// unfreeze lets the deletion finish, after which the Deployment creates the set anew if it is the
+// target. Pods that must stay are orphaned first, and that new set adopts them.
+func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
+	deployment := snapshot.Deployment()
+	mustStay := slices.ContainsFunc(snapshot.ActivePodsOf(set.Name), func(pod rollout.Pod) bool {
+		return deployment.DeletionTimestamp == nil && (deployment.IsTarget(set) || pod.Ready() || gate.Protected(pod))
+	})
+	if mustStay && set.DeletionTimestamp != nil && !slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
+		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set), Orphan: true}
+	}
+	others := slices.DeleteFunc(slices.Clone(set.Finalizers), func(name string) bool { return name == v1alpha1.FinalizerUndo })
+	return effects.SetFinalizers{ReplicaSet: effects.Pin(set), Finalizers: others}
+}
+
+// unmarkWhere returns the next write that gives back one of the ReplicaSets that match.
+func (h handover) unmarkWhere(matches func(metav1.Object) bool) effects.Effect {
+	if h.Deployment() == nil {
+		return nil
+	}
+	for _, set := range h.Deployment().Sets() {
+		if matches(set) {
+			return Unmark(set, h.Snapshot)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package handover
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// This file waits until the retired pods have let go, and helps their successors to take over.
+
+// awaitRelease waits until the retired pods are gone, and with them their hold.
+func (h handover) awaitRelease() step.Result {
+	target := h.target()
+	switch {
+	case h.released(target) && h.Remedy.Action == v1alpha1.ActionRecreate:
+		return h.beginRestart(target, v1alpha1.StepRestartWaiters)
+	case h.released(target):
+		return h.proceed(v1alpha1.StepVerify, h.takeoverTimeout(target))
+	case h.TimedOut():
+		return h.fail(fmt.Sprintf("The old pods did not let go of %s in time. Check their finalizers and their nodes.", h.Remedy.Evidence.Held))
+	default:
+		return h.Wait()
+	}
+}
+
+// released reports whether nothing keeps the pods of a revision waiting any more.
+func (h handover) released(revision string) bool {
+	inOneGo := h.state.Lock != nil
+	if _, lingering := h.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision != revision && (pod.Terminating() && !pod.NodeUnreachable || inOneGo && !pod.Finished() && !gate.Protected(pod))
+	}); lingering {
+		return false
+	}
+	if turn := h.state.Turn; turn != nil && len(h.ActivePodsOf(turn.ReplicaSet)) > int(turn.Replicas) {
+		return false
+	}
+	return h.lockIsFree(revision)
+}
+
+// lockIsFree reports whether the lock, if there is one, belongs to a pod of the revision or can now be taken.
+func (h handover) lockIsFree(revision string) bool {
+	lock, held := h.Lock(h.state.Lock)
+	if _, inherited := h.Leader(h.state.Lock, revision); held && lock.ForLife() && !inherited {
+		return false // The garbage collector has yet to remove it.
+	}
+	return !slices.ContainsFunc(h.abandonedLeases(), func(lock rollout.Lock) bool { return !h.missedRenewal(lock) })
+}
+
+// beginRestart picks the waiters to restart. Left alone, they would ask for the lock again only
+// after their polling interval, or a crash back-off of up to five minutes.
+func (h handover) beginRestart(revision string, next v1alpha1.RemedyStep) step.Result {
+	replaceable := h.Deployment() == nil || h.AdmissionRefusal(h.Deployment().Set(revision)) == ""
+	for i := range h.state.Pods {
+		pod, present := h.PodWithUID(h.state.Pods[i].UID)
+		h.state.Pods[i].Restart = replaceable && h.state.Lock != nil && present && pod.Revision == revision && pod.Launched()
+	}
+	return h.proceed(next, step.Timeout)
+}
+
+// restartWaiters deletes the waiters that beginRestart picked. It comes before a Lease is freed, or a
+// waiter could be deleted just after taking it.
+func (h handover) restartWaiters(next v1alpha1.RemedyStep) step.Result {
+	for _, watched := range h.state.Pods {
+		pod, present := h.PodWithUID(watched.UID)
+		if !watched.Restart || !present || !pod.Active() || pod.Ready() || pod.NodeUnreachable || gate.Protected(pod) || h.TimedOutOrDenied() {
+			continue
+		}
+		if _, leads := h.Leader(h.state.Lock, pod.Revision); !leads {
+			return h.Apply(effects.DeletePod{Pod: effects.Pin(pod)})
+		}
+	}
+	if next == v1alpha1.StepUndoVerify {
+		return h.proceed(next, h.undoVerifyTimeout())
+	}
+	return h.proceed(next, h.takeoverTimeout(h.target()))
+}
+
+// unblock removes what could still keep a revision from taking over. A denial is no reason to
+// give up, since they may get there by themselves.
+func (h handover) unblock(revision string) step.Result {
+	if effect := effects.First(h.freeLease(), h.retryCreation(revision)); effect != nil && !h.Remedy.Denied {
+		return h.Apply(effect)
+	}
+	return h.Wait()
+}
+
+// retryCreation cuts short the back-off of a ReplicaSet that a quota has been refusing, which
+// grows to a quarter of an hour.
+func (h handover) retryCreation(revision string) effects.Effect {
+	if h.Deployment() == nil {
+		return nil
+	}
+	set := h.Deployment().Set(revision)
+	if set == nil || rollout.CreationFailure(set) == nil {
+		return nil
+	}
+	last, err := time.Parse(time.RFC3339, set.Annotations[v1alpha1.AnnotationRetry])
+	if err == nil && !last.After(h.Clock.Now()) && !h.Clock.Reached(last.Add(step.RetryInterval)) {
+		return nil
+	}
+	return effects.RetryCreation{ReplicaSet: effects.Pin(set), Stamp: h.Clock.Stamp()}
+}

@@ -1,0 +1,157 @@
+package handover
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// Once the old pods are retired, a Recreate must end with a revision that works. If the owner
+// applies another template meanwhile, the remedy therefore carries on with that one.
+
+// retargetLimit stops a template that keeps changing from putting off the undo for ever.
+const retargetLimit = 3
+
+// templateChanged decides what a new template does to a handover. With decided false, the present
+// step goes on.
+func (h handover) templateChanged() (next step.Result, decided bool) {
+	deployment := h.Deployment()
+	switch {
+	case h.Remedy.Action != v1alpha1.ActionRecreate || Preparing(h.Remedy):
+		return h.conclude(v1alpha1.OutcomeCancelled, "A new template was applied, and Kubernetes now rolls that out."), true
+	case deployment.New == nil:
+		return step.Result{}, false // Its ReplicaSet is still to come, or the Deployment is paused.
+	case h.state.UndoReason != "":
+		if h.undoHasWorked() || !h.targetHasTakenOver() {
+			return step.Result{}, false
+		}
+	case h.successors().enough(rollout.Pod.Ready):
+		// The successor serves, so it stays on probation until the next Recreate is due.
+		if !slices.ContainsFunc(h.verdicts, func(v gate.Verdict) bool { return v.Action == v1alpha1.ActionRecreate && v.Due() }) {
+			return step.Result{}, false
+		}
+		return h.conclude(v1alpha1.OutcomeCancelled, "A new template was applied, and the guardian now repairs the rollout of that one."), true
+	}
+	return h.retarget(), true
+}
+
+// targetHasTakenOver reports whether an undo must yield to a template that came after the failed one.
+func (h handover) targetHasTakenOver() bool {
+	deployment := h.Deployment()
+	if deployment.IsTarget(deployment.Set(h.state.Fallback)) || h.ReadyPodsOf(deployment.TargetRevision()) > 0 {
+		return true
+	}
+	if h.state.Lock != nil {
+		_, leads := h.Leader(h.state.Lock, deployment.TargetRevision())
+		return leads
+	}
+	outOfTime := h.TimedOut()
+	return slices.ContainsFunc(h.TargetPods(), func(pod rollout.Pod) bool { return pod.Placed(h.Clock) || outOfTime && pod.Spec.NodeName != "" })
+}
+
+// retarget ends the remedy and starts another for the present template and with the same fallback.
+func (h handover) retarget() step.Result {
+	deployment := h.Deployment()
+	next := h.End(v1alpha1.OutcomeCancelled, fmt.Sprintf(
+		"A new template was applied before the last had proved itself. The guardian carries on with revision %s.", deployment.TargetRevision()))
+	h = h.continueWith(deployment.TargetRevision())
+	next.Remedy, h.Remedy.StartedAt = h.Remedy, h.Clock.After(0)
+	h.state.UndoReason, h.state.Crashes, h.state.Relapses, h.state.Rescales = "", 0, 0, 0
+	for i := range h.state.Pods {
+		h.state.Pods[i].ExitsAtTakeover = nil
+	}
+	if deployment.IsTarget(deployment.Set(h.state.Fallback)) {
+		h.state.Fallback = deployment.TargetRevision()
+	}
+	h.beginRetiringFailed()
+	if h.state.Retargets++; h.state.Retargets > retargetLimit && h.state.Fallback != deployment.TargetRevision() {
+		h.state.UndoReason = fmt.Sprintf("The template changed %d times while no revision served.", h.state.Retargets)
+		h.Enter(v1alpha1.StepUndoRescale, h.shutdownTimeout())
+	}
+	return next
+}
+
+// continueWith returns a copy of the handover, for another target revision.
+func (h handover) continueWith(revision string) handover {
+	remedy := h.Remedy.DeepCopy()
+	remedy.Evidence.TargetRevision = revision
+	return newHandover(h.Gate, remedy, nil)
+}
+
+func (h handover) beginRetiringFailed() {
+	if h.state.Lock == nil {
+		// The target takes one more place, and those of the pods that an undo was yet to remove.
+		taken := h.PodsWhere(func(pod rollout.Pod) bool {
+			return pod.Active() && pod.Ready() && (pod.Revision == h.target() || h.Deployment().PodIsFrozen(pod))
+		})
+		h.state.Turn = &v1alpha1.Turn{Successors: toInt32(len(taken) + 1)}
+	}
+	h.Enter(v1alpha1.StepRetireFailed, step.Timeout)
+}
+
+// retireFailed removes the pods of other revisions that do not serve, since they would compete with
+// the target's. No policy holds it back: the outage has begun, and this is what ends it.
+func (h handover) retireFailed() step.Result {
+	target := h.target()
+	if holder, held := h.lockHolder(); held && holder.Revision != target && holder.Active() && holder.Ready() {
+		return h.spareHolder(holder)
+	}
+	unneeded := func(set metav1.Object) bool {
+		return rollout.Frozen(set) && (set.GetName() == target || h.ReadyPodsOf(set.GetName()) == 0)
+	}
+	effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(unneeded), h.removeFailedPod(), h.shrinkOthers(target, h.state.Fallback))
+	switch {
+	case effect == nil:
+		return h.proceed(v1alpha1.StepAwaitRelease, h.shutdownTimeout())
+	case h.WritesKeepFailing() || h.state.Rescales > rescaleLimit:
+		return h.fail(fmt.Sprintf("The pods in the way of revision %s could not be retired.", target))
+	default:
+		return h.Apply(effect)
+	}
+}
+
+// spareHolder leaves a pod that has become Ready just before it was to be retired. If it is a
+// successor that has not proved itself, the next remedy goes back to verifying it.
+func (h handover) spareHolder(holder rollout.Pod) step.Result {
+	message := fmt.Sprintf("Pod %s leads and is Ready after all, so it was left alone.", holder.Name)
+	if holder.Revision == h.state.Fallback {
+		return h.conclude(v1alpha1.OutcomeCancelled, message)
+	}
+	next := h.End(v1alpha1.OutcomeCancelled, message)
+	h = h.continueWith(holder.Revision)
+	h.Enter(v1alpha1.StepVerify, h.takeoverTimeout(holder.Revision))
+	next.Remedy = h.Remedy
+	return next
+}
+
+func (h handover) lockHolder() (rollout.Pod, bool) {
+	lock, _ := h.Lock(h.state.Lock)
+	return h.Holder(lock)
+}
+
+// shrinkOthers returns the next write that leaves each old ReplicaSet, but for one, only its Ready pods.
+func (h handover) shrinkOthers(except, fallback string) effects.Effect {
+	deployment := h.Deployment()
+	for _, set := range deployment.Old {
+		ready := toInt32(h.ReadyPodsOf(set.Name))
+		if set.DeletionTimestamp != nil {
+			ready = 0 // Its size has no effect on its pods, but counts in the Deployment's sums.
+		}
+		effect := effects.Rescale{ReplicaSet: effects.Pin(set), Replicas: ready, Desired: toInt32(deployment.Replicas())}
+		switch {
+		case set.Name == except || rollout.WantedPods(set) <= ready || slices.ContainsFunc(effect.Removes(h.Snapshot), gate.Protected):
+		case set.Name == fallback && ready == 0:
+			return effects.First(h.keepFallback(fallback), effect)
+		default:
+			return effect
+		}
+	}
+	return nil
+}

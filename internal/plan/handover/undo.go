@@ -1,0 +1,203 @@
+package handover
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// The undo of a Recreate puts the rollout back where it was stuck: the old ReplicaSet at the size
+// that the Deployment keeps anyway, and a new pod waiting. It never writes to the Deployment, so no
+// owner can revert it and it is in no owner's way. No policy holds it back.
+
+// rescaleLimit ends a fight with something that keeps scaling a ReplicaSet back.
+const rescaleLimit = 100
+
+// undo runs the steps of an undo. It checks the ReplicaSets at each, since an autoscaler or the owner can change them at any time.
+func (h handover) undo() step.Result {
+	if h.undoHasWorked() {
+		if !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
+			return h.Wait()
+		}
+		return h.conclude(v1alpha1.OutcomeUndone, fmt.Sprintf(
+			"%s Revision %s was brought back. Fix or revert the template.", h.state.UndoReason, h.state.Fallback))
+	}
+	if obstacle := h.undoObstacle(); obstacle != "" {
+		return h.abandonUndo(obstacle)
+	}
+	if effect := h.nextUndoWrite(); effect != nil {
+		if h.WritesKeepFailing() {
+			return h.abandonUndo("a write was refused")
+		}
+		return h.ApplyAndExtend(effect, max(h.shutdownTimeout(), h.undoVerifyTimeout()))
+	}
+	switch outOfTime := h.TimedOut(); {
+	case h.Remedy.Step == v1alpha1.StepUndoRestartWaiters:
+		return h.restartWaiters(v1alpha1.StepUndoVerify)
+	case h.Remedy.Step != v1alpha1.StepUndoVerify && (outOfTime || h.failedPodsAreGone()):
+		return h.beginRestart(h.state.Fallback, v1alpha1.StepUndoRestartWaiters)
+	case h.Remedy.Step != v1alpha1.StepUndoVerify:
+		return h.Wait()
+	case h.freeLease() != nil && !h.WritesKeepFailing():
+		return h.ApplyAndExtend(h.freeLease(), h.undoVerifyTimeout())
+	case outOfTime:
+		return h.abandonUndo("its pods did not become Ready in time")
+	default:
+		return h.unblock(h.state.Fallback)
+	}
+}
+
+// undoHasWorked reports whether the old revision serves again.
+func (h handover) undoHasWorked() bool {
+	if h.state.Lock != nil {
+		leader, leads := h.Leader(h.state.Lock, h.state.Fallback)
+		// After a new template, the Deployment may have scaled that pod's set to zero a moment ago.
+		return leads && leader.Ready() && !h.scaledToZero(leader)
+	}
+	return len(h.removablePods()) == 0 && h.ReadyPodsOf(h.state.Fallback) > 0 && h.readyPods() >= h.Deployment().MinAvailable()
+}
+
+// countsAreCurrent reports whether the ReplicaSets' status counts every Ready pod of the fallback as
+// available, and no pod that has gone. The Deployment controller goes by those counts, so until then
+// it may still scale the fallback down.
+func (h handover) countsAreCurrent(fallback string) bool {
+	return !slices.ContainsFunc(h.Deployment().Sets(), func(set *appsv1.ReplicaSet) bool {
+		counted, ready := int(set.Status.AvailableReplicas), h.ReadyPodsOf(set.Name)
+		return counted > ready || set.Name == fallback && counted < ready
+	})
+}
+
+// undoObstacle completes "could not be brought back, because ...", or returns "".
+func (h handover) undoObstacle() string {
+	deployment := h.Deployment()
+	holder, held := h.lockHolder()
+	switch fallback := deployment.Set(h.state.Fallback); {
+	case fallback == nil || fallback.DeletionTimestamp != nil:
+		return "its ReplicaSet no longer exists"
+	case deployment.MinAvailable() == 0 && !deployment.Spec.Paused && !stillBorrowed(deployment, h.state.Borrowed).strategy:
+		return "the Deployment's strategy now keeps no old pod"
+	case held && holder.Revision != h.state.Fallback && holder.Active() && gate.Protected(holder):
+		return fmt.Sprintf("pod %s holds the lock and has opted out or owns a claim", holder.Name)
+	case h.state.Rescales > rescaleLimit:
+		return "something keeps changing the size of the ReplicaSets"
+	case h.Read.Has(rollout.InputPrerequisites) && len(h.ActivePodsOf(fallback.Name)) == 0 && freeze(deployment.Set(h.target())) != nil:
+		// The way back can be lost after it was checked. A successor that works at times is then better than none.
+		return cmp.Or(h.AdmissionRefusal(fallback), h.MissingReference(fallback))
+	default:
+		return ""
+	}
+}
+
+// nextUndoWrite returns the next change to the ReplicaSets and pods, or nil. It removes the failed pods
+// before it grows the old ReplicaSet, because the Deployment would shrink that again for each failed
+// pod that is Ready for a moment.
+func (h handover) nextUndoWrite() effects.Effect {
+	deployment := h.Deployment()
+	if !deployment.Spec.Paused && stillBorrowed(deployment, h.state.Borrowed).strategy {
+		return restoreBorrowed(deployment, h.state.Borrowed) // Under the borrowed strategy, the Deployment would remove every old pod.
+	}
+	return effects.First(freeze(deployment.Set(h.target())), h.removeFailedPod(), h.restoreSizes())
+}
+
+// removeFailedPod deletes the next pod of the failed revision. The holder of a lock goes last, or a standby
+// would inherit it. With a resource some pods may still serve, and those go one at a time.
+func (h handover) removeFailedPod() effects.Effect {
+	pods := h.removablePods()
+	holder, held := h.lockHolder()
+	if i := slices.IndexFunc(pods, func(pod rollout.Pod) bool { return !pod.Ready() && (!held || !pod.Is(holder)) }); i >= 0 {
+		return effects.DeletePod{Pod: effects.Pin(pods[i])}
+	}
+	if len(pods) == 0 || h.state.Lock == nil && h.readyPods() < h.Deployment().MinAvailable() {
+		return nil
+	}
+	return effects.DeletePod{Pod: effects.Pin(pods[0])}
+}
+
+// removablePods are those of the revision that is being undone, and of any that an earlier undo froze.
+func (h handover) removablePods() []rollout.Pod {
+	return h.PodsWhere(func(pod rollout.Pod) bool {
+		failed := h.Deployment().PodIsFrozen(pod)
+		if pod.Revision == h.target() {
+			failed = h.state.UndoReason != ""
+		}
+		return failed && pod.Active() && !pod.NodeUnreachable && !gate.Protected(pod)
+	})
+}
+
+func (h handover) readyPods() int {
+	return len(h.PodsWhere(func(pod rollout.Pod) bool { return pod.Active() && pod.Ready() }))
+}
+
+// restoreSizes returns the next write that gives the fallback's ReplicaSet as many pods as the
+// Deployment controller lets it keep.
+func (h handover) restoreSizes() effects.Effect {
+	deployment := h.Deployment()
+	fallback, failed := deployment.Set(h.state.Fallback), deployment.Set(h.target())
+	grow := effects.Rescale{ReplicaSet: effects.Pin(fallback), Desired: toInt32(deployment.Replicas())}
+	if rollout.Detached(fallback) {
+		grow.Owners = ownersWith(fallback, true)
+	}
+	if deployment.Spec.Paused {
+		// A paused Deployment shares its replicas among the sets that have any, so leave only this one.
+		if grow.Replicas = max(1, rollout.WantedPods(fallback)); rollout.WantedPods(fallback) == 0 || grow.Owners != nil {
+			return grow
+		}
+		if rollout.WantedPods(failed) > 0 {
+			return effects.Rescale{ReplicaSet: effects.Pin(failed), Desired: grow.Desired}
+		}
+		return nil
+	}
+	if effect := h.shrinkOthers(fallback.Name, fallback.Name); effect != nil {
+		return effect
+	}
+	size := toInt32(deployment.MinAvailable())
+	for _, set := range deployment.Sets() {
+		switch set {
+		case fallback:
+		case deployment.New:
+			size -= set.Status.AvailableReplicas
+		default:
+			size -= rollout.WantedPods(set)
+		}
+	}
+	if grow.Replicas = max(size, rollout.WantedPods(fallback)); size > rollout.WantedPods(fallback) || size > 0 && grow.Owners != nil {
+		return grow
+	}
+	return nil
+}
+
+// failedPodsAreGone reports whether the old pods could take over now.
+func (h handover) failedPodsAreGone() bool {
+	_, lingering := h.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision == h.target() && pod.Terminating() && !pod.NodeUnreachable
+	})
+	return !lingering && rollout.WantedPods(h.Deployment().Set(h.state.Fallback)) > 0 && h.lockIsFree(h.state.Fallback)
+}
+
+// undoVerifyTimeout is how long the old revision has to come back. It has a floor, because a short
+// verifyTimeout is meant for new revisions.
+func (h handover) undoVerifyTimeout() time.Duration {
+	timeout := max(step.Timeout, h.takeoverTimeout(h.state.Fallback))
+	if fallback := h.Deployment().Set(h.state.Fallback); fallback != nil {
+		timeout = max(timeout, rollout.StartAllowance(&fallback.Spec.Template.Spec)+time.Duration(h.state.InitSeconds)*time.Second)
+	}
+	return timeout
+}
+
+func (h handover) abandonUndo(because string) step.Result {
+	message := fmt.Sprintf("%s Revision %s could not be brought back, because %s. The workload may be down: revert its template.",
+		h.state.UndoReason, h.state.Fallback, because)
+	if h.Remedy.LastError != "" {
+		message += " The API server said: " + h.Remedy.LastError
+	}
+	return h.conclude(v1alpha1.OutcomeFailed, message)
+}

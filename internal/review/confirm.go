@@ -1,0 +1,58 @@
+package review
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+)
+
+// NeedsLiveRead reports whether a result from the cache must be confirmed against the API server before
+// it is stored. The cache can be out of date, and has only part of each object.
+func (r Result) NeedsLiveRead() bool {
+	return r.remedyMoves() || r.Decision.MissingInputs != 0 || r.Decision.Background.Changes() ||
+		r.forgetsAFailure() || r.targetReplicaSetIsMissing() || r.hasUnconfirmedFinding()
+}
+
+// OnlyRemovesAPod reports whether all that happens is the plain removal of one pod. That is the most
+// common remedy, and needs less to be read live.
+func (r Result) OnlyRemovesAPod() bool {
+	remedy := r.Decision.Remedy
+	return remedy != nil && remedy.Handover == nil && !r.Decision.Background.Changes()
+}
+
+// remedyMoves reports whether the pod remedy does more than wait. That a removed pod has been replaced
+// needs no second look.
+func (r Result) remedyMoves() bool {
+	stored, decision := r.Input.Guard.Status.Remedy, r.Decision
+	if stored != nil && stored.Step == v1alpha1.StepAwaitReplacement && decision.Ended != nil && decision.Ended.Outcome == v1alpha1.OutcomeSucceeded {
+		return false
+	}
+	return decision.Effect != nil || decision.Ended != nil || !equality.Semantic.DeepEqual(stored, decision.Remedy)
+}
+
+// forgetsAFailure reports whether the result drops what keeps a failed revision from being tried again.
+func (r Result) forgetsAFailure() bool {
+	stored, next := &r.Input.Guard.Status, &r.Status
+	return stored.Undone != nil && next.Undone == nil || stored.BrokenRevision != "" && next.BrokenRevision == "" ||
+		next.Attempts.Failed < stored.Attempts.Failed || stored.LastWorkingRevision != "" && next.LastWorkingRevision == ""
+}
+
+// targetReplicaSetIsMissing reports whether no ReplicaSet matches the template. The cache can be wrong
+// about that: it compares digests, which differ when 1Gi is rewritten in bytes.
+func (r Result) targetReplicaSetIsMissing() bool {
+	deployment := r.Input.Snapshot.Deployment()
+	return deployment != nil && deployment.New == nil && deployment.StatusIsCurrent() && !deployment.Spec.Paused
+}
+
+// hasUnconfirmedFinding reports whether there is a new finding that the cache cannot vouch for. It cannot
+// tell a lock from a ConfigMap with data, nor check the way back of a handover.
+func (r Result) hasUnconfirmedFinding() bool {
+	return slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool {
+		stored := slices.ContainsFunc(r.Input.Guard.Status.Findings, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
+		return !stored && (v.Provisional || v.Lock != nil || v.Remedy.Kind == diagnose.HandOver || v.Remedy.Kind == diagnose.ResumeHandOver)
+	})
+}

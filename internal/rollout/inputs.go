@@ -1,0 +1,33 @@
+package rollout
+
+// Inputs is a set of the optional parts of a Snapshot. A part that was not read is empty, which
+// must not be taken for "there is none".
+type Inputs uint
+
+// The inputs. observe.Sources says when each is read.
+const (
+	// InputNodes is Pod.NodeUnreachable.
+	InputNodes Inputs = 1 << iota
+	// InputBudgets is Snapshot.Budgets.
+	InputBudgets
+	// InputClaims is Snapshot.Claims and Pod.OwnedClaims.
+	InputClaims
+	// InputLocks is Snapshot.Locks.
+	InputLocks
+	// InputWebhooks is Snapshot.Webhooks.
+	InputWebhooks
+	// InputPrerequisites is Snapshot.Prerequisites.
+	InputPrerequisites
+	// InputRelease is Snapshot.Release.
+	InputRelease
+	// InputFencing is Snapshot.Fencing.
+	InputFencing
+	// InputWholeObjects is every field that the cache drops, such as the containers of a template.
+	InputWholeObjects
+
+	// AllInputs has all of the above.
+	AllInputs Inputs = 1<<iota - 1
+)
+
+// Has reports whether all of some inputs are in the set.
+func (i Inputs) Has(wanted Inputs) bool { return i&wanted == wanted }

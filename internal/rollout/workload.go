@@ -1,0 +1,96 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// Object is any Kubernetes object.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Workload is an object whose controller rolls pods out. It predicts what that controller does.
+type Workload interface {
+	metav1.Object
+
+	// APIObject returns the object that the workload wraps.
+	APIObject() Object
+	// Target names the workload as a guard does.
+	Target() v1alpha1.TargetReference
+	// Template is the pod template. In a snapshot from the cache it has no containers.
+	Template() *corev1.PodTemplateSpec
+	Selector() *metav1.LabelSelector
+	Replicas() int
+	MinReady() time.Duration
+
+	// PodOwners are the UIDs that its pods have as their controller.
+	PodOwners() []types.UID
+	// RevisionOf returns the revision that one of its pods was made from.
+	RevisionOf(*corev1.Pod) string
+	// TargetRevision is the revision of the present template, or "" if there is none yet.
+	TargetRevision() string
+	// CurrentRevision is the revision that the rollout moves away from.
+	CurrentRevision() string
+
+	// HasStatus is false for a manifest that was never applied.
+	HasStatus() bool
+	// StatusIsCurrent reports whether the controller has seen the latest spec.
+	StatusIsCurrent() bool
+	// LooksRolledOut reports whether the status alone shows that every pod is updated and Ready.
+	LooksRolledOut(now time.Time) bool
+
+	// AwaitedPods returns those of its pods that the controller may be waiting for.
+	AwaitedPods(pods []Pod, clock *Clock) []Pod
+	// PodOrder is the key by which its pods are listed for a person.
+	PodOrder(Pod) int
+}
+
+// Kind is a kind of workload of the API group apps/v1.
+type Kind struct {
+	Name v1alpha1.WorkloadKind
+	// ShortName is kubectl's abbreviation.
+	ShortName string
+	// UsesReplicaSets is true if its pods belong to ReplicaSets, and not to the workload itself.
+	UsesReplicaSets bool
+	// New returns an empty object of the kind.
+	New func() Object
+	// Wrap turns an object and its ReplicaSets into a Workload. It returns nil for another kind.
+	Wrap func(Object, []*appsv1.ReplicaSet) Workload
+	// Trim drops the fields of the kind's own that no decision reads, to keep the cache small.
+	Trim func(Object)
+}
+
+// Kinds lists the kinds of workload that can be guarded.
+func Kinds() []Kind { return []Kind{statefulSetKind(), deploymentKind()} }
+
+// KindNamed finds one of Kinds.
+func KindNamed(name v1alpha1.WorkloadKind) (Kind, bool) {
+	for _, kind := range Kinds() {
+		if kind.Name == name {
+			return kind, true
+		}
+	}
+	return Kind{}, false
+}
+
+// AsWorkload wraps an object of one of Kinds, without its ReplicaSets. It returns nil for any other.
+func AsWorkload(object Object) Workload {
+	for _, kind := range Kinds() {
+		if workload := kind.Wrap(object, nil); workload != nil {
+			return workload
+		}
+	}
+	return nil
+}
+
+func allEqual(counts ...int32) bool { return slices.Min(counts) == slices.Max(counts) }
