@@ -216,6 +216,6 @@ func nodeReadinessChanged() predicate.Predicate {
 // logLookup logs the error of a map function, which has no way to return one.
 func logLookup(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Could not tell from the cache whom a change concerns; it is picked up with the next change")
+		ctrl.LoggerFrom(ctx).Error(err, "Could not look up the guards that a change concerns; they are reviewed at the next change")
 	}
 }

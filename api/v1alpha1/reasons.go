@@ -9,7 +9,7 @@ type FindingType string
 const (
 	// FindingStaleRevision is a StatefulSet that waits for a broken pod of an earlier template.
 	FindingStaleRevision FindingType = "StaleRevision"
-	// FindingFailingRevision is a workload whose present template does not work. No remedy applies.
+	// FindingFailingRevision is a workload whose latest template does not work. No remedy applies.
 	FindingFailingRevision FindingType = "FailingRevision"
 	// FindingLeaderLock is a new pod that waits for a lock which an old pod keeps until it is Ready.
 	FindingLeaderLock FindingType = "LeaderLock"

@@ -7,7 +7,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// failingRevisionDetector finds a pod of the present template that holds up the workload. It has no
+// failingRevisionDetector finds a pod of the latest template that holds up the workload. It has no
 // remedy, because the pod would come back as it is.
 func failingRevisionDetector() Detector {
 	return Detector{Type: v1alpha1.FindingFailingRevision, AboutRollout: true, Detect: Input.failingRevision}
@@ -30,7 +30,7 @@ func (in Input) failingRevision() []Finding {
 				Pod:      pod,
 				Health:   health,
 				Since:    health.Since,
-				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the present template.", pod.Name, health.Describe(), target),
+				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the latest template.", pod.Name, health.Describe(), target),
 				Blockers: Vetoes(in.whyRemovalCannotHelp(pod, health)),
 			}}
 		}

@@ -57,7 +57,7 @@ func (in Input) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []
 func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding {
 	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, fix: fixNoSurge, onNode: true}
 	if needed := waiter.QuotaUsage(name); needed.Cmp(holder.QuotaUsage(name)) > 0 {
-		held.obstacle = "The new pod asks for more of it than the old one has, so retiring that one may not make room."
+		held.obstacle = "The new pod asks for more than the old one has, so removing the old pod may not make room."
 		held.fix = "add capacity, or ask for less"
 	}
 	return held

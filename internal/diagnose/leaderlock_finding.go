@@ -89,7 +89,7 @@ func (in Input) undoneLeaderLock(undone *v1alpha1.Undone) []Finding {
 		}
 		return []Finding{{
 			Conclusive: true, Pod: leader, Health: in.Clock.Health(leader), Since: undone.Since.Time, Held: lock.String(), Lock: &lock,
-			Summary:      fmt.Sprintf("Pod %s has taken %s, and its revision %s failed the last time that it led.", leader.Name, lock, undone.Revision),
+			Summary:      fmt.Sprintf("Pod %s has taken %s, and its revision %s failed the last time that it was the leader.", leader.Name, lock, undone.Revision),
 			PermanentFix: in.lockFix(lock),
 			Remedy:       Remedy{Kind: ResumeHandOver, Action: in.Policy.LeaderLock.Action, Setting: leaderLockSetting},
 		}}

@@ -114,7 +114,7 @@ func (in Input) unownedLoop(since time.Time) Finding {
 		Remedy: Remedy{Kind: NoRemedy, Action: in.Policy.Release.Action},
 		Blockers: []Veto{{
 			Reason: v1alpha1.BlockReleaseNotOwned,
-			Advice: "They do not come from an operator that owns the release, so they are never held. Read helm history for their errors.",
+			Advice: "No operator that owns the release makes these upgrades, so the guardian does not block them. Read helm history for their errors.",
 			Next:   "Read helm history",
 		}},
 	}
@@ -132,7 +132,7 @@ func (in Input) operatorLoop(since time.Time, knownError string) Finding {
 	}
 	finding.OperatorError = cmp.Or(owner.Error, knownError)
 	if finding.OperatorError != "" {
-		finding.Summary += fmt.Sprintf(" %s %s says: %q.", owner.Kind, owner.Name, finding.OperatorError)
+		finding.Summary += fmt.Sprintf(" The status of %s/%s has this error: %q.", owner.Kind, owner.Name, finding.OperatorError)
 	}
 	finding.PermanentFix = fmt.Sprintf("To end the loop, read the operator's log and correct %s %s or its chart. "+
 		"Do not restart the operator in the middle of an upgrade, which can cost the release its claims.", owner.Kind, owner.Name)

@@ -58,7 +58,7 @@ func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
 	if len(pods) == 0 && in.BrokenRevision() != "" {
 		return &Veto{
 			Reason: v1alpha1.BlockNewRevisionBroken,
-			Advice: "A pod that has since gone failed on the target revision. Fix or revert the template; " +
+			Advice: "A pod failed on the target revision, and has been deleted since. Fix or revert the template; " +
 				"if the cause was elsewhere and is gone, delete the stale pod by hand.",
 			Next: "Fix the template",
 		}
@@ -78,7 +78,7 @@ func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 	if in.StatefulSet().OnSettledRevision(pod) {
 		return &Veto{
 			Reason: v1alpha1.BlockMayBeRecovering,
-			Advice: "The pod runs on the revision that the StatefulSet last settled on, " +
+			Advice: "The pod runs on the revision of the last complete rollout, " +
 				"so it may be recovering its data or waiting for its peers. Read its logs.",
 			Next:     "Read the pod's logs",
 			Waivable: true,

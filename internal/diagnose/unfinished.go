@@ -18,7 +18,7 @@ func Unfinished(snapshot rollout.Snapshot, status *v1alpha1.RolloutGuardStatus) 
 	for _, set := range deployment.Sets() {
 		if rollout.Marked(set) {
 			risks = append(risks, Risk{RiskUnfinished, fmt.Sprintf("A remedy that was cut short still holds ReplicaSet %s, so the Deployment cannot use it. "+
-				"A guardian that runs releases it within seconds. If none does, run `kubectl guard cleanup -n %s`.", set.Name, set.Namespace)})
+				"If the guardian is running, it releases the ReplicaSet within seconds. If not, run `kubectl guard cleanup -n %s`.", set.Name, set.Namespace)})
 		}
 	}
 	if ptr.Deref(deployment.Spec.RevisionHistoryLimit, 0) == rollout.BorrowedHistoryLimit {

@@ -8,7 +8,7 @@ import (
 )
 
 // This file keeps what the status remembers from one remedy to the next. Each ...AtTarget function
-// brings a field up to date for the present template, and each ...After function for a remedy that ends.
+// brings a field up to date for the latest template, and each ...After function for a remedy that ends.
 
 // attemptsAtTarget gives each new target revision a fresh count of failures.
 func attemptsAtTarget(g gate.Gate) v1alpha1.Attempts {

@@ -99,7 +99,7 @@ func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, en
 	return verdicts
 }
 
-// hasRetiredPods reports whether a handover has retired old pods for the present template.
+// hasRetiredPods reports whether a handover has retired old pods for the latest template.
 func hasRetiredPods(g gate.Gate, remedy *v1alpha1.Remedy) bool {
 	return !handover.Preparing(remedy) && (remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == g.Workload.TargetRevision())
 }

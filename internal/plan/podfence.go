@@ -42,7 +42,7 @@ func (b *background) keepFenced(v *gate.Verdict, fence v1alpha1.PodFence) {
 
 func (b *background) endOfSplit(fence v1alpha1.PodFence) (v1alpha1.Outcome, string) {
 	if pod, present := b.PodWithUID(fence.PodUID); present && !pod.Finished() {
-		return v1alpha1.OutcomeCancelled, fmt.Sprintf("The fence on pod %s was lifted because no newer pod is seen to lead any more.", fence.Pod)
+		return v1alpha1.OutcomeCancelled, fmt.Sprintf("The fence on pod %s was lifted because no newer pod is the leader any more.", fence.Pod)
 	}
 	return v1alpha1.OutcomeSucceeded, fmt.Sprintf("Pod %s was fenced until it ended.", fence.Pod)
 }

@@ -46,7 +46,7 @@ func (b *background) pruneSecrets(v *gate.Verdict) {
 				pruning.RetryAt = new(b.Clock.After(PruneInterval))
 			}
 		}
-		markActive(v, pruning.Intent, "Prune Secrets", "The guardian is deleting them, a few each second.")
+		markActive(v, pruning.Intent, "Prune Secrets", "The guardian is deleting those Secrets, a few each second.")
 	}
 }
 

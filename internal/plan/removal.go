@@ -41,7 +41,7 @@ func (r removal) removePod(verdicts []gate.Verdict) step.Result {
 	case r.Workload.TargetRevision() != r.Remedy.Evidence.TargetRevision:
 		return leave("the template changed")
 	case i < 0:
-		return leave("the finding no longer holds")
+		return leave("the problem has gone away")
 	}
 	switch answer := r.Recheck(verdicts[i], r.Remedy.Intent); {
 	case answer.Veto != nil:

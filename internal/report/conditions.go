@@ -79,11 +79,11 @@ func (r Report) stuck() state {
 	}
 	if remedy := r.Decision.Remedy; remedy != nil && remedy.Handover != nil && remedy.Step != v1alpha1.StepProbation {
 		return state{metav1.ConditionTrue, string(remedy.Type), fmt.Sprintf(
-			"The guardian is applying %s to pass %s on, and is at step %s. There is nothing to do.", remedy.Action, remedy.Evidence.Held, remedy.Step)}
+			"The guardian is replacing the old pods that hold %s (%s, step %s). You need not do anything.", remedy.Evidence.Held, remedy.Action, remedy.Step)}
 	}
 	switch r.Diagnosis.Progress {
 	case diagnose.Healthy:
-		return state{metav1.ConditionFalse, v1alpha1.ReasonHealthy, "Every pod is available on the present template."}
+		return state{metav1.ConditionFalse, v1alpha1.ReasonHealthy, "Every pod is available on the latest template."}
 	case diagnose.WaitingForMinReady:
 		return state{
 			metav1.ConditionFalse, v1alpha1.ReasonWaitingForMinReady,
@@ -92,7 +92,7 @@ func (r Report) stuck() state {
 	case diagnose.Progressing:
 		return state{
 			metav1.ConditionFalse, v1alpha1.ReasonProgressing,
-			"Not every pod is available on the present template, but no failing pod has held up the workload for long.",
+			"Not every pod is available on the latest template, but no failing pod has held up the workload for long.",
 		}
 	default:
 		return state{metav1.ConditionFalse, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
@@ -127,7 +127,7 @@ func (r Report) needsAttention() state {
 // but two conditions stays as it is, a remedy in flight included.
 func Forbidden(guard *v1alpha1.RolloutGuard, refusal error) v1alpha1.RolloutGuardStatus {
 	status := *guard.Status.DeepCopy()
-	message := Shorten("The guardian lacks a permission. Restore its RBAC, with helm upgrade for example. It was "+refusal.Error(), v1alpha1.MaxMessageLength)
+	message := Shorten("The guardian lacks a permission. Restore its RBAC, with helm upgrade for example. The error was: "+refusal.Error(), v1alpha1.MaxMessageLength)
 	for _, condition := range []metav1.Condition{
 		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionNeedsAttention, Status: metav1.ConditionTrue},
 	} {

@@ -28,7 +28,7 @@ const (
 type Deployment struct {
 	*appsv1.Deployment
 
-	// New is the ReplicaSet of the present template, if it exists yet.
+	// New is the ReplicaSet of the latest template, if it exists yet.
 	New *appsv1.ReplicaSet
 	// Old are the others, oldest first.
 	Old []*appsv1.ReplicaSet
@@ -198,7 +198,7 @@ func Scaled(amount *intstr.IntOrString, total int, roundUp bool) int {
 	return value
 }
 
-// IsTarget reports whether a ReplicaSet has the Deployment's present template.
+// IsTarget reports whether a ReplicaSet has the Deployment's latest template.
 func (d *Deployment) IsTarget(set *appsv1.ReplicaSet) bool {
 	return set != nil && sameTemplate(set.Spec.Template, d.Spec.Template)
 }

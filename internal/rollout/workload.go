@@ -37,7 +37,7 @@ type Workload interface {
 	PodOwners() []types.UID
 	// RevisionOf returns the revision that one of its pods was made from.
 	RevisionOf(*corev1.Pod) string
-	// TargetRevision is the revision of the present template, or "" if there is none yet.
+	// TargetRevision is the revision of the latest template, or "" if there is none yet.
 	TargetRevision() string
 	// CurrentRevision is the revision that the rollout moves away from.
 	CurrentRevision() string

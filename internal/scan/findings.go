@@ -49,7 +49,7 @@ func (e examination) wouldDo(v gate.Verdict) string {
 	}
 	switch remedy := e.guard.Status.Remedy; {
 	case remedy != nil:
-		return fmt.Sprintf("The guardian is applying %s, and is at step %s.", remedy.Action, remedy.Step)
+		return fmt.Sprintf("The guardian is repairing it now (%s, step %s).", remedy.Action, remedy.Step)
 	case e.problem != nil:
 		return fmt.Sprintf("RolloutGuard %s will not act. %s", e.Guard, e.problem.Message)
 	case v.Proposal == "":
@@ -79,7 +79,7 @@ func (e examination) asTheGuardSees(finding Finding, stored v1alpha1.Finding) Fi
 		finding.ApprovalID, finding.Approve = stored.ID, e.approval()
 	}
 	if finding.Guardian == "" || len(own) != len(stored.BlockedBy) || len(own) == 0 {
-		finding.Guardian = fmt.Sprintf("RolloutGuard %s has this next: %s.", e.Guard, e.guard.Status.Next)
+		finding.Guardian = fmt.Sprintf("Next step of RolloutGuard %s: %s.", e.Guard, e.guard.Status.Next)
 	}
 	return finding
 }

@@ -20,7 +20,7 @@ import (
 func expectNotTheLock(s *stage.Stage, app stage.Deployment, old *corev1.Pod, veto v1alpha1.BlockReason, options ...stage.GuardOption) {
 	s.T.Helper()
 	guard := app.Guard(append(options, stage.UnreadyAfter("2s"))...)
-	expectRefusal(s, guard, v1alpha1.FindingFailingRevision, veto, "the present template")
+	expectRefusal(s, guard, v1alpha1.FindingFailingRevision, veto, "the latest template")
 	s.ExpectKept(old)
 }
 
@@ -155,7 +155,7 @@ func TestConfigMapsThatAreNotOurLock(t *testing.T) {
 	expectNotTheLock(s, app, old, v1alpha1.BlockSameRevision)
 
 	s.AwaitGuard("app").Edit(stage.NamingLock(v1alpha1.LockConfigMap))
-	expectRefusal(s, s.AwaitGuard("app"), v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision, "the present template")
+	expectRefusal(s, s.AwaitGuard("app"), v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision, "the latest template")
 	s.ExpectKept(old, bystander)
 }
 

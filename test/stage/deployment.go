@@ -61,7 +61,7 @@ func (w Deployment) Apply(changes ...Template) {
 	w.Edit(func(spec *appsv1.DeploymentSpec) { spec.Template = PodTemplate("app", changes) })
 }
 
-// AwaitRolledOut waits until every pod is Ready on the present template.
+// AwaitRolledOut waits until every pod is Ready on the latest template.
 func (w Deployment) AwaitRolledOut() Deployment {
 	w.stage.T.Helper()
 	w.stage.Eventually(func(g gomega.Gomega) {

@@ -102,7 +102,7 @@ func (w StatefulSet) awaitObserved() {
 	}).WithPolling(100*time.Millisecond).Should(gomega.BeTrue(), "the StatefulSet controller has not seen the change")
 }
 
-// AwaitRolledOut waits until every pod is Ready on the present template.
+// AwaitRolledOut waits until every pod is Ready on the latest template.
 func (w StatefulSet) AwaitRolledOut() StatefulSet {
 	w.stage.T.Helper()
 	w.stage.Eventually(func(g gomega.Gomega) {

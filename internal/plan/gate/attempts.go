@@ -69,9 +69,9 @@ func (g Gate) fixesKeepFailing(v Verdict) *diagnose.Veto {
 	advice := fmt.Sprintf("Pods were replaced for at least %d templates in a row, and none of those worked. ", g.Policy.MaxAttempts)
 	switch {
 	case slices.Contains(fixes.Broken, fixes.Target):
-		veto.Advice, veto.Next = advice+"A pod has already failed on the present one. Fix it, and stop whatever keeps changing it.", "Fix the template"
+		veto.Advice, veto.Next = advice+"A pod has already failed on the latest one. Fix it, and stop whatever keeps changing it.", "Fix the template"
 	case fixes.Target != g.StatefulSet().CurrentRevision() && !g.Clock.Reached(fixes.TargetSince.Add(max(templateSettleTime, g.Policy.StuckAfter))):
-		veto.Advice, veto.Next, veto.Temporary = advice+"The present one is tried once it has stayed for a while.", "Wait for the template to settle", true
+		veto.Advice, veto.Next, veto.Temporary = advice+"The latest one is tried once it has been unchanged for a while.", "Wait for the template to settle", true
 	default:
 		return nil
 	}

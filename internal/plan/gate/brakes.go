@@ -128,7 +128,7 @@ func (g Gate) startVeto() *diagnose.Veto {
 	case !g.Clock.Reached(g.RateLimitedUntil):
 		return &diagnose.Veto{
 			Reason:    v1alpha1.BlockRateLimited,
-			Advice:    "The chart's limits.remediesPerMinute is used up. Namespaces take turns, and this one's will come; raise the limit if that takes too long.",
+			Advice:    "The chart's limits.remediesPerMinute is used up. The remedy starts when it is this namespace's turn. Raise the limit if that takes too long.",
 			Next:      "Wait for its turn",
 			Temporary: true,
 		}

@@ -101,7 +101,7 @@ func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
 	}
 	return &diagnose.Veto{
 		Reason: v1alpha1.BlockUntriedRevision,
-		Advice: fmt.Sprintf("Pod %s is broken on an abandoned revision, and no pod has run the present template. If that is bad too, "+
+		Advice: fmt.Sprintf("Pod %s is broken on an abandoned revision, and no pod has run the latest template. If that is bad too, "+
 			"%s would be lost as well. Let %s recover, and the template is tried on %s first.", broken.Name, pod.Name, pod.Name, broken.Name),
 		Next:     "Read the pod's logs",
 		Waivable: true,

@@ -23,7 +23,7 @@ func (h handover) awaitRelease() step.Result {
 	case h.released(target):
 		return h.proceed(v1alpha1.StepVerify, h.takeoverTimeout(target))
 	case h.TimedOut():
-		return h.fail(fmt.Sprintf("The old pods did not let go of %s in time. Check their finalizers and their nodes.", h.Remedy.Evidence.Held))
+		return h.fail(fmt.Sprintf("The old pods did not release %s in time. Check their finalizers and their nodes.", h.Remedy.Evidence.Held))
 	default:
 		return h.Wait()
 	}

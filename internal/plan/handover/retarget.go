@@ -56,11 +56,11 @@ func (h handover) targetHasTakenOver() bool {
 	return slices.ContainsFunc(h.TargetPods(), func(pod rollout.Pod) bool { return pod.Placed(h.Clock) || outOfTime && pod.Spec.NodeName != "" })
 }
 
-// retarget ends the remedy and starts another for the present template and with the same fallback.
+// retarget ends the remedy and starts another for the latest template and with the same fallback.
 func (h handover) retarget() step.Result {
 	deployment := h.Deployment()
 	next := h.End(v1alpha1.OutcomeCancelled, fmt.Sprintf(
-		"A new template was applied before the last had proved itself. The guardian carries on with revision %s.", deployment.TargetRevision()))
+		"A new template was applied before the previous one was verified. The guardian carries on with revision %s.", deployment.TargetRevision()))
 	h = h.continueWith(deployment.TargetRevision())
 	next.Remedy, h.Remedy.StartedAt = h.Remedy, h.Clock.After(0)
 	h.state.UndoReason, h.state.Crashes, h.state.Relapses, h.state.Rescales = "", 0, 0, 0
@@ -111,7 +111,7 @@ func (h handover) retireFailed() step.Result {
 	case effect == nil:
 		return h.proceed(v1alpha1.StepAwaitRelease, h.shutdownTimeout())
 	case h.WritesKeepFailing() || h.state.Rescales > rescaleLimit:
-		return h.fail(fmt.Sprintf("The pods in the way of revision %s could not be retired.", target))
+		return h.fail(fmt.Sprintf("The pods that block revision %s could not be removed.", target))
 	default:
 		return h.Apply(effect)
 	}
@@ -120,7 +120,7 @@ func (h handover) retireFailed() step.Result {
 // spareHolder leaves a pod that has become Ready just before it was to be retired. If it is a
 // successor that has not proved itself, the next remedy goes back to verifying it.
 func (h handover) spareHolder(holder rollout.Pod) step.Result {
-	message := fmt.Sprintf("Pod %s leads and is Ready after all, so it was left alone.", holder.Name)
+	message := fmt.Sprintf("Pod %s has become the Ready leader, so it was left alone.", holder.Name)
 	if holder.Revision == h.state.Fallback {
 		return h.conclude(v1alpha1.OutcomeCancelled, message)
 	}

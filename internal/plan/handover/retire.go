@@ -39,7 +39,7 @@ func (h handover) recheck() *step.Result {
 	case h.TimedOutOrDenied():
 		return stop(v1alpha1.OutcomeFailed, "Step %s took too long. Check for old pods that are still terminating.", h.Remedy.Step)
 	case verdict == nil:
-		return stop(v1alpha1.OutcomeCancelled, "The remaining old pods were left alone because the finding no longer holds.")
+		return stop(v1alpha1.OutcomeCancelled, "The remaining old pods were left alone because the problem has gone away.")
 	}
 	switch answer := h.Recheck(*verdict, h.Remedy.Intent); {
 	case answer.Veto != nil:

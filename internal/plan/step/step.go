@@ -17,7 +17,7 @@ const (
 	RetryInterval = 5 * time.Second
 
 	// Unknown is the message for a stored remedy that no step fits.
-	Unknown = "A later release began this remedy, and this one cannot carry it on. Check the workload."
+	Unknown = "This version of the guardian cannot continue the stored remedy, which a newer one may have begun. Check the workload's pods."
 )
 
 // Result is what a step decides. The remedy goes on, perhaps with an effect, or ends. With both
