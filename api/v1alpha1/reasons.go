@@ -11,6 +11,8 @@ const (
 	FindingStaleRevision FindingType = "StaleRevision"
 	// FindingFailingRevision is a workload whose latest template does not work. No remedy applies.
 	FindingFailingRevision FindingType = "FailingRevision"
+	// FindingStuckTerminating is a pod that is still there long after its grace period. No remedy applies.
+	FindingStuckTerminating FindingType = "StuckTerminating"
 	// FindingLeaderLock is a new pod that waits for a lock which an old pod keeps until it is Ready.
 	FindingLeaderLock FindingType = "LeaderLock"
 	// FindingTerminatedLockHolder is a lock that still belongs to a pod which has ended.

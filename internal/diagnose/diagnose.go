@@ -43,6 +43,7 @@ func Detectors() []Detector {
 		leaderLockDetector(),
 		staleRevisionDetector(),
 		failingRevisionDetector(),
+		stuckTerminatingDetector(),
 		secretLeakDetector(),
 	}
 }

@@ -62,6 +62,9 @@ func TestStatefulSetFindings(t *testing.T) {
 		"terminating on a lost node": {
 			StatefulSet(1, "a", "b", Pod("zk-0", "a", UnreadyFor(time.Hour), Terminating, Unreachable)), []string{"StaleRevision zk-0"},
 		},
+		"a pod that does not go": {
+			StatefulSet(1, "a", "a", Pod("zk-0", "a", func(pod *rollout.Pod) { pod.DeletionTimestamp = new(Ago(time.Minute)) })), []string{"StuckTerminating zk-0"},
+		},
 		"a slow start":            {StatefulSet(1, "a", "b", Pod("zk-0", "b", NewFor(9*time.Minute))), nil},
 		"a start that never ends": {StatefulSet(1, "a", "b", Pod("zk-0", "b", NewFor(10*time.Minute))), []string{"FailingRevision zk-0"}},
 	} {
