@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -38,18 +39,21 @@ func (r *guardReconciler) read(ctx context.Context, from observe.Observer, guard
 
 // confirm repeats a review on objects from the API server. The cache only says when to look.
 func (r *guardReconciler) confirm(ctx context.Context, cached review.Result) (review.Result, error) {
-	from, quick := r.live, cached.OnlyRemovesAPod()
+	from, quick, also := r.live, cached.OnlyRemovesAPod(), cached.Decision.MissingInputs
 	if quick {
 		from = from.Quick()
 	}
-	input, err := r.read(ctx, from, cached.Input.Guard, cached.Decision.MissingInputs)
+	input, err := r.read(ctx, from, cached.Input.Guard, also)
 	if err != nil {
 		return review.Result{}, err
 	}
 	result := review.Run(input)
-	// The cache was behind, and this result needs more than was read for that one.
-	if result.Decision.MissingInputs != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
-		return review.Result{}, errOutdated
+	// If the cache was behind, this result may need more than was read for that one.
+	if missing := result.Decision.MissingInputs; missing != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
+		if input, err = r.read(ctx, r.live, input.Guard, also|missing); err != nil {
+			return review.Result{}, err
+		}
+		result = review.Run(input)
 	}
 	refusal, err := r.dryRun(ctx, input.Guard.Namespace, result.Decision.DryRuns)
 	if refusal == "" || err != nil {
@@ -82,7 +86,9 @@ func (r *guardReconciler) dryRun(ctx context.Context, namespace string, writes [
 
 // readFailed shows a missing permission in the guard's status, and returns the error.
 func (r *guardReconciler) readFailed(ctx context.Context, guard *v1alpha1.RolloutGuard, failure error) error {
-	r.rate.leave(client.ObjectKeyFromObject(guard))
+	if !errors.Is(failure, errOutdated) {
+		r.rate.leave(client.ObjectKeyFromObject(guard))
+	}
 	if apierrors.IsForbidden(failure) {
 		if stored, err := r.store(ctx, guard, report.Forbidden(guard, failure)); err == nil { // Otherwise the retry stores it.
 			r.metrics.Observe(stored)

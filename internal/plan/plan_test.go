@@ -173,7 +173,7 @@ func TestHowARemovalEnds(t *testing.T) {
 			w := newWorld(stuckSet())
 			w.decide()
 			Terminating(&w.Snapshot.Pods[0])
-			g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("LookAgain", Now().Add(150*time.Second))))
+			g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Deadline.Time", BeTemporally("==", Now().Add(150*time.Second)))))
 
 			tc.then(w)
 

@@ -115,6 +115,28 @@ func TestRemedyThatIsNotKnownIsOnlyReported(t *testing.T) {
 	}
 }
 
+func TestFindingCannotSmuggleAPodPastTheGate(t *testing.T) {
+	t.Parallel()
+	lock, serving := new(Lease("lock", "zk-0")), Pod("app-new", "b")
+	for name, tc := range map[string]struct {
+		snapshot rollout.Snapshot
+		waiter   string
+		remedy   diagnose.Remedy
+	}{
+		"a waiter that serves": {
+			Deployment(Pod("app-old", "a", CrashingFor(time.Hour)), serving), serving.Name, diagnose.Remedy{Kind: diagnose.HandOver, Action: "Recreate"},
+		},
+		"a holder that is up to date": {StatefulSet(1, "b", "b", Pod("zk-0", "b")), "", diagnose.Remedy{Kind: diagnose.HandOver, Action: "Delete"}},
+		"a holder that has not ended": {carelessInput().Snapshot, "", diagnose.Remedy{Kind: diagnose.RemovePod, Action: "Evict"}},
+	} {
+		in := inputOf(tc.snapshot)
+		in.Detectors = []diagnose.Detector{{Detect: func(in diagnose.Input) []diagnose.Finding {
+			return []diagnose.Finding{{Pod: in.Pods[0], Waiter: tc.waiter, Lock: lock, Remedy: tc.remedy}}
+		}}}
+		NewWithT(t).Expect(review.Run(in).Effect).To(Or(BeNil(), Not(BeAssignableToTypeOf(effects.DeletePod{}))), name)
+	}
+}
+
 // Claims that were not read look like none, and one of them may belong to the pod.
 func TestNoPodGoesWhileAnInputOfTheGateWasNotRead(t *testing.T) {
 	t.Parallel()

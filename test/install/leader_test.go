@@ -21,7 +21,10 @@ func testLeaderElection(s *stage.Stage) {
 	s.Eventually(holder).ShouldNot(BeEmpty())
 	first, _ := holder()
 
-	s.Expect(s.Cluster.StartManager(ctx, cluster.ManagerOptions{})).Error().NotTo(HaveOccurred(), "a standby must be Ready")
+	standby, err := s.Cluster.StartManager(ctx, cluster.ManagerOptions{Flags: []string{"--pprof-bind-address=127.0.0.1:0"}})
+	s.Expect(err).NotTo(HaveOccurred(), "a standby must be Ready")
+	s.Eventually(standby.Tail).Should(ContainSubstring(`"pprof"`))
+	s.Expect(leader.Tail()).NotTo(ContainSubstring("pprof"), "the profiler is off by default")
 	s.Expect(holder()).To(Equal(first))
 
 	leader.Stop(time.Minute)

@@ -63,12 +63,13 @@ func (g Gate) supports(f diagnose.Finding) bool {
 	case diagnose.NoRemedy:
 		return true
 	case diagnose.RemovePod:
-		return hasPod && actionIn(v1alpha1.ActionEvict, v1alpha1.ActionDelete)
+		return hasPod && (f.Lock == nil || f.Pod.Finished()) && actionIn(v1alpha1.ActionEvict, v1alpha1.ActionDelete)
 	case diagnose.HandOver:
+		old := hasPod && slices.ContainsFunc(g.OldPods(), f.Pod.Is)
 		if g.Deployment() != nil {
-			return hasPod && g.Deployment().New != nil && actionIn(v1alpha1.ActionRecreate)
+			return old && g.Deployment().New != nil && actionIn(v1alpha1.ActionRecreate)
 		}
-		return hasPod && g.StatefulSet() != nil && f.Lock != nil && actionIn(v1alpha1.ActionEvict, v1alpha1.ActionDelete)
+		return old && g.StatefulSet() != nil && f.Lock != nil && actionIn(v1alpha1.ActionEvict, v1alpha1.ActionDelete)
 	case diagnose.ResumeHandOver:
 		return hasPod && g.Deployment() != nil && g.Guard.Status.Undone != nil && actionIn(v1alpha1.ActionRecreate)
 	case diagnose.FencePod:

@@ -28,14 +28,14 @@ func (h handover) beginRecreate(v gate.Verdict) {
 	h.Enter(v1alpha1.StepRehearse, h.shutdownTimeout()+rollout.StartAllowance(&waiter.Spec)+waiter.InitTime())
 }
 
-// waiter returns the pod to restart. A finding that stays open after an undo names none.
+// waiter returns the pod to restart: a new pod that serves nobody, and if possible the one that the
+// finding names. A quota's waiter does not exist, and a finding that stays open after an undo names none.
 func (h handover) waiter(v gate.Verdict) (rollout.Pod, bool) {
-	if named, found := h.PodNamed(v.Waiter); found || v.Lock == nil {
-		return named, found
+	idle := slices.DeleteFunc(h.ReachableTargetPods(), rollout.Pod.Ready)
+	if len(idle) == 0 || v.Waiter == "" && v.Lock == nil {
+		return rollout.Pod{}, false
 	}
-	return h.FindPod(func(pod rollout.Pod) bool {
-		return pod.Revision == h.Deployment().TargetRevision() && pod.Active() && !pod.Ready() && !pod.NodeUnreachable
-	})
+	return idle[max(0, slices.IndexFunc(idle, func(pod rollout.Pod) bool { return pod.Name == v.Waiter }))], true
 }
 
 func (h handover) firstRetirement() v1alpha1.RemedyStep {
