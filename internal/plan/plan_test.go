@@ -161,7 +161,7 @@ func TestHowARemovalEnds(t *testing.T) {
 		"scaled down":                 {func(w *world) { w.Snapshot.StatefulSet().Spec.Replicas = new(int32) }, v1alpha1.OutcomeCancelled, "scaled down"},
 		"workload deleted":            {func(w *world) { w.Snapshot = rollout.Snapshot{} }, v1alpha1.OutcomeCancelled, "was deleted"},
 		"workload created anew":       {func(w *world) { w.Snapshot.StatefulSet().UID = "new" }, v1alpha1.OutcomeCancelled, "was deleted"},
-		"a step from a later release": {func(w *world) { w.Guard.Status.Remedy.Step = "Later" }, v1alpha1.OutcomeCancelled, "later release"},
+		"a step from a later release": {func(w *world) { w.Guard.Status.Remedy.Step = "Later" }, v1alpha1.OutcomeCancelled, "a newer one may have begun"},
 		"suspended, and replaced": {func(w *world) {
 			w.Policy.Suspend = true
 			replacedOn("b")(w)
