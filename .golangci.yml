@@ -37,6 +37,7 @@ linters:
           files:
             - "**/internal/policy/**"
             - "**/internal/rollout/**"
+            - "**/internal/cause/**"
             - "**/internal/diagnose/**"
             - "**/internal/plan/**"
             - "**/internal/report/**"

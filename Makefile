@@ -13,6 +13,7 @@ KEEP ?=
 TESTFLAGS ?=
 K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
 FAULTS ?= 100
+REPORTS ?= testdata/reports
 SEED ?= 1
 
 # tool builds a program that hack/tools pins, and gives its path.
@@ -21,7 +22,7 @@ race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
 go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 # These start no goroutines, so the race detector would only slow them down.
-pure = ./api/... $(patsubst %,./internal/%/...,diagnose plan policy report rollout)
+pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose plan policy report rollout)
 chart = charts/rollout-guardian
 generated = api config charts docs
 
@@ -85,7 +86,11 @@ e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as
 	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
 	go run ./test/prepare -images
 	@echo 'Running the scenarios. They take several minutes.'
-	$(go_test) -parallel=16 -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios
+	$(go_test) -parallel=16 -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios $(TESTARGS)
+
+.PHONY: reports
+reports: ## Play every rebuilt public report on a real kubelet (as root). make e2e plays three.
+	$(MAKE) e2e RUN=TestPublicReports TESTFLAGS='$(TESTFLAGS)' TESTARGS=-reports=$(REPORTS)
 
 .PHONY: e2e-release
 e2e-release: ## Try what make dist makes as a new user would, on a real kubelet (as root), and test the alerts.

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"k8s.io/client-go/tools/events"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -25,6 +25,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
 	"github.com/rollout-guardian/rollout-guardian/internal/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // safetyNet is when to look again after a write. The write's own watch event normally comes first.
@@ -48,11 +49,12 @@ type guardReconciler struct {
 	draining bool
 
 	// releases is nil unless Helm releases are watched.
-	releases *releases.Watch
-	leases   *observe.LeaseWatch
-	rate     *rateLimiter
-	recorder events.EventRecorder
-	metrics  *metrics.Collector
+	releases  *releases.Watch
+	leases    *observe.LeaseWatch
+	rate      *rateLimiter
+	explained explanations
+	recorder  events.EventRecorder
+	metrics   *metrics.Collector
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -62,6 +64,7 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 	case apierrors.IsNotFound(err):
 		r.metrics.Forget(request.NamespacedName)
 		r.rate.leave(request.NamespacedName)
+		r.explained.forget(request.NamespacedName)
 		r.leases.Follow(request.NamespacedName, nil)
 		return ctrl.Result{}, nil
 	case apierrors.IsConflict(err) || errors.Is(err, errOutdated):
@@ -79,15 +82,19 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	if err != nil {
 		return time.Time{}, err
 	}
-	input, err := r.read(ctx, r.cached, guard, 0)
+	input, err := r.read(ctx, r.cached, guard, rollout.Wanted{})
 	if err != nil {
 		return time.Time{}, r.readFailed(ctx, guard, err)
 	}
 
-	result := review.Run(input)
+	cached := review.Run(input)
 
-	if result.NeedsLiveRead() {
-		if result, err = r.confirm(ctx, result); err != nil {
+	result := cached
+	if until, recent := r.explained.stillHolds(cached); recent {
+		return rollout.Earliest(until, cached.LookAgain), nil
+	}
+	if cached.NeedsLiveRead() || cached.NeedsEvidence() {
+		if result, err = r.confirm(ctx, cached); err != nil {
 			return time.Time{}, r.readFailed(ctx, guard, err)
 		}
 	}
@@ -95,6 +102,7 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	if guard, err = r.record(ctx, result); err != nil {
 		return time.Time{}, err
 	}
+	result.LookAgain = rollout.Earliest(result.LookAgain, r.explained.note(cached, result, guard))
 	defer r.announce(ctx, result, guard) // Only what is stored is announced, and the effect need not wait for that.
 
 	return r.act(ctx, result, guard)
@@ -105,7 +113,7 @@ func (r *guardReconciler) record(ctx context.Context, result review.Result) (gua
 	guard = result.Input.Guard
 	key, now := client.ObjectKeyFromObject(guard), result.Input.Now
 	switch {
-	case slices.ContainsFunc(result.Decision.Judged, isRateLimited):
+	case slices.ContainsFunc(result.Decision.Judged, gate.Verdict.RateLimited):
 		r.rate.join(key, now)
 	case !result.Decision.Starts:
 		r.rate.leave(key)
@@ -122,10 +130,6 @@ func (r *guardReconciler) record(ctx context.Context, result review.Result) (gua
 		r.rate.giveBack(key, now)
 	}
 	return guard, err
-}
-
-func isRateLimited(v gate.Verdict) bool {
-	return slices.Contains(v.BlockedBy(), v1alpha1.BlockRateLimited)
 }
 
 // act runs the result's effect, if it has one, and stores the API server's answer.

@@ -21,7 +21,7 @@ import (
 )
 
 // read reads a guard's input, and adds what only this process knows.
-func (r *guardReconciler) read(ctx context.Context, from observe.Observer, guard *v1alpha1.RolloutGuard, also rollout.Inputs) (review.Input, error) {
+func (r *guardReconciler) read(ctx context.Context, from observe.Observer, guard *v1alpha1.RolloutGuard, also rollout.Wanted) (review.Input, error) {
 	seen, err := from.Read(ctx, guard, also)
 	if err != nil {
 		return review.Input{}, err
@@ -39,7 +39,7 @@ func (r *guardReconciler) read(ctx context.Context, from observe.Observer, guard
 
 // confirm repeats a review on objects from the API server. The cache only says when to look.
 func (r *guardReconciler) confirm(ctx context.Context, cached review.Result) (review.Result, error) {
-	from, quick, also := r.live, cached.OnlyRemovesAPod(), cached.Decision.MissingInputs
+	from, quick, also := r.live, cached.OnlyRemovesAPod() && !cached.NeedsEvidence(), cached.Wanted()
 	if quick {
 		from = from.Quick()
 	}
@@ -49,8 +49,9 @@ func (r *guardReconciler) confirm(ctx context.Context, cached review.Result) (re
 	}
 	result := review.Run(input)
 	// If the cache was behind, this result may need more than was read for that one.
-	if missing := result.Decision.MissingInputs; missing != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
-		if input, err = r.read(ctx, r.live, input.Guard, also|missing); err != nil {
+	if wanted := result.Wanted(); wanted.Inputs&^also.Inputs != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
+		wanted.Inputs |= also.Inputs
+		if input, err = r.read(ctx, r.live, input.Guard, wanted); err != nil {
 			return review.Result{}, err
 		}
 		result = review.Run(input)

@@ -192,6 +192,9 @@ func notInitialList() predicate.Predicate {
 // holderChanged skips renewals, and ConfigMaps that are not locks.
 func holderChanged() predicate.Predicate {
 	holder := func(object client.Object) string {
+		if rollout.HasNoOwner(object, false) {
+			return "nobody"
+		}
 		lock, _ := rollout.ConfigMapLock(object, true)
 		return string(lock.Owner) + lock.Identity
 	}

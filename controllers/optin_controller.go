@@ -39,7 +39,7 @@ type optInReconciler struct {
 	client   client.Client
 	cached   observe.Observer
 	recorder events.EventRecorder
-	watches  func(namespace string) bool
+	config   policy.Config
 }
 
 // Reconcile implements reconcile.TypedReconciler.
@@ -99,7 +99,7 @@ func (r *optInReconciler) readLabels(ctx context.Context, key workloadKey) (clie
 	if workload.GetDeletionTimestamp() != nil || namespace.DeletionTimestamp != nil {
 		return nil, policy.OptIn{}, nil
 	}
-	return workload, policy.ReadLabels(workload.GetLabels(), namespace.Labels), nil
+	return workload, r.config.LabelsOf(key.Kind, workload.GetLabels(), namespace.Labels), nil
 }
 
 func (r *optInReconciler) create(ctx context.Context, key workloadKey, workload client.Object, optIn policy.OptIn) error {

@@ -54,7 +54,7 @@ func (r *optInReconciler) workloadsConcerned(_ context.Context, object client.Ob
 }
 
 func (r *optInReconciler) workloadsIn(ctx context.Context, namespace client.Object) []workloadKey {
-	if !r.watches(namespace.GetName()) {
+	if !r.config.Watches(namespace.GetName()) {
 		return nil
 	}
 	var keys []workloadKey

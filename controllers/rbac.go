@@ -5,7 +5,9 @@ package controllers
 
 // +kubebuilder:rbac:groups=rollout-guardian.io,resources=rolloutguards,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=rollout-guardian.io,resources=rolloutguards/status,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=apps,resources=statefulsets;daemonsets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list
+// +kubebuilder:rbac:groups="",resources=events,verbs=list
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=apps,resources=replicasets,verbs=get;list;watch;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;delete
@@ -23,6 +25,10 @@ package controllers
 
 // +kubebuilder:rbac:roleName=with-fencing,groups=rollout-guardian.io,resources=rolloutfences,verbs=list;watch;create;update;delete
 // +kubebuilder:rbac:roleName=with-fencing,groups=admissionregistration.k8s.io,resources=validatingadmissionpolicies;validatingadmissionpolicybindings,verbs=list;watch
+
+// Only with podLogs.enabled.
+
+// +kubebuilder:rbac:roleName=with-logs,groups="",resources=pods/log,verbs=get
 
 // Only with helmReleases.enabled, and only in its namespaces. The chart adds the owners' groups.
 

@@ -87,7 +87,7 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 			return err
 		}
 	}
-	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, watches: config.Watches}
+	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, config: config}
 	synced := &cacheSynced{}
 	return errors.Join(
 		registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr), mgr.Add(synced), mgr.AddReadyzCheck("cache", synced.check))
@@ -115,6 +115,9 @@ func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error
 		metrics:  metrics.NewCollector(),
 	}
 	installation := observe.Installation{Config: config, Namespace: g.Namespace}
+	if config.PodLogs.Enabled {
+		installation.ReadLog = observe.LogsFrom(clientset)
+	}
 	if config.HelmReleases.Enabled {
 		if r.releases, err = addReleaseWatch(mgr, config.HelmReleases); err != nil {
 			return nil, fmt.Errorf("preparing to watch Helm releases: %w", err)

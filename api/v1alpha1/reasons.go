@@ -13,6 +13,18 @@ const (
 	FindingFailingRevision FindingType = "FailingRevision"
 	// FindingStuckTerminating is a pod that is still there long after its grace period. No remedy applies.
 	FindingStuckTerminating FindingType = "StuckTerminating"
+	// FindingPodRefused is a pod that the API server or the kubelet does not let in, or not out. No remedy applies.
+	FindingPodRefused FindingType = "PodRefused"
+	// FindingLeftoverPod is an ended or surplus pod that blocks its controller. No remedy applies.
+	FindingLeftoverPod FindingType = "LeftoverPod"
+	// FindingOutdatedPod is a failing pod whose replacement would differ, although its revision would not. No remedy applies.
+	FindingOutdatedPod FindingType = "OutdatedPod"
+	// FindingOrphanedLock is a leader-for-life lock that has lost its owner, so that nobody leads. No remedy applies.
+	FindingOrphanedLock FindingType = "OrphanedLock"
+	// FindingTemplateChurn is a template in which one field keeps changing. No remedy applies.
+	FindingTemplateChurn FindingType = "TemplateChurn"
+	// FindingNoProgress is a workload that stays short of its spec in any other way. No remedy applies.
+	FindingNoProgress FindingType = "NoProgress"
 	// FindingLeaderLock is a new pod that waits for a lock which an old pod keeps until it is Ready.
 	FindingLeaderLock FindingType = "LeaderLock"
 	// FindingTerminatedLockHolder is a lock that still belongs to a pod which has ended.

@@ -72,10 +72,11 @@ type RolloutGuardList struct {
 
 // RolloutGuardSpec names a workload and says what the guardian may do to it.
 //
-// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'StatefulSet' || !has(self.staleRevision) || !has(self.staleRevision.action) || self.staleRevision.action == 'Report'",message="staleRevision.action Evict and Delete apply only to a StatefulSet; for a Deployment use Report or leave it out"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'StatefulSet' || !has(self.staleRevision) || !has(self.staleRevision.action) || self.staleRevision.action == 'Report'",message="staleRevision.action Evict and Delete apply only to a StatefulSet; for another kind use Report or leave it out"
 // +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'StatefulSet' || !has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action in ['Report', 'Recreate']",message="for a Deployment, leaderLock.action is Report or Recreate: a deleted pod's replacement would take the lock again"
 // +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action != 'Recreate'",message="for a StatefulSet, leaderLock.action is Report, Evict or Delete"
-// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.heldResource) || !has(self.heldResource.action) || self.heldResource.action == 'Report'",message="heldResource.action Recreate applies only to a Deployment; for a StatefulSet use Report or leave it out"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.heldResource) || !has(self.heldResource.action) || self.heldResource.action == 'Report'",message="heldResource.action Recreate applies only to a Deployment; for another kind use Report or leave it out"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind != 'DaemonSet' || (!has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action == 'Report') && (!has(self.splitBrain) || !has(self.splitBrain.action) || self.splitBrain.action == 'Report') && (!has(self.releaseLoop) || (!has(self.releaseLoop.action) || self.releaseLoop.action == 'Report') && (!has(self.releaseLoop.pruneSecrets) || !self.releaseLoop.pruneSecrets))",message="a DaemonSet is only reported on; use the action Report, or leave actions and pruneSecrets out"
 type RolloutGuardSpec struct {
 	// TargetRef names the workload, in the guard's own namespace.
 	// +required
@@ -95,13 +96,15 @@ type RolloutGuardSpec struct {
 
 // WorkloadKind is a kind of workload that can be guarded.
 //
-// +kubebuilder:validation:Enum=StatefulSet;Deployment
+// +kubebuilder:validation:Enum=StatefulSet;Deployment;DaemonSet
 type WorkloadKind string
 
 // The kinds that can be guarded.
 const (
 	KindStatefulSet WorkloadKind = "StatefulSet"
 	KindDeployment  WorkloadKind = "Deployment"
+	// KindDaemonSet is only reported on.
+	KindDaemonSet WorkloadKind = "DaemonSet"
 )
 
 // TargetReference names a workload.
@@ -111,7 +114,7 @@ type TargetReference struct {
 	// +optional
 	APIVersion string `json:"apiVersion,omitempty"`
 
-	// Kind is StatefulSet or Deployment. It cannot be changed.
+	// Kind is StatefulSet, Deployment or DaemonSet. It cannot be changed.
 	// +kubebuilder:validation:MaxLength=16
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="the target cannot be changed; create another RolloutGuard for the other workload"
 	// +required

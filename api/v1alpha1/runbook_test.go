@@ -17,6 +17,11 @@ func TestRunbookHasEveryFindingAndVeto(t *testing.T) {
 	runbook, err := os.ReadFile("../../docs/runbook.md")
 	g.Expect(err).NotTo(HaveOccurred())
 	headings := regexp.MustCompile(`(?m)^### .*`).FindAllString(string(runbook), -1)
+	causes, err := os.ReadFile("causes.go")
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, name := range regexp.MustCompile(`CauseReason += "(\w+)"`).FindAllStringSubmatch(string(causes), -1) {
+		g.Expect(string(runbook)).To(ContainSubstring("| `"+name[1]+"` |"), name[1])
+	}
 	names := regexp.MustCompile(`(?:FindingType|BlockReason) += "(\w+)"`).FindAllStringSubmatch(string(source), -1)
 	g.Expect(names).NotTo(BeEmpty())
 	for _, name := range names {

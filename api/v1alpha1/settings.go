@@ -120,7 +120,7 @@ type StaleRevisionSettings struct {
 	// +optional
 	Action Action `json:"action,omitempty"`
 
-	// UnreadyAfter is how long a pod that runs, but is not Ready, is given. The default is 10m.
+	// UnreadyAfter is the longest that a pod which runs, but is not Ready, is given. The default is 10m.
 	// +optional
 	UnreadyAfter Duration `json:"unreadyAfter,omitempty"`
 }

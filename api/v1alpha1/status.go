@@ -14,6 +14,8 @@ const (
 	MaxHistory         = 10
 	MaxBrokenRevisions = 16
 	MaxMessageLength   = 4096
+	// MaxCauseLength leaves room for the rest of a finding's message.
+	MaxCauseLength = 2400
 )
 
 // RolloutGuardStatus says what the guardian sees, does and has done. Its enumerations are
@@ -53,6 +55,10 @@ type RolloutGuardStatus struct {
 	// +kubebuilder:validation:MaxItems=50
 	// +optional
 	CrashLoops []CrashLoop `json:"crashLoops,omitempty"`
+
+	// ShortOfSpec is set while the workload is not where its spec says.
+	// +optional
+	ShortOfSpec *ShortOfSpec `json:"shortOfSpec,omitempty"`
 
 	// Remedy is the remedy in flight.
 	// +optional
@@ -134,6 +140,10 @@ type Finding struct {
 	// +kubebuilder:validation:MaxLength=4096
 	Message string `json:"message"`
 
+	// Cause is what is behind the finding, where that is known.
+	// +optional
+	Cause *Cause `json:"cause,omitempty"`
+
 	// Approvable is true if an approval would waive all of BlockedBy.
 	// +optional
 	Approvable bool `json:"approvable,omitempty"`
@@ -143,6 +153,20 @@ type Finding struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +optional
 	BlockedBy []BlockReason `json:"blockedBy,omitempty"`
+}
+
+// ShortOfSpec is what the guardian noted when the workload last fell short of its spec.
+type ShortOfSpec struct {
+	// Since is when that was.
+	Since metav1.Time `json:"since"`
+
+	// Generation is the workload's generation at that time.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
+
+	// StartSeconds is the longest that one of its pods had taken to become Ready, or zero if none was.
+	// +optional
+	StartSeconds int32 `json:"startSeconds,omitempty"`
 }
 
 // CrashLoop records when a pod began to crash.

@@ -34,6 +34,15 @@ limits:
 # Empty means all.
 watchNamespaces: []
 
+optIn:
+  # Let the label rollout-guardian.io/enabled on a Namespace cover its DaemonSets too.
+  daemonSets: false
+
+podLogs:
+  # Read the logs of a stalled workload's failing containers, and quote their last lines in its findings.
+  # This grants get on pods/log, and whoever can read a guard can then read those lines.
+  enabled: false
+
 fencing:
   # Install the admission policies behind splitBrain.action Fence and releaseLoop.action Hold.
   # They need Kubernetes 1.30 or later, and are left out on an older cluster.

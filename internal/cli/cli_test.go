@@ -138,7 +138,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{"", "scan --at noon", "write it as in"},
 		{"", "scan", "check --kubeconfig"},
 		{"", "explain zk", "as in statefulset/zk"},
-		{"", "explain ds/zk", "name a statefulset or a deployment"},
+		{"", "explain job/zk", "name a statefulset or a deployment or a daemonset"},
 		{"", "explain sts/kafka" + onDump, "StatefulSet/kafka is not in the input"},
 	} {
 		output, code := run(t, tc[0], tc[1])

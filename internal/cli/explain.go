@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,6 +71,7 @@ func (a *app) printState(e scan.Explanation, now time.Time, wide bool) {
 		rows = append(rows, []string{pod.Name, revision, pod.State, age(pod.Since.Time, now), pod.Node})
 	}
 	a.out.table("  ")(narrowed(rows, wide, 1)...)
+	a.printPodTrouble(e)
 
 	if len(e.Locks) > 0 {
 		a.heading(bold, "Locks")
@@ -85,6 +87,30 @@ func (a *app) printState(e scan.Explanation, now time.Time, wide bool) {
 		a.out.line(plain, "  "+difference.Path)
 		a.out.paragraph("    - ", fmt.Sprintf("%.300s", cmp.Or(difference.Stuck, "(not set)")))
 		a.out.paragraph("    + ", fmt.Sprintf("%.300s", cmp.Or(difference.Target, "(not set)")))
+	}
+}
+
+// printPodTrouble says why pods do not work, leaving out what a finding or another pod says, and which are missing.
+func (a *app) printPodTrouble(e scan.Explanation) {
+	var said []string
+	for _, finding := range e.Findings {
+		said = append(said, finding.Cause)
+	}
+	for _, pod := range e.Pods {
+		if pod.Why != nil && !slices.ContainsFunc(said, func(text string) bool { return strings.Contains(text, pod.Why.Message) }) {
+			said = append(said, pod.Why.Message)
+			a.out.paragraph("  ", pod.Name+": "+pod.Why.Message)
+		}
+	}
+	if e.MissingPods > 0 {
+		text := "Missing: " + plural(e.MissingPods, "pod")
+		if len(e.MissingPodNames) > 0 {
+			text += " (" + strings.Join(e.MissingPodNames, ", ") + ")"
+		}
+		a.out.paragraph("  ", text+".")
+	}
+	if e.HeldBy != "" {
+		a.out.paragraph("  ", "Kubernetes leaves the rollout as it is on purpose: "+e.HeldBy+".")
 	}
 }
 

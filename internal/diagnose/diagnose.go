@@ -27,6 +27,8 @@ type Detector struct {
 	// AboutRollout is true if it explains why the rollout does not move. Such a detector runs only
 	// while no earlier one has a Conclusive finding, and its findings are hidden during a handover.
 	AboutRollout bool
+	// WithoutTarget lets a detector about the rollout run while the latest template has no revision yet.
+	WithoutTarget bool
 	// Detect may leave the Type of its findings out. The workload exists and is not being deleted.
 	Detect func(Input) []Finding
 }
@@ -42,8 +44,15 @@ func Detectors() []Detector {
 		heldResourceDetector(),
 		leaderLockDetector(),
 		staleRevisionDetector(),
+		templateChurnDetector(),
+		orphanedLockDetector(),
+		heldByOldPodDetector(),
+		outdatedPodDetector(),
+		leftoverPodDetector(),
+		podRefusedDetector(),
 		failingRevisionDetector(),
 		stuckTerminatingDetector(),
+		noProgressDetector(),
 		secretLeakDetector(),
 	}
 }
@@ -58,6 +67,9 @@ type Input struct {
 	Clock  *rollout.Clock
 	// Findings are those of the detectors that have run so far.
 	Findings []Finding
+
+	// short is set if the workload is not where its spec says.
+	short *v1alpha1.ShortOfSpec
 }
 
 // Diagnosis is all that is wrong with a workload.
@@ -65,6 +77,8 @@ type Diagnosis struct {
 	Findings []Finding
 	// Progress describes a workload without findings.
 	Progress Progress
+	// ShortOfSpec must be handed back through the guard's status.
+	ShortOfSpec *v1alpha1.ShortOfSpec
 	// CrashLoops must be handed back through the next snapshot's pods.
 	CrashLoops []v1alpha1.CrashLoop
 }
@@ -74,7 +88,7 @@ func Diagnose(in Input, detectors []Detector) Diagnosis {
 	if in.Workload == nil {
 		return Diagnosis{}
 	}
-	in.Findings = nil
+	in.Findings, in.short = nil, in.shortOfSpec()
 	for _, detector := range detectors {
 		if !detector.appliesTo(in) {
 			continue
@@ -82,10 +96,10 @@ func Diagnose(in Input, detectors []Detector) Diagnosis {
 		for _, finding := range detector.Detect(in) {
 			finding.Type, finding.AboutRollout = detector.Type, detector.AboutRollout
 			finding.Provisional = detector.ReadsWholeObjects && !in.Read.Has(rollout.InputWholeObjects)
-			in.Findings = append(in.Findings, finding)
+			in.Findings = append(in.Findings, in.explained(finding))
 		}
 	}
-	return Diagnosis{Findings: in.Findings, Progress: in.progress(), CrashLoops: in.crashLoops()}
+	return Diagnosis{Findings: in.Findings, Progress: in.progress(), ShortOfSpec: in.short, CrashLoops: in.crashLoops()}
 }
 
 func (d Detector) appliesTo(in Input) bool {
@@ -95,7 +109,7 @@ func (d Detector) appliesTo(in Input) bool {
 	case len(d.Kinds) > 0 && !slices.Contains(d.Kinds, in.Workload.Target().Kind):
 		return false
 	case d.AboutRollout:
-		return in.Workload.TargetRevision() != "" && !slices.ContainsFunc(in.Findings, func(f Finding) bool { return f.Conclusive })
+		return (d.WithoutTarget || in.Workload.TargetRevision() != "") && !slices.ContainsFunc(in.Findings, func(f Finding) bool { return f.Conclusive })
 	default:
 		return true
 	}

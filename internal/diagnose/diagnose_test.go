@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
@@ -80,6 +81,7 @@ func TestLooksAgainWhenAPodWillHaveBeenStuck(t *testing.T) {
 	g := NewWithT(t)
 	lookAgain := func(options ...PodOption) time.Time {
 		in := inputOf(StatefulSet(1, "a", "b", Pod("zk-0", "a", options...)))
+		in.Guard.Status.ShortOfSpec = &v1alpha1.ShortOfSpec{Since: metav1.NewTime(Now().Add(-2 * time.Hour))}
 		diagnose.Diagnose(in, diagnose.Detectors())
 		return in.Clock.Next()
 	}

@@ -31,6 +31,11 @@ type Finding struct {
 	// PermanentFix names the change of manifest after which it cannot happen again, if there is one.
 	PermanentFix string
 
+	// Cause is what is behind it. A detector sets it, or else names the pod in Culprit.
+	Cause *v1alpha1.Cause
+	// Culprit is the pod whose failure Diagnose explains in Cause.
+	Culprit rollout.Pod
+
 	// Remedy is what would repair it. The zero value only reports.
 	Remedy Remedy
 	// Blockers are the detector's own reasons not to apply the remedy. The gate adds the shared ones.

@@ -82,6 +82,7 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		Since:        waiter.Since,
 		Held:         held.what,
 		NeedsNode:    held.onNode,
+		Cause:        heldBy(held.holder, held.what),
 		Summary:      fmt.Sprintf("%s while old pod %s holds %s.", trouble, held.holder.Name, held.what),
 		PermanentFix: "To end this for good, " + held.fix + ".",
 		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},

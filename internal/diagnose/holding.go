@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -25,12 +27,20 @@ type holding struct {
 	onNode bool
 	// obstacle says why retiring one old pod would not be enough.
 	obstacle string
+	// logLine is the line of the new pod's log that shows it. guess is true if nothing does.
+	logLine string
+	guess   bool
+}
+
+func heldBy(holder rollout.Pod, what string) *v1alpha1.Cause {
+	return cause.New(v1alpha1.CauseHeldByOldPod, "Pod/"+holder.Name, "Remove the old pod first",
+		fmt.Sprintf("Kubernetes removes %s only once a new pod is Ready, and for that the new pod needs %s.", holder.Name, what))
 }
 
 // holdingAgainst finds what an old pod keeps from a waiter. The scheduler must name the kind of conflict,
 // and an old pod must have that very thing. Either sign alone also fits a pod that is simply too demanding.
 func (in Input) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []rollout.Pod) (holding, bool) {
-	if health.State == rollout.Starting && waiter.Spec.NodeName != "" && !waiter.VolumesMounted() {
+	if health.State == rollout.Starting && waiter.Spec.NodeName != "" && !waiter.VolumesMounted() && !cause.IsPulling(in.Snapshot, waiter, in.Clock.Now()) {
 		elsewhere := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return pod.Spec.NodeName == waiter.Spec.NodeName })
 		return in.claimHolding(waiter, elsewhere, corev1.ReadWriteOnce)
 	}

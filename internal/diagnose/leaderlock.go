@@ -68,6 +68,9 @@ func (in Input) leaderLock() []Finding {
 	finding := in.lockFinding(best)
 	finding.Waiter, finding.Health = waiter.Name, in.Clock.Health(waiter)
 	finding.Since = finding.Health.Since
+	if best.evidence != waitProven {
+		finding.Cause, finding.Culprit = nil, waiter
+	}
 	finding.Summary = fmt.Sprintf("New pod %s does not become Ready while old pod %s holds %s.", waiter.Name, best.holder.Name, best.lock)
 	if best.evidence == holderAmbiguous {
 		finding.Summary = fmt.Sprintf("New pod %s does not become Ready while %s is held, perhaps by old pod %s.", waiter.Name, best.lock, best.holder.Name)

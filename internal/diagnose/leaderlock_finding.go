@@ -15,6 +15,7 @@ func (in Input) lockFinding(wait lockWait) Finding {
 		Pod:          wait.holder,
 		Held:         wait.lock.String(),
 		Lock:         &wait.lock,
+		Cause:        heldBy(wait.holder, wait.lock.String()),
 		PermanentFix: in.lockFix(wait.lock),
 		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.LeaderLock.Action, Setting: leaderLockSetting},
 		Blockers:     Vetoes(in.weakEvidence(wait), in.cannotReleaseLock(wait.holder)),

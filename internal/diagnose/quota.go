@@ -14,6 +14,9 @@ import (
 // "exceeded quota: team, requested: pods=1, used: pods=3, limited: pods=3".
 var quotaRefusal = regexp.MustCompile(`exceeded quota: ([a-z0-9.-]{1,253}), requested: (\S+), used: (\S+), limited: (\S+)`)
 
+// hugeExponent matches a quantity that would take long to work with.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3,}`)
+
 // quotaHolding reads a refusal by a ResourceQuota, and works out whether an old pod's share would
 // make room.
 func quotaHolding(refusal string, old []rollout.Pod) (holding, bool) {
@@ -38,8 +41,10 @@ func parseAmounts(text string) corev1.ResourceList {
 	amounts := corev1.ResourceList{}
 	for pair := range strings.SplitSeq(text, ",") {
 		name, value, _ := strings.Cut(pair, "=")
-		// An exponent is never printed, and a huge one would take long to work with.
-		if amount, err := resource.ParseQuantity(value); err == nil && !strings.ContainsAny(value, "eE") {
+		if hugeExponent.MatchString(value) {
+			continue
+		}
+		if amount, err := resource.ParseQuantity(value); err == nil {
 			amounts[corev1.ResourceName(name)] = amount
 		}
 	}

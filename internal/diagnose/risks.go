@@ -38,6 +38,8 @@ func Risks(snapshot rollout.Snapshot, guessLocks bool) []Risk {
 		return nil
 	case snapshot.Deployment() != nil:
 		return deploymentRisks(snapshot, guessLocks)
+	case snapshot.StatefulSet() == nil:
+		return nil
 	}
 	set := snapshot.StatefulSet()
 	var risks []Risk

@@ -30,7 +30,10 @@ type leadership struct {
 // The remedy is a fence. Deleting the old pod would not help: it is often terminating already, and a
 // second deletion cannot shorten its grace period.
 func splitBrainDetector() Detector {
-	return Detector{Type: v1alpha1.FindingSplitBrain, Needs: rollout.InputLocks, Detect: Input.splitBrain}
+	return Detector{
+		Type: v1alpha1.FindingSplitBrain, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment, v1alpha1.KindStatefulSet},
+		Needs: rollout.InputLocks, Detect: Input.splitBrain,
+	}
 }
 
 func (in Input) splitBrain() []Finding {

@@ -33,14 +33,18 @@ func (in Input) staleRevision() []Finding {
 	for i, pod := range stale {
 		health := in.Clock.Health(pod)
 		findings[i] = Finding{
-			Pod:    pod,
-			Health: health,
-			Since:  health.Since,
+			Pod:     pod,
+			Culprit: pod,
+			Health:  health,
+			Since:   health.Since,
 			Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
 				pod.Name, health.Describe(), pod.Revision, in.Workload.GetName(), target),
 			Remedy:     Remedy{Kind: RemovePod, Action: in.Policy.StaleRevision.Action, Setting: "staleRevision.action"},
 			Blockers:   Vetoes(NodeUnreachable(pod), in.sameRevision(pod), targetBroken[pod.WasEverReady()], in.mayBeRecovering(pod, health), in.onDeleteStrategy()),
 			WaitingFor: waitingFor,
+		}
+		if broken := targetBroken[pod.WasEverReady()]; broken != nil && broken.pod.Pod != nil {
+			findings[i].Culprit = broken.pod
 		}
 		if health.BetweenCrashes {
 			findings[i].WaitingFor = pod.Name + " to crash again or recover"

@@ -9,7 +9,7 @@ import (
 
 // stuckTerminatingDetector finds a pod that is still there long after its grace period has ended.
 func stuckTerminatingDetector() Detector {
-	return Detector{Type: v1alpha1.FindingStuckTerminating, Needs: rollout.InputNodes, AboutRollout: true, Detect: Input.stuckTerminating}
+	return Detector{Type: v1alpha1.FindingStuckTerminating, Needs: rollout.InputNodes, AboutRollout: true, WithoutTarget: true, Detect: Input.stuckTerminating}
 }
 
 // stuckTerminating reports one pod for all, since they usually share their cause.
@@ -18,7 +18,7 @@ func (in Input) stuckTerminating() []Finding {
 		// Once the containers have ended, the kubelet moves the deletion time back to when it was asked for.
 		since := rollout.Latest(pod.DeletionTimestamp.Time, pod.SteadySince())
 		if !pod.NodeUnreachable && in.Clock.Reached(since.Add(in.Policy.StuckAfter)) {
-			return []Finding{{Pod: pod, Since: since, Summary: fmt.Sprintf("Pod %s was deleted, but stays Terminating.", pod.Name)}}
+			return []Finding{{Pod: pod, Culprit: pod, Since: since, Summary: fmt.Sprintf("Pod %s was deleted, but stays Terminating.", pod.Name), Blockers: noRemedy()}}
 		}
 	}
 	return nil

@@ -24,9 +24,11 @@ func (in Input) failure(pod rollout.Pod, health rollout.Health, patience time.Du
 		return nil
 	}
 	return &Veto{
-		Reason: v1alpha1.BlockNewRevisionBroken,
-		Advice: fmt.Sprintf("Pod %s is already on the target revision and %s. Fix or revert the template.", pod.Name, health.Describe()),
-		Next:   "Fix the template",
+		Reason:       v1alpha1.BlockNewRevisionBroken,
+		Advice:       fmt.Sprintf("Pod %s is already on the target revision and %s. Remove the cause of that first.", pod.Name, health.Describe()),
+		Next:         "Repair " + pod.Name,
+		FollowsCause: true,
+		pod:          pod,
 	}
 }
 

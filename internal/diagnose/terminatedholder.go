@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -37,6 +38,7 @@ func (in Input) terminatedLockHolder() []Finding {
 		return []Finding{{
 			Conclusive: true,
 			Remedy:     remedy,
+			Cause:      cause.New(v1alpha1.CauseEndedPod, "Pod/"+holder.Name, "Delete "+holder.Name, "The lock is released only when that pod is deleted."),
 			Pod:        holder,
 			Health:     rollout.Health{Reason: fmt.Sprintf("%.64s", holder.EndReason())},
 			Since:      since,

@@ -15,8 +15,13 @@ type Veto struct {
 	Next   string
 	// Waivable is true if an approval overrides the veto.
 	Waivable bool
+	// FollowsCause is true if the way out is the next step of the finding's cause, where that is known.
+	FollowsCause bool
 	// Temporary is true if it lifts without anybody's help.
 	Temporary bool
+
+	// pod is the failing pod of the target revision, if that is the reason.
+	pod rollout.Pod
 }
 
 // Vetoes collects the results of some checks, each of which is nil if it passed.
@@ -51,6 +56,11 @@ func NodeUnreachable(pod rollout.Pod) *Veto {
 			"Bring the node back, or delete the Node once you are sure that the machine is off.", pod.Spec.NodeName, pod.Name),
 		Next: "Repair the node",
 	}
+}
+
+// noRemedy is the blocker of a finding whose cause says what to do.
+func noRemedy() []Veto {
+	return []Veto{{Reason: v1alpha1.BlockReportOnly, Advice: "The guardian only reports this.", Next: "Repair by hand", FollowsCause: true}}
 }
 
 // reportOnly is the blocker of a finding that has no remedy.

@@ -20,6 +20,7 @@ type Metric struct {
 
 const (
 	findingsMetric = iota
+	causesMetric
 	blockedMetric
 	attentionMetric
 	fencesMetric
@@ -33,6 +34,7 @@ func All() []Metric {
 	ofWorkload := func(detail string) []string { return []string{"namespace", "kind", "workload", detail} }
 	return []Metric{
 		findingsMetric:  {prefix + "findings", "gauge", "Open findings.", ofWorkload("type")},
+		causesMetric:    {prefix + "causes", "gauge", "Open findings whose cause is known, by its reason.", ofWorkload("cause")},
 		blockedMetric:   {prefix + "blocked", "gauge", "Open findings that a veto holds back.", ofWorkload("reason")},
 		attentionMetric: {prefix + "needs_attention", "gauge", "Guards whose NeedsAttention condition is True.", ofWorkload("reason")},
 		fencesMetric:    {prefix + "fences_active", "gauge", "RolloutFences that exist, by the namespace that they are for.", []string{"namespace", "type"}},
@@ -44,7 +46,7 @@ func All() []Metric {
 // Collector is a Prometheus collector. Its gauges are computed at each scrape from the guards'
 // present status, so no series outlives its finding.
 type Collector struct {
-	findings, blocked, attention *prometheus.Desc
+	findings, causes, blocked, attention *prometheus.Desc
 
 	fences   *prometheus.GaugeVec
 	remedies *prometheus.CounterVec
@@ -65,7 +67,7 @@ func NewCollector() *Collector {
 	desc := func(i int) *prometheus.Desc { return prometheus.NewDesc(all[i].Name, all[i].Help, all[i].Labels, nil) }
 	fences, remedies, recovery := all[fencesMetric], all[remediesMetric], all[recoveryMetric]
 	m := &Collector{
-		findings: desc(findingsMetric), blocked: desc(blockedMetric), attention: desc(attentionMetric),
+		findings: desc(findingsMetric), causes: desc(causesMetric), blocked: desc(blockedMetric), attention: desc(attentionMetric),
 		fences:   prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: fences.Name, Help: fences.Help}, fences.Labels),
 		remedies: prometheus.NewCounterVec(prometheus.CounterOpts{Name: remedies.Name, Help: remedies.Help}, remedies.Labels),
 		recovery: prometheus.NewHistogram(prometheus.HistogramOpts{
@@ -95,6 +97,9 @@ func (m *Collector) Observe(guard *v1alpha1.RolloutGuard, records ...v1alpha1.Re
 	}
 	for _, finding := range guard.Status.Findings {
 		add(m.findings, string(finding.Type))
+		if finding.Cause != nil {
+			add(m.causes, string(finding.Cause.Reason))
+		}
 		for _, reason := range finding.BlockedBy {
 			add(m.blocked, string(reason))
 		}
@@ -137,6 +142,7 @@ func (m *Collector) Forget(guard types.NamespacedName) {
 // Describe implements prometheus.Collector.
 func (m *Collector) Describe(out chan<- *prometheus.Desc) {
 	out <- m.findings
+	out <- m.causes
 	out <- m.blocked
 	out <- m.attention
 	m.fences.Describe(out)

@@ -22,6 +22,7 @@ const (
 	indexLockNamespace = "lockNamespace"
 	indexNode          = "node"
 	indexOwned         = "owned"
+	indexOwnerless     = "ownerless"
 )
 
 // AddIndexes prepares a cache for Cached.
@@ -35,6 +36,12 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		})),
 		indexer.IndexField(ctx, &corev1.PersistentVolumeClaim{}, indexOwned, keyed(func(claim *corev1.PersistentVolumeClaim) string {
 			if len(claim.OwnerReferences) == 0 {
+				return ""
+			}
+			return "true"
+		})),
+		indexer.IndexField(ctx, configMapMetadata(), indexOwnerless, keyed(func(configMap *metav1.PartialObjectMetadata) string {
+			if !rollout.HasNoOwner(configMap, false) {
 				return ""
 			}
 			return "true"

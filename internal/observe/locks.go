@@ -28,6 +28,10 @@ func locksSource() Source {
 	}}
 }
 
+func configMapMetadata() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+}
+
 func trimLease(lease client.Object) error {
 	lease.SetAnnotations(nil)
 	lease.SetLabels(nil)
@@ -45,7 +49,7 @@ func trimConfigMap(configMap client.Object) error {
 // locksMatter reports whether a pod of another revision, or one that has ended, could hold a lock, or a
 // remedy has to do with one.
 func (q Query) locksMatter() bool {
-	if q.Workload == nil {
+	if q.Workload == nil || q.DaemonSet() != nil {
 		return false
 	}
 	status, target := &q.Guard.Status, q.Workload.TargetRevision()
@@ -96,7 +100,7 @@ func (o Observer) namedLock(ctx context.Context, reference v1alpha1.LockReferenc
 		locks, err := o.leaseLocks(ctx, reference.Namespace)
 		return slices.DeleteFunc(locks, func(lock rollout.Lock) bool { return lock.Name != reference.Name }), err
 	}
-	configMap := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+	configMap := configMapMetadata()
 	err := o.reader.Get(ctx, types.NamespacedName{Namespace: reference.Namespace, Name: reference.Name}, configMap)
 	if lock, held := rollout.ConfigMapLock(configMap, true); held && err == nil {
 		return []rollout.Lock{lock}, nil

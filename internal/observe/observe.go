@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -21,6 +22,8 @@ import (
 type Observer struct {
 	reader       client.Reader
 	installation Installation
+	// sources are those of Sources that fill an input.
+	sources []Source
 
 	// packed and leases are set for a cache.
 	packed *Packed
@@ -37,6 +40,8 @@ type Installation struct {
 	Config policy.Config
 	// Namespace is the controller's own, or "".
 	Namespace string
+	// ReadLog is nil unless the logs of pods may be read.
+	ReadLog LogReader
 	// ReadRelease is nil unless Helm releases are watched. With live, the answer may be acted on.
 	ReadRelease func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release
 }
@@ -44,15 +49,25 @@ type Installation struct {
 // Cached reads from a cache that has had AddIndexes. It is cheap, and may be out of date. Without a
 // LeaseWatch, Leases come from that cache too.
 func Cached(cache client.Reader, packed *Packed, leases *LeaseWatch, installation Installation) Observer {
-	return Observer{reader: cache, packed: packed, leases: leases, installation: installation}
+	return Observer{reader: cache, packed: packed, leases: leases, installation: installation, sources: inputSources()}
 }
 
 // Live reads whole objects, from the API server or from files.
-func Live(server client.Reader) Observer { return Observer{reader: server} }
+func Live(server client.Reader) Observer { return Observer{reader: server, sources: inputSources()} }
+
+func inputSources() []Source {
+	return slices.DeleteFunc(Sources(), func(source Source) bool { return source.Input == 0 })
+}
+
+// WithLogs returns an observer that can also read the logs of pods.
+func (o Observer) WithLogs(read LogReader) Observer {
+	o.installation.ReadLog = read
+	return o
+}
 
 // LiveFrom returns an observer of the same installation that reads from the API server.
 func (o Observer) LiveFrom(server client.Reader) Observer {
-	return Observer{reader: server, installation: o.installation, cache: &o}
+	return Observer{reader: server, installation: o.installation, cache: &o, sources: o.sources}
 }
 
 // Quick reads live only what the removal of one failing pod depends on: the guards, the workload, its
@@ -73,9 +88,9 @@ func (o Observer) orCache() Observer {
 	return o
 }
 
-// Read reads all that a review of a guard needs, and the inputs in also. The result has the guard's
+// Read reads all that a review of a guard needs, and what is in also. The result has the guard's
 // latest version, which may be newer than known.
-func (o Observer) Read(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Inputs) (rollout.Observation, error) {
+func (o Observer) Read(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Wanted) (rollout.Observation, error) {
 	for {
 		seen, err := o.readOnce(ctx, known, also)
 		// What is read depends on the guard, so that must be the guard which is reviewed.
@@ -86,7 +101,7 @@ func (o Observer) Read(ctx context.Context, known *v1alpha1.RolloutGuard, also r
 	}
 }
 
-func (o Observer) readOnce(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Inputs) (seen rollout.Observation, err error) {
+func (o Observer) readOnce(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Wanted) (seen rollout.Observation, err error) {
 	if err := o.runAll(
 		func() (err error) { seen.Snapshot, err = o.Snapshot(ctx, known, also); return err },
 		func() (err error) { seen.Peers, err = o.Guards(ctx, known.Namespace, known.Spec.TargetRef); return err },
@@ -110,16 +125,30 @@ func (o Observer) readOnce(ctx context.Context, known *v1alpha1.RolloutGuard, al
 	return seen, err
 }
 
-// Snapshot reads a guard's workload, each input that could matter to it, and those in also.
-func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard, also rollout.Inputs) (rollout.Snapshot, error) {
+// Snapshot reads a guard's workload, each input that could matter to it, and what is in also.
+func (o Observer) Snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard, also rollout.Wanted) (rollout.Snapshot, error) {
 	snapshot, err := o.Workload(ctx, guard)
 	if err != nil {
 		return snapshot, err
 	}
 	query := Query{Guard: guard, Snapshot: snapshot}
 	o.orCache().followLeases(query)
-	sources := slices.DeleteFunc(Sources(), func(source Source) bool {
-		return source.Input == 0 || source.LiveOnly && !o.IsLive() || !source.Needed(query) && (!also.Has(source.Input) || snapshot.Workload == nil)
+	for _, source := range o.sources {
+		if source.Needed(query) {
+			also.Inputs |= source.Input
+		}
+	}
+	return o.Add(ctx, guard, snapshot, also)
+}
+
+// Add reads some inputs into a snapshot.
+func (o Observer) Add(ctx context.Context, guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, wanted rollout.Wanted) (rollout.Snapshot, error) {
+	if snapshot.Workload == nil {
+		wanted.Inputs &= rollout.InputFencing
+	}
+	query := Query{Guard: guard, Snapshot: snapshot, Focus: wanted.Pods}
+	sources := slices.DeleteFunc(slices.Clone(o.sources), func(source Source) bool {
+		return !wanted.Inputs.Has(source.Input) || source.LiveOnly && !o.IsLive()
 	})
 	fills, reads := make([]fill, len(sources)), make([]func() error, len(sources))
 	for i, source := range sources {
@@ -155,11 +184,14 @@ type Query struct {
 	rollout.Snapshot
 
 	Guard *v1alpha1.RolloutGuard
+	// Focus are the pods about which evidence is wanted.
+	Focus []types.UID
 }
 
-// inTrouble reports whether a pod is not Ready, or a rollout or remedy is under way.
+// inTrouble reports whether a pod is missing, surplus or not Ready, or a rollout or remedy is under way.
 func (q Query) inTrouble() bool {
-	return q.locksMatter() || slices.ContainsFunc(q.Pods, func(pod rollout.Pod) bool { return !pod.Ready() })
+	return q.locksMatter() || q.Workload != nil && len(q.Pods) != q.Workload.Replicas() ||
+		slices.ContainsFunc(q.Pods, func(pod rollout.Pod) bool { return !pod.Ready() || pod.Terminating() })
 }
 
 // InTrouble reports whether a guard's workload has a pod that is not Ready on the target revision.

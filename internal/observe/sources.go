@@ -39,7 +39,9 @@ func Sources() []Source {
 		claimsSource(),
 		locksSource(),
 		webhooksSource(),
+		ownerlessLocksSource(),
 		prerequisitesSource(),
+		evidenceSource(),
 		releaseSource(),
 		fencingSource(),
 	}
@@ -76,6 +78,8 @@ type Resource struct {
 
 	// Scan says when the plugin lists it.
 	Scan ScanScope
+	// Optional is true if an object in a file that is not valid can be passed over.
+	Optional bool
 	// IfForbidden completes "You may not read these, so ...". It is empty if no result can be trusted then.
 	IfForbidden string
 }
@@ -114,9 +118,7 @@ const (
 	ScanAll
 	// ScanTroubled is only for those namespaces.
 	ScanTroubled
-	// ScanToExplain is only for kubectl guard explain.
-	ScanToExplain
-	// ScanByName gets single objects, and never lists them.
+	// ScanByName reads only the objects that a workload needs.
 	ScanByName
 )
 

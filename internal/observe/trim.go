@@ -42,16 +42,16 @@ func NewTrim() toolscache.TransformFunc {
 
 func trimWorkload(kind rollout.Kind, object client.Object) error {
 	kind.Trim(object)
-	// What stays says whose Helm release the workload belongs to.
-	object.SetAnnotations(only(object.GetAnnotations(), rollout.AnnotationReleaseName, rollout.AnnotationReleaseNamespace))
+	object.SetAnnotations(only(object.GetAnnotations(), rollout.AnnotationReleaseName, rollout.AnnotationReleaseNamespace, appsv1.DeprecatedTemplateGeneration))
+	// The managers say whether an operator makes its Helm release.
 	var managers []metav1.ManagedFieldsEntry
-	if object.GetAnnotations() != nil && len(object.GetOwnerReferences()) > 0 {
+	if object.GetAnnotations()[rollout.AnnotationReleaseName] != "" && len(object.GetOwnerReferences()) > 0 {
 		for _, entry := range object.GetManagedFields() {
 			managers = append(managers, metav1.ManagedFieldsEntry{Manager: entry.Manager})
 		}
 	}
 	object.SetManagedFields(managers)
-	template := kind.Wrap(object, nil).Template()
+	template := kind.Wrap(object, rollout.Owned{}).Template()
 	if kind.UsesReplicaSets {
 		return digestTemplate(template)
 	}
@@ -101,6 +101,8 @@ func trimPod(pod *corev1.Pod) {
 		HostnameOverride:              pod.Spec.HostnameOverride,
 		Subdomain:                     pod.Spec.Subdomain,
 		Affinity:                      pod.Spec.Affinity,
+		Overhead:                      pod.Spec.Overhead,
+		Resources:                     pod.Spec.Resources,
 		Volumes:                       trimVolumes(pod.Spec.Volumes),
 		TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
 		InitContainers:                trimContainers(pod.Spec.InitContainers),

@@ -19,19 +19,22 @@ import (
 
 func workloadSource() (source Source) {
 	for _, kind := range rollout.Kinds() {
+		var ifForbidden string
+		if kind.Name == v1alpha1.KindDaemonSet { // A Role that was written for release 0.1 of the plugin does not have them.
+			ifForbidden = "none is checked"
+		}
 		source.Resources = append(source.Resources, Resource{
 			GroupVersionKind: appsv1.SchemeGroupVersion.WithKind(string(kind.Name)),
 			New:              func() client.Object { return kind.New() },
 			Trim:             func(object client.Object) error { return trimWorkload(kind, object) },
-			Verbs:            getListWatch(), Wakes: WakeGuardsOfWorkload, Scan: ScanAll,
+			Verbs:            getListWatch(), Wakes: WakeGuardsOfWorkload, Scan: ScanAll, IfForbidden: ifForbidden,
 		})
 	}
 	source.Resources = append(source.Resources,
 		resourceOf(corev1.SchemeGroupVersion, trimPod, Resource{Verbs: listWatch(), Wakes: WakeGuardsOfWorkload, Scan: ScanTroubled}),
 		resourceOf[appsv1.ReplicaSet](appsv1.SchemeGroupVersion, nil, Resource{
 			Trim: trimReplicaSet, Verbs: getListWatch(), Wakes: WakeGuardsOfWorkload, Scan: ScanTroubled,
-		}),
-		resourceOf[appsv1.ControllerRevision](appsv1.SchemeGroupVersion, nil, Resource{Scan: ScanToExplain, IfForbidden: "templates cannot be compared"}))
+		}))
 	return source
 }
 
@@ -63,23 +66,25 @@ func (o Observer) workload(ctx context.Context, kind rollout.Kind, key types.Nam
 	if err := o.reader.Get(ctx, key, object); err != nil {
 		return snapshot, err
 	}
-	workload := kind.Wrap(object, nil)
+	var owned rollout.Owned
+	workload := kind.Wrap(object, owned)
 	selector, err := metav1.LabelSelectorAsSelector(workload.Selector())
 	if err != nil {
 		return snapshot, err
 	}
 	if kind.UsesReplicaSets {
-		sets, err := o.ownReplicaSets(ctx, ownership{key.Namespace, selector, []types.UID{object.GetUID()}})
-		if err != nil {
+		if owned.ReplicaSets, err = o.ownReplicaSets(ctx, ownership{key.Namespace, selector, []types.UID{object.GetUID()}}); err != nil {
 			return snapshot, err
 		}
-		workload = kind.Wrap(object, sets)
+		workload = kind.Wrap(object, owned)
+	}
+	if owned.Pods, err = o.ownPods(ctx, ownership{key.Namespace, selector, workload.PodOwners()}); !kind.UsesReplicaSets {
+		workload = kind.Wrap(object, owned)
 	}
 	if snapshot.Workload = workload; o.IsLive() {
 		snapshot.Read = rollout.InputWholeObjects
 	}
-	pods, err := o.ownPods(ctx, ownership{key.Namespace, selector, workload.PodOwners()})
-	for _, pod := range pods {
+	for _, pod := range owned.Pods {
 		snapshot.Pods = append(snapshot.Pods, rollout.Pod{Pod: pod, Revision: workload.RevisionOf(pod)})
 	}
 	return snapshot, err

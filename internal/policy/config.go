@@ -28,6 +28,8 @@ type Config struct {
 	WatchNamespaces []string     `json:"watchNamespaces"`
 	Fencing         Fencing      `json:"fencing"`
 	HelmReleases    HelmReleases `json:"helmReleases"`
+	PodLogs         PodLogs      `json:"podLogs"`
+	OptIn           OptInConfig  `json:"optIn"`
 }
 
 // ParseConfig reads a configuration file. It refuses what it does not know: a misspelt
@@ -118,6 +120,9 @@ func (c Config) merge(guard *v1alpha1.RolloutGuard) (Policy, *Problem) {
 	merged.Suspend = spec.Suspend
 	merged.LeaderLock.Lock = guard.NamedLock()
 	merged.Release.Name, merged.Release.PruneSecrets = spec.ReleaseLoop.ReleaseName, spec.ReleaseLoop.PruneSecrets
+	if kind == v1alpha1.KindDaemonSet {
+		merged = merged.reportOnly()
+	}
 	return merged, nil
 }
 

@@ -13,6 +13,16 @@ type Fencing struct {
 	Enabled bool `json:"enabled"`
 }
 
+// PodLogs says whether the guardian may read the logs of a stalled workload's pods.
+type PodLogs struct {
+	Enabled bool `json:"enabled"`
+}
+
+// OptInConfig says what a Namespace's labels enrol.
+type OptInConfig struct {
+	DaemonSets bool `json:"daemonSets"`
+}
+
 // HelmReleases says where the guardian may watch Secrets, and whose custom resources it may read.
 type HelmReleases struct {
 	Enabled bool `json:"enabled"`

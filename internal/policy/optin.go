@@ -51,6 +51,16 @@ func ReadLabels(workload, namespace map[string]string) OptIn {
 	return optIn
 }
 
+// LabelsOf is ReadLabels for a workload of a kind. A Namespace's label enrols a DaemonSet only with
+// optIn.daemonSets, so that an upgrade creates no new guards by itself.
+func (c Config) LabelsOf(kind v1alpha1.WorkloadKind, workload, namespace map[string]string) OptIn {
+	optIn := ReadLabels(workload, namespace)
+	if _, ownChoice := workload[v1alpha1.LabelEnabled]; kind == v1alpha1.KindDaemonSet && !ownChoice && !c.OptIn.DaemonSets {
+		optIn.Enabled, optIn.Warning = false, ""
+	}
+	return optIn
+}
+
 // FollowedBy reports whether a generated guard is what the labels ask for.
 func (o OptIn) FollowedBy(guard *v1alpha1.RolloutGuard) bool {
 	return o.Enabled && o.Mode == guard.Spec.Mode && o.Profile == guard.Spec.Profile

@@ -78,6 +78,15 @@ func Default(kind v1alpha1.WorkloadKind) Policy {
 	return policy
 }
 
+// reportOnly turns every remedy off.
+func (p Policy) reportOnly() Policy {
+	for _, action := range []*v1alpha1.Action{&p.StaleRevision.Action, &p.LeaderLock.Action, &p.HeldResourceAction, &p.SplitBrainAction, &p.Release.Action} {
+		*action = v1alpha1.ActionReport
+	}
+	p.Release.PruneSecrets = false
+	return p
+}
+
 // Effective returns the policy as a guard's status shows it.
 func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 	return &v1alpha1.EffectivePolicy{

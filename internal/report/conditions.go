@@ -92,7 +92,7 @@ func (r Report) stuck() state {
 	case diagnose.Progressing:
 		return state{
 			metav1.ConditionFalse, v1alpha1.ReasonProgressing,
-			"Not every pod is available on the latest template, but no failing pod has held up the workload for long.",
+			"Not every pod is available on the latest template, but the workload has not stalled.",
 		}
 	default:
 		return state{metav1.ConditionFalse, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}

@@ -9,8 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
 
@@ -70,10 +72,13 @@ func (r Report) findingEvents(v gate.Verdict) []Event {
 	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == pod }); i >= 0 {
 		knownVetoes = before[i].BlockedBy
 	} else {
-		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: strings.TrimSpace(v.Summary + " " + v.PermanentFix), Related: related})
+		// Events are often shipped elsewhere, so they leave out what a log says.
+		explanation, _, _ := strings.Cut(ptr.Deref(v.Cause, v1alpha1.Cause{}).Message, cause.LogIntroduction)
+		note := strings.Join(strings.Fields(v.Summary+" "+explanation+" "+v.PermanentFix), " ")
+		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: note, Related: related})
 	}
 	for _, veto := range v.Vetoes {
-		if !slices.Contains(knownVetoes, veto.Reason) {
+		if !slices.Contains(knownVetoes, veto.Reason) && (pod != "" || v.Release != "") {
 			note := fmt.Sprintf("%s is left alone. %s", capitalize(subject(pod, v.Release)), veto.Advice)
 			news = append(news, Event{Warning: !veto.Temporary, Reason: string(veto.Reason), Action: "HoldBack" + string(v.Type), Note: note, Related: related})
 		}

@@ -7,13 +7,15 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
 
 func (r Report) findingMessage(v gate.Verdict) string {
-	sentences := []string{v.Summary}
+	sentences := []string{v.Summary, ptr.Deref(bounded(v.Cause), v1alpha1.Cause{}).Message}
 	var approval string
 	switch {
 	case v.Active != nil:
@@ -63,7 +65,7 @@ func (r Report) next() string {
 	if veto.Reason == v1alpha1.BlockAwaitingApproval {
 		return veto.Next + " " + verdict.ID
 	}
-	return veto.Next
+	return verdict.NextStep(veto)
 }
 
 func remedyNext(remedy *v1alpha1.Remedy) string {
@@ -90,15 +92,17 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 }
 
 // failedWithoutFinding returns the last remedy if it failed and left the workload unhealthy in a
-// way that no detector sees, such as a pod that cannot be created.
+// way that no detector explains.
 func (r Report) failedWithoutFinding() *v1alpha1.RemedyRecord {
 	last := cmp.Or(r.Decision.Ended, gate.LastPodRemedy(r.Guard.Status.History))
-	if last == nil || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil || len(r.Decision.Verdicts) > 0 ||
+	if last == nil || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil || slices.ContainsFunc(r.Decision.Verdicts, explainsItself) ||
 		r.Diagnosis.Progress != diagnose.Progressing || last.Evidence.TargetRevision != r.Snapshot.Workload.TargetRevision() {
 		return nil
 	}
 	return last
 }
+
+func explainsItself(v gate.Verdict) bool { return v.Type != v1alpha1.FindingNoProgress }
 
 // firstToResolve picks the veto to deal with first: one that will not pass by itself, if there is one.
 func firstToResolve(vetoes []diagnose.Veto) diagnose.Veto {

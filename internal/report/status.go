@@ -33,6 +33,7 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 		ObservedGeneration:  r.Guard.Generation,
 		Conditions:          r.conditions(),
 		Next:                Shorten(r.next(), v1alpha1.MaxMessageLength),
+		ShortOfSpec:         r.Diagnosis.ShortOfSpec,
 		CrashLoops:          r.Diagnosis.CrashLoops,
 		Remedy:              r.Decision.Remedy,
 		FencedPods:          r.Decision.Background.FencedPods,
@@ -56,6 +57,7 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 			Pod:        pod,
 			Since:      metav1.NewTime(verdict.Since),
 			Message:    r.findingMessage(verdict),
+			Cause:      bounded(verdict.Cause),
 			Approvable: verdict.Approvable() && !verdict.Approved,
 			BlockedBy:  verdict.BlockedBy(),
 		})
@@ -66,4 +68,16 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 		status.History = history[:min(len(history), v1alpha1.MaxHistory)]
 	}
 	return status
+}
+
+// bounded makes a cause fit the status.
+func bounded(cause *v1alpha1.Cause) *v1alpha1.Cause {
+	const longestName = 512
+	if cause == nil {
+		return nil
+	}
+	return &v1alpha1.Cause{
+		Reason: cause.Reason, Object: Shorten(cause.Object, longestName), Next: Shorten(cause.Next, longestName),
+		Message: Shorten(cause.Message, v1alpha1.MaxCauseLength),
+	}
 }

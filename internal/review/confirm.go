@@ -8,6 +8,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // NeedsLiveRead reports whether a result from the cache must be confirmed against the API server before
@@ -16,6 +17,28 @@ func (r Result) NeedsLiveRead() bool {
 	return r.remedyMoves() || r.Decision.MissingInputs != 0 || r.Decision.Background.Changes() ||
 		r.forgetsAFailure() || r.targetReplicaSetIsMissing() || r.hasUnconfirmedFinding()
 }
+
+// Wanted returns what a live read must add for this result. No evidence is read for a finding that is
+// about to be repaired.
+func (r Result) Wanted() rollout.Wanted {
+	wanted := rollout.Wanted{Inputs: r.Decision.MissingInputs}
+	for _, v := range r.Decision.Verdicts {
+		if !v.WantsEvidence() || r.Decision.Effect != nil || v.Allowed() || v.RateLimited() {
+			continue
+		}
+		wanted.Inputs |= rollout.InputEvidence | rollout.InputLocks
+		waiter, _ := r.Input.Snapshot.PodNamed(v.Waiter)
+		for _, pod := range []rollout.Pod{v.Culprit, waiter} {
+			if pod.Pod != nil {
+				wanted.Pods = append(wanted.Pods, pod.UID)
+			}
+		}
+	}
+	return wanted
+}
+
+// NeedsEvidence reports whether the result has a finding that Events and logs could explain or refute.
+func (r Result) NeedsEvidence() bool { return r.Wanted().Inputs.Has(rollout.InputEvidence) }
 
 // OnlyRemovesAPod reports whether all that happens is the plain removal of one pod. That is the most
 // common remedy, and needs less to be read live.
@@ -53,6 +76,7 @@ func (r Result) targetReplicaSetIsMissing() bool {
 func (r Result) hasUnconfirmedFinding() bool {
 	return slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool {
 		stored := slices.ContainsFunc(r.Input.Guard.Status.Findings, func(finding v1alpha1.Finding) bool { return finding.ID == v.ID })
-		return !stored && (v.Provisional || v.Lock != nil || v.Remedy.Kind == diagnose.HandOver || v.Remedy.Kind == diagnose.ResumeHandOver)
+		partial := v.Provisional || v.Lock != nil || v.Remedy.Kind == diagnose.HandOver || v.Remedy.Kind == diagnose.ResumeHandOver
+		return !stored && partial && (v.Remedy.Kind != diagnose.NoRemedy || !v.WantsEvidence()) // The others are read live for their evidence.
 	})
 }

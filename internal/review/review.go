@@ -35,7 +35,7 @@ func NewInput(seen rollout.Observation, config policy.Config, now time.Time) Inp
 	if seen.Workload != nil {
 		workloadLabels = seen.Workload.GetLabels()
 	}
-	optIn := policy.ReadLabels(workloadLabels, seen.Namespace.Labels)
+	optIn := config.LabelsOf(seen.Guard.Spec.TargetRef.Kind, workloadLabels, seen.Namespace.Labels)
 	return Input{
 		Resolution: config.Resolve(seen.Guard, seen.Peers, optIn),
 		Brakes: gate.Brakes{

@@ -15,20 +15,20 @@ const (
 	stableRun = 10 * time.Minute
 )
 
-// container joins a container's spec and status.
-type container struct {
+// Container joins a container's spec and status.
+type Container struct {
 	corev1.ContainerStatus
 
-	spec corev1.Container
-	// oneShot marks an init container that is meant to exit, as opposed to a sidecar.
-	oneShot bool
+	Spec corev1.Container
+	// OneShot marks an init container that is meant to exit, as opposed to a sidecar.
+	OneShot bool
 }
 
-// containers lists the pod's containers in starting order.
-func (p Pod) containers() []container {
-	all := make([]container, 0, len(p.Spec.InitContainers)+len(p.Spec.Containers))
+// Containers lists the pod's containers in starting order.
+func (p Pod) Containers() []Container {
+	all := make([]Container, 0, len(p.Spec.InitContainers)+len(p.Spec.Containers))
 	add := func(spec corev1.Container, statuses []corev1.ContainerStatus, oneShot bool) {
-		joined := container{spec: spec, oneShot: oneShot}
+		joined := Container{Spec: spec, OneShot: oneShot}
 		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
 			joined.ContainerStatus = statuses[i]
 		}
@@ -44,28 +44,29 @@ func (p Pod) containers() []container {
 	return all
 }
 
-// lastExit returns how the container last ended, or nil.
-func (c container) lastExit() *corev1.ContainerStateTerminated {
+// LastExit returns how the container last ended, or nil.
+func (c Container) LastExit() *corev1.ContainerStateTerminated {
 	if c.State.Terminated != nil {
 		return c.State.Terminated
 	}
 	return c.LastTerminationState.Terminated
 }
 
-func (c container) completed() bool {
-	return c.oneShot && c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+// Completed reports whether it is an init container that has finished.
+func (c Container) Completed() bool {
+	return c.OneShot && c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
 }
 
 // crashLooping reports whether the container has crashed twice in quick succession and not yet
 // shown that it is over it. One crash is not a loop: a database that recovers after an OOM kill
 // has one. For a running container, until is when it will have outlived the loop.
-func (c container) crashLooping(now time.Time) (looping bool, until time.Time) {
+func (c Container) crashLooping(now time.Time) (looping bool, until time.Time) {
 	switch state := c.State; {
 	case state.Waiting != nil:
 		return state.Waiting.Reason == reasonCrashLoop || state.Waiting.Reason == "RunContainerError", time.Time{}
 	case state.Terminated != nil:
-		return !c.completed() && c.RestartCount >= 1 && runTime(state.Terminated) < stableRun, time.Time{}
-	case state.Running != nil && c.RestartCount >= 2 && c.lastExit() != nil && runTime(c.lastExit()) < stableRun:
+		return !c.Completed() && c.RestartCount >= 1 && RunTime(state.Terminated) < stableRun, time.Time{}
+	case state.Running != nil && c.RestartCount >= 2 && c.LastExit() != nil && RunTime(c.LastExit()) < stableRun:
 		return now.Before(c.outlivesLastRunAt()), c.outlivesLastRunAt()
 	default:
 		return false, time.Time{}
@@ -73,18 +74,18 @@ func (c container) crashLooping(now time.Time) (looping bool, until time.Time) {
 }
 
 // outlivesLastRunAt returns when a running container has clearly done better than its last run.
-func (c container) outlivesLastRunAt() time.Time {
+func (c Container) outlivesLastRunAt() time.Time {
 	const slack = 10 * time.Second
-	return c.State.Running.StartedAt.Add(min(2*runTime(c.lastExit())+slack, stableRun))
+	return c.State.Running.StartedAt.Add(min(2*RunTime(c.LastExit())+slack, stableRun))
 }
 
 // startError returns why the kubelet cannot start the container, or "".
-func (c container) startError() string {
+func (c Container) startError() string {
 	if c.State.Waiting == nil {
 		return ""
 	}
 	switch reason := c.State.Waiting.Reason; reason {
-	case "ContainerCreating", "PodInitializing":
+	case "ContainerCreating", "PodInitializing", "RestartingAllContainers":
 		return ""
 	case "ErrImagePull":
 		// The kubelet alternates between the two. One name keeps a quiet guard from being rewritten.
@@ -95,19 +96,33 @@ func (c container) startError() string {
 }
 
 // lastChange returns when the container last started or ended.
-func (c container) lastChange() time.Time {
+func (c Container) lastChange() time.Time {
 	if c.State.Running != nil {
 		return c.State.Running.StartedAt.Time
 	}
-	if exit := c.lastExit(); exit != nil {
+	if exit := c.LastExit(); exit != nil {
 		return exit.FinishedAt.Time
 	}
 	return time.Time{}
 }
 
-func runTime(exit *corev1.ContainerStateTerminated) time.Duration {
+// RunTime returns how long a container ran.
+func RunTime(exit *corev1.ContainerStateTerminated) time.Duration {
 	if exit.StartedAt.Unix() <= 0 { // A container that failed to start is dated 1970.
 		return 0
 	}
 	return exit.FinishedAt.Sub(exit.StartedAt.Time)
+}
+
+// FailingContainer returns the container that keeps the pod from being Ready: one that crash-loops or
+// cannot start if there is one, and otherwise the first that is not Ready.
+func (p Pod) FailingContainer(now time.Time) (Container, bool) {
+	containers, culprit := p.Containers(), p.Health(now).Container
+	i := slices.IndexFunc(containers, func(c Container) bool {
+		return c.Spec.Name == culprit || culprit == "" && !c.Ready && !c.Completed()
+	})
+	if i < 0 {
+		return Container{}, false
+	}
+	return containers[i], true
 }

@@ -52,15 +52,15 @@ func deploymentKind() Kind {
 	return Kind{
 		Name: v1alpha1.KindDeployment, ShortName: "deploy", UsesReplicaSets: true,
 		New: func() Object { return &appsv1.Deployment{} },
-		Wrap: func(object Object, sets []*appsv1.ReplicaSet) Workload {
+		Wrap: func(object Object, owned Owned) Workload {
 			if deployment, ok := object.(*appsv1.Deployment); ok {
-				return NewDeployment(deployment, sets)
+				return NewDeployment(deployment, owned.ReplicaSets)
 			}
 			return nil
 		},
 		Trim: func(object Object) {
 			if deployment, ok := object.(*appsv1.Deployment); ok {
-				deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: deployment.Status.ObservedGeneration}
+				deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: deployment.Status.ObservedGeneration, Replicas: deployment.Status.Replicas}
 			}
 		},
 	}
@@ -98,6 +98,9 @@ func (d *Deployment) RevisionOf(pod *corev1.Pod) string {
 	return ""
 }
 
+// CountedPods implements Workload.
+func (d *Deployment) CountedPods() int { return int(d.Status.Replicas) }
+
 // HasStatus implements Workload.
 func (d *Deployment) HasStatus() bool { return d.Status.ObservedGeneration > 0 }
 
@@ -108,12 +111,29 @@ func (d *Deployment) LooksRolledOut(now time.Time) bool {
 	movedLately := slices.ContainsFunc(d.Status.Conditions, func(condition appsv1.DeploymentCondition) bool {
 		return condition.Type == appsv1.DeploymentProgressing && now.Sub(condition.LastUpdateTime.Time) < 2*grace
 	})
-	return !movedLately && allEqual(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas, d.Status.ReadyReplicas, d.Status.UpdatedReplicas)
+	return !movedLately && d.StatusIsCurrent() && allEqual(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas, d.Status.ReadyReplicas, d.Status.UpdatedReplicas)
 }
 
 // PodOrder implements Workload: by ReplicaSet, from old to new.
 func (d *Deployment) PodOrder(pod Pod) int {
 	return slices.IndexFunc(d.Sets(), func(set *appsv1.ReplicaSet) bool { return set.Name == pod.Revision })
+}
+
+// Gap implements Workload.
+func (d *Deployment) Gap(pods []Pod) (gap Gap) {
+	all := Snapshot{Workload: d, Pods: pods}
+	target, old := all.TargetPods(), all.OldPods()
+	if d.Spec.Paused {
+		if len(old) > 0 || len(target) < d.Replicas() {
+			gap.HeldBy = "paused"
+		}
+		for _, set := range d.Sets() { // It still keeps its ReplicaSets at their size.
+			gap.Missing += max(0, int(WantedPods(set))-len(all.ActivePodsOf(set.Name)))
+		}
+		return gap
+	}
+	gap.Missing, gap.Outdated, gap.Surplus = max(0, d.Replicas()-len(target)), old, target[min(len(target), max(0, d.Replicas())):]
+	return gap
 }
 
 // AwaitedPods implements Workload. After the rollout, one sick pod beside a Ready one holds nothing up.

@@ -74,7 +74,7 @@ func (h Health) Describe() string {
 
 // Health classifies the pod.
 func (p Pod) Health(now time.Time) Health {
-	containers := p.containers()
+	containers := p.Containers()
 	if health, looping := p.crashLoop(containers, now); looping {
 		return health
 	}
@@ -89,12 +89,12 @@ func (p Pod) Health(now time.Time) Health {
 	idleSince, running := p.ReadinessSince(), false
 	for _, c := range containers {
 		idleSince = Latest(idleSince, c.lastChange())
-		aboutToRestart := c.State.Terminated != nil && !c.completed()
+		aboutToRestart := c.State.Terminated != nil && !c.Completed()
 		running = running || c.State.Running != nil || aboutToRestart
 	}
 	for _, c := range containers {
 		if reason := c.startError(); reason != "" {
-			return Health{State: CannotStart, Since: idleSince, Reason: reason, Container: c.spec.Name, Image: c.spec.Image}
+			return Health{State: CannotStart, Since: idleSince, Reason: reason, Container: c.Spec.Name, Image: c.Spec.Image}
 		}
 	}
 	if running {
@@ -104,7 +104,7 @@ func (p Pod) Health(now time.Time) Health {
 }
 
 // crashLoop prefers a container that is down to one that is having another try.
-func (p Pod) crashLoop(containers []container, now time.Time) (health Health, found bool) {
+func (p Pod) crashLoop(containers []Container, now time.Time) (health Health, found bool) {
 	for _, c := range containers {
 		looping, until := c.crashLooping(now)
 		if !looping || found && !health.BetweenCrashes {
@@ -117,9 +117,9 @@ func (p Pod) crashLoop(containers []container, now time.Time) (health Health, fo
 			Until:          until,
 			BetweenCrashes: c.State.Running != nil,
 			Reason:         reasonCrashLoop,
-			Container:      c.spec.Name,
+			Container:      c.Spec.Name,
 		}
-		if exit := c.lastExit(); exit != nil {
+		if exit := c.LastExit(); exit != nil {
 			health.ExitCode = new(exit.ExitCode)
 		}
 	}
@@ -129,7 +129,7 @@ func (p Pod) crashLoop(containers []container, now time.Time) (health Health, fo
 // HasBusyContainer reports whether some container runs, is not Ready and is not crash-looping.
 // Whatever is wrong with the rest of the pod, that one may be doing work that a restart would lose.
 func (p Pod) HasBusyContainer(now time.Time) bool {
-	return slices.ContainsFunc(p.containers(), func(c container) bool {
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool {
 		looping, _ := c.crashLooping(now)
 		return c.State.Running != nil && !c.Ready && !looping
 	})

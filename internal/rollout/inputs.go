@@ -1,5 +1,7 @@
 package rollout
 
+import "k8s.io/apimachinery/pkg/types"
+
 // Inputs is a set of the optional parts of a Snapshot. A part that was not read is empty, which
 // must not be taken for "there is none".
 type Inputs uint
@@ -22,6 +24,10 @@ const (
 	InputRelease
 	// InputFencing is Snapshot.Fencing.
 	InputFencing
+	// InputOwnerlessLocks is Snapshot.OwnerlessLocks.
+	InputOwnerlessLocks
+	// InputEvidence is Snapshot.Evidence.
+	InputEvidence
 	// InputWholeObjects is every field that the cache drops, such as the containers of a template.
 	InputWholeObjects
 
@@ -31,3 +37,10 @@ const (
 
 // Has reports whether all of some inputs are in the set.
 func (i Inputs) Has(wanted Inputs) bool { return i&wanted == wanted }
+
+// Wanted is what a review asks to have read, beyond what is read by default.
+type Wanted struct {
+	Inputs Inputs
+	// Pods are those about which InputEvidence is gathered.
+	Pods []types.UID
+}

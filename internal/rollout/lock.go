@@ -3,6 +3,7 @@ package rollout
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -159,4 +160,17 @@ func (l Lock) NamesProcess(podName, identity string) bool {
 // a Lease in the holder's namespace, with an identity that no other pod could have.
 func (l Lock) CanBeFreedAfter(holder Pod) bool {
 	return l.Kind == v1alpha1.LockLease && l.Namespace == holder.Namespace && l.NamesProcess(holder.Name, l.Identity)
+}
+
+// OwnerlessLock is an empty ConfigMap that may be a leader-for-life lock which has lost its owner.
+type OwnerlessLock struct {
+	Name      string
+	CreatedAt time.Time
+}
+
+// HasNoOwner reports whether a ConfigMap's metadata is that of a leader-for-life lock without its owner.
+// Such a lock is conventionally named NAME-lock, unless the guard names it.
+func HasNoOwner(configMap metav1.Object, named bool) bool {
+	_, expires := configMap.GetAnnotations()[AnnotationLeader]
+	return !expires && len(configMap.GetOwnerReferences()) == 0 && (named || strings.HasSuffix(configMap.GetName(), "-lock"))
 }

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	podresource "k8s.io/component-helpers/resource"
 	"maps"
 	"slices"
 	"strings"
@@ -40,12 +41,12 @@ func (p Pod) SharedHostPort(other Pod) (string, bool) {
 // HostPorts returns the ports of its node that the pod takes.
 func (p Pod) HostPorts() []string {
 	var ports []string
-	for _, c := range p.containers() {
-		for _, port := range c.spec.Ports {
+	for _, c := range p.Containers() {
+		for _, port := range c.Spec.Ports {
 			if p.Spec.HostNetwork {
 				port.HostPort = port.ContainerPort // A template does not have this default yet.
 			}
-			if port.HostPort != 0 && !c.oneShot {
+			if port.HostPort != 0 && !c.OneShot {
 				ports = append(ports, fmt.Sprintf("%d/%s", port.HostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP)))
 			}
 		}
@@ -68,8 +69,8 @@ func (p Pod) Repels(other Pod) bool {
 // ExtendedResources returns the devices and the like that the pod asks for.
 func (p Pod) ExtendedResources() []corev1.ResourceName {
 	names := map[corev1.ResourceName]bool{}
-	for _, c := range p.containers() {
-		for name, amount := range c.spec.Resources.Requests {
+	for _, c := range p.Containers() {
+		for name, amount := range c.Spec.Resources.Requests {
 			if strings.Contains(string(name), "/") && !amount.IsZero() {
 				names[name] = true
 			}
@@ -78,21 +79,20 @@ func (p Pod) ExtendedResources() []corev1.ResourceName {
 	return slices.Sorted(maps.Keys(names))
 }
 
-// QuotaUsage returns at most what the pod counts against one limit of a ResourceQuota.
+// Requests returns what the scheduler and a quota charge for the pod: the larger of its init and main
+// containers, plus sidecars and overhead.
+func (p Pod) Requests() corev1.ResourceList {
+	return podresource.PodRequests(p.Pod, podresource.PodResourcesOptions{})
+}
+
+// QuotaUsage returns what the pod counts against one limit of a ResourceQuota.
 func (p Pod) QuotaUsage(limit corev1.ResourceName) resource.Quantity {
 	if limit == corev1.ResourcePods || limit == "count/pods" {
 		return *resource.NewQuantity(1, resource.DecimalSI)
 	}
 	name, ofLimits := strings.CutPrefix(strings.TrimPrefix(string(limit), "requests."), "limits.")
-	var total resource.Quantity
-	for _, c := range p.containers() {
-		amounts := c.spec.Resources.Requests
-		if ofLimits {
-			amounts = c.spec.Resources.Limits
-		}
-		if !c.oneShot {
-			total.Add(amounts[corev1.ResourceName(name)])
-		}
+	if ofLimits {
+		return podresource.PodLimits(p.Pod, podresource.PodResourcesOptions{})[corev1.ResourceName(name)]
 	}
-	return total
+	return p.Requests()[corev1.ResourceName(name)]
 }

@@ -39,6 +39,13 @@ func (p Pod) Finished() bool {
 	return p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded
 }
 
+// Rejected reports whether the kubelet refused the pod, so that none of its containers ever ran.
+func (p Pod) Rejected() bool {
+	return p.Status.Phase == corev1.PodFailed && p.Status.Reason != "" && !slices.ContainsFunc(p.Containers(), func(c Container) bool {
+		return c.State.Running != nil || c.RestartCount > 0 || c.LastExit() != nil && c.LastExit().StartedAt.Unix() > 0
+	})
+}
+
 // Forced reports whether the pod was deleted with no grace period while a container ran.
 func (p Pod) Forced() bool {
 	return ptr.Deref(p.DeletionGracePeriodSeconds, 1) == 0 && p.Running()
@@ -46,14 +53,14 @@ func (p Pod) Forced() bool {
 
 // Running reports whether a container runs.
 func (p Pod) Running() bool {
-	return slices.ContainsFunc(p.containers(), func(c container) bool { return c.State.Running != nil })
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool { return c.State.Running != nil })
 }
 
 // AllExitedSince reports whether every container has ended at t or later, even if it runs again.
 func (p Pod) AllExitedSince(t time.Time) bool {
-	return !slices.ContainsFunc(p.containers(), func(c container) bool {
-		exit := c.lastExit()
-		return !c.oneShot && (exit == nil || exit.FinishedAt.Time.Before(t))
+	return !slices.ContainsFunc(p.Containers(), func(c Container) bool {
+		exit := c.LastExit()
+		return !c.OneShot && (exit == nil || exit.FinishedAt.Time.Before(t))
 	})
 }
 
@@ -88,11 +95,11 @@ func (p Pod) WasEverReady() bool {
 // Exits counts how often the pod's long-running containers have ended.
 func (p Pod) Exits() int32 {
 	var exits int32
-	for _, c := range p.containers() {
-		if c.oneShot {
+	for _, c := range p.Containers() {
+		if c.OneShot {
 			continue
 		}
-		if exits += c.RestartCount; c.State.Running == nil && c.lastExit() != nil {
+		if exits += c.RestartCount; c.State.Running == nil && c.LastExit() != nil {
 			exits++
 		}
 	}
@@ -101,14 +108,14 @@ func (p Pod) Exits() int32 {
 
 // ExitedAfter reports whether a long-running container ended after t.
 func (p Pod) ExitedAfter(t time.Time) bool {
-	return slices.ContainsFunc(p.containers(), func(c container) bool {
-		return !c.oneShot && c.lastExit() != nil && c.lastExit().FinishedAt.After(t)
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool {
+		return !c.OneShot && c.LastExit() != nil && c.LastExit().FinishedAt.After(t)
 	})
 }
 
 // ContainerReady reports whether one container is Ready.
 func (p Pod) ContainerReady(name string) bool {
-	return slices.ContainsFunc(p.containers(), func(c container) bool { return c.spec.Name == name && c.Ready })
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool { return c.Spec.Name == name && c.Ready })
 }
 
 // GracePeriod returns how long the pod may take to shut down.
@@ -119,7 +126,7 @@ func (p Pod) GracePeriod() time.Duration {
 // SteadySince returns when the pod's readiness last changed, or a container last started or ended.
 func (p Pod) SteadySince() time.Time {
 	since := p.ReadinessSince()
-	for _, c := range p.containers() {
+	for _, c := range p.Containers() {
 		since = Latest(since, c.lastChange())
 	}
 	return since
@@ -134,7 +141,7 @@ func (p Pod) SchedulerMessage() string {
 }
 
 // VolumesMounted reports whether the kubelet says that it is past mounting the pod's volumes.
-// Before Kubernetes 1.29 it does not say.
+// False proves nothing: it can also mean an image pull, and before Kubernetes 1.29 the kubelet does not say.
 func (p Pod) VolumesMounted() bool {
 	return p.condition(corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue
 }

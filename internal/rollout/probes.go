@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// probeBudget returns how long a probe can keep failing before the kubelet kills the container.
-func probeBudget(probe *corev1.Probe) time.Duration {
+// ProbeBudget returns how long a probe can keep failing before the kubelet kills the container.
+func ProbeBudget(probe *corev1.Probe) time.Duration {
 	if probe == nil {
 		return 0
 	}
@@ -26,9 +26,9 @@ func earliestKill(probe *corev1.Probe) time.Duration {
 // A container that has already used up one whole budget without being Ready gets no second.
 func (p Pod) StartupEnds() time.Time {
 	var ends time.Time
-	for _, c := range p.containers() {
-		budget, exit := probeBudget(c.spec.StartupProbe), c.lastExit()
-		usedUp := exit != nil && runTime(exit) >= budget && !p.ReadinessSince().After(exit.StartedAt.Time)
+	for _, c := range p.Containers() {
+		budget, exit := ProbeBudget(c.Spec.StartupProbe), c.LastExit()
+		usedUp := exit != nil && RunTime(exit) >= budget && !p.ReadinessSince().After(exit.StartedAt.Time)
 		if budget > 0 && !usedUp {
 			ends = Latest(ends, Latest(c.lastChange(), p.CreationTimestamp.Time).Add(budget))
 		}
@@ -42,21 +42,21 @@ func StartAllowance(spec *corev1.PodSpec) time.Duration {
 	var sidecars, longest time.Duration
 	for i := range spec.InitContainers {
 		c := &spec.InitContainers[i]
-		sidecars += probeBudget(c.StartupProbe)
-		longest = max(longest, probeBudget(c.ReadinessProbe))
+		sidecars += ProbeBudget(c.StartupProbe)
+		longest = max(longest, ProbeBudget(c.ReadinessProbe))
 	}
 	for i := range spec.Containers {
 		c := &spec.Containers[i]
-		longest = max(longest, probeBudget(c.StartupProbe)+probeBudget(c.ReadinessProbe))
+		longest = max(longest, ProbeBudget(c.StartupProbe)+ProbeBudget(c.ReadinessProbe))
 	}
 	return sidecars + longest
 }
 
 // InitTime returns how long the pod's completed init containers ran.
 func (p Pod) InitTime() (total time.Duration) {
-	for _, c := range p.containers() {
-		if c.completed() {
-			total += max(0, runTime(c.State.Terminated))
+	for _, c := range p.Containers() {
+		if c.Completed() {
+			total += max(0, RunTime(c.State.Terminated))
 		}
 	}
 	return total
@@ -67,9 +67,9 @@ func (p Pod) InitTime() (total time.Duration) {
 func (p Pod) SettleTime(minReady time.Duration) time.Duration {
 	const shortest = 5 * time.Second
 	settle := max(shortest, minReady)
-	for _, c := range p.containers() {
-		if budget := probeBudget(c.spec.LivenessProbe); budget > 0 {
-			settle = max(settle, budget+p.GracePeriod())
+	for _, c := range p.Containers() {
+		if budget := ProbeBudget(c.Spec.LivenessProbe); budget > 0 {
+			settle = max(settle, budget+p.killGrace(c.Spec.LivenessProbe))
 		}
 	}
 	return settle
@@ -77,8 +77,8 @@ func (p Pod) SettleTime(minReady time.Duration) time.Duration {
 
 // OutOfMemory reports whether a container's last run ended in an OOM kill.
 func (p Pod) OutOfMemory() bool {
-	for _, c := range p.containers() {
-		if exit := c.lastExit(); exit != nil && exit.Reason == "OOMKilled" {
+	for _, c := range p.Containers() {
+		if exit := c.LastExit(); exit != nil && exit.Reason == "OOMKilled" {
 			return true
 		}
 	}
@@ -87,8 +87,8 @@ func (p Pod) OutOfMemory() bool {
 
 // Launched reports whether all the pod's main containers have run.
 func (p Pod) Launched() bool {
-	for _, c := range p.containers() {
-		exit := c.lastExit()
+	for _, c := range p.Containers() {
+		exit := c.LastExit()
 		hasRun := c.State.Running != nil || exit != nil && exit.StartedAt.Unix() > 0
 		if !hasRun || c.startError() != "" && c.startError() != reasonCrashLoop {
 			return false
@@ -107,41 +107,63 @@ func (p Pod) Placed(clock *Clock) bool {
 // It goes by how long the container ran. The exit code tells nothing: a Go program that its
 // probe kills can show exit code 2 and the reason Error, just like one that panics.
 func (p Pod) ExitsByItself(clock *Clock) bool {
-	for _, c := range p.containers() {
-		exit := c.lastExit()
-		if exit == nil || c.oneShot || c.State.Running != nil && clock.Reached(c.outlivesLastRunAt()) {
+	for _, c := range p.Containers() {
+		exit := c.LastExit()
+		if exit == nil || c.OneShot || c.State.Running != nil && clock.Reached(c.outlivesLastRunAt()) {
 			continue
 		}
-		if !p.explains(c.spec.StartupProbe, exit) && !p.explains(c.spec.LivenessProbe, exit) {
+		if !p.ProbeExplains(c.Spec.StartupProbe, exit) && !p.ProbeExplains(c.Spec.LivenessProbe, exit) {
 			return true
 		}
 	}
 	return false
 }
 
-func (p Pod) explains(probe *corev1.Probe, exit *corev1.ContainerStateTerminated) bool {
+// killGrace returns how long a container has to stop after it has failed a probe.
+func (p Pod) killGrace(probe *corev1.Probe) time.Duration {
+	if probe.TerminationGracePeriodSeconds != nil {
+		return boundedSeconds(*probe.TerminationGracePeriodSeconds)
+	}
+	return p.GracePeriod()
+}
+
+// ProbeExplains reports whether a container ran for as long as it would if a probe never passed.
+func (p Pod) ProbeExplains(probe *corev1.Probe, exit *corev1.ContainerStateTerminated) bool {
 	if probe == nil {
 		return false
 	}
 	const rounding, slowKubelet = time.Second, 30 * time.Second
-	ran := runTime(exit)
-	return ran >= max(earliestKill(probe)-rounding, rounding) && ran <= probeBudget(probe)+p.GracePeriod()+slowKubelet
+	ran := RunTime(exit)
+	return ran >= max(earliestKill(probe)-rounding, rounding) && ran <= ProbeBudget(probe)+p.killGrace(probe)+slowKubelet
 }
 
 // KilledWithin reports whether a container that fails its probes would be killed within d.
 func (p Pod) KilledWithin(d time.Duration) bool {
-	return slices.ContainsFunc(p.containers(), func(c container) bool {
-		probe := cmp.Or(c.spec.StartupProbe, c.spec.LivenessProbe)
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool {
+		probe := cmp.Or(c.Spec.StartupProbe, c.Spec.LivenessProbe)
 		return probe != nil && earliestKill(probe) < d
 	})
 }
 
 // CanWait reports whether a pod that waits for a lock lives for at least d.
 func (p Pod) CanWait(d time.Duration) bool {
-	for _, c := range p.containers() {
-		if exit := c.lastExit(); exit != nil && !c.oneShot && runTime(exit) < d {
+	for _, c := range p.Containers() {
+		if exit := c.LastExit(); exit != nil && !c.OneShot && RunTime(exit) < d {
 			return false
 		}
 	}
 	return true
+}
+
+// StartTime returns how long a Ready pod took from the start of its containers to being Ready, rounded
+// up. It is too long for a pod that has been unready since, which errs towards patience.
+func (p Pod) StartTime() time.Duration {
+	var started time.Time
+	for _, c := range p.Containers() {
+		started = Latest(started, c.lastChange())
+	}
+	if !p.Ready() || started.IsZero() {
+		return 0
+	}
+	return max(0, p.ReadinessSince().Sub(started)) + p.InitTime() + time.Second
 }

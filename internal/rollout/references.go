@@ -1,11 +1,15 @@
 package rollout
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -116,4 +120,63 @@ func (l *referenceList) addEnvironment(c *corev1.Container) {
 			l.add(kindSecret, from.Name, from.Optional, corev1.KeyToPath{Key: from.Key})
 		}
 	}
+}
+
+// AllClaimNames is ClaimNames with the claims of the pod's ephemeral volumes.
+func (p Pod) AllClaimNames() []string {
+	names := p.ClaimNames()
+	for i := range p.Spec.Volumes {
+		if p.Spec.Volumes[i].Ephemeral != nil {
+			names = append(names, p.Name+"-"+p.Spec.Volumes[i].Name)
+		}
+	}
+	return names
+}
+
+// ConfigMapNames returns the ConfigMaps that some container of the pod reads.
+func (p Pod) ConfigMapNames() (names []string) {
+	for _, c := range p.Containers() {
+		names = slices.AppendSeq(names, maps.Keys(p.ConfigMapsOf(c)))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// ConfigMapsOf returns the ConfigMaps that a container requires. A value is true if the container gets a
+// copy when it starts, and false if it mounts the ConfigMap and so sees changes.
+func (p Pod) ConfigMapsOf(c Container) map[string]bool {
+	copied := map[string]bool{}
+	add := func(list referenceList, isCopy bool) {
+		for _, reference := range list {
+			// Every pod mounts the cluster's certificate with its token.
+			if reference.Kind == KindConfigMap && reference.Name != "kube-root-ca.crt" && reference.Name != "openshift-service-ca.crt" {
+				copied[reference.Name] = copied[reference.Name] || isCopy
+			}
+		}
+	}
+	var variables referenceList
+	variables.addEnvironment(&c.Spec)
+	add(variables, true)
+	for _, mount := range c.Spec.VolumeMounts {
+		if i := slices.IndexFunc(p.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name }); i >= 0 {
+			var mounted referenceList
+			mounted.addVolume(&p.Spec.Volumes[i])
+			add(mounted, mount.SubPath != "" || mount.SubPathExpr != "")
+		}
+	}
+	return copied
+}
+
+// LastWritten returns when a manager of one of some top-level fields, such as "f:spec", last wrote to an
+// object. Without managed fields, that is when the object was created.
+func LastWritten(object metav1.Object, fields ...string) time.Time {
+	last := object.GetCreationTimestamp().Time
+	for _, entry := range object.GetManagedFields() {
+		if entry.Time != nil && entry.FieldsV1 != nil && slices.ContainsFunc(fields, func(field string) bool {
+			return bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"`+field+`"`))
+		}) {
+			last = Latest(last, entry.Time.Time)
+		}
+	}
+	return last
 }

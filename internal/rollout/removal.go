@@ -33,9 +33,9 @@ func (p Pod) HasWorked(now time.Time) bool {
 // ServingContainers names the containers that run and are Ready. It leaves out one that
 // crash-loops, because that is Ready during each try unless it has a probe.
 func (p Pod) ServingContainers(now time.Time) (names []string) {
-	for _, c := range p.containers() {
+	for _, c := range p.Containers() {
 		if looping, _ := c.crashLooping(now); c.Ready && c.State.Running != nil && !looping {
-			names = append(names, c.spec.Name)
+			names = append(names, c.Spec.Name)
 		}
 	}
 	return names

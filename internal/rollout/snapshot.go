@@ -48,6 +48,9 @@ type Snapshot struct {
 	// Release is nil if the workload belongs to no Helm release.
 	Release *Release
 	Fencing Fencing
+	// OwnerlessLocks names the ConfigMaps that look like a leader-for-life lock whose owner was lost.
+	OwnerlessLocks []OwnerlessLock
+	Evidence       Evidence
 }
 
 // StatefulSet returns the workload if it is a StatefulSet, and otherwise nil.
@@ -60,6 +63,12 @@ func (s Snapshot) StatefulSet() *StatefulSet {
 func (s Snapshot) Deployment() *Deployment {
 	deployment, _ := s.Workload.(*Deployment)
 	return deployment
+}
+
+// DaemonSet returns the workload if it is a DaemonSet, and otherwise nil.
+func (s Snapshot) DaemonSet() *DaemonSet {
+	set, _ := s.Workload.(*DaemonSet)
+	return set
 }
 
 // PodNamed finds a pod by name.

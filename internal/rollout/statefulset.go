@@ -25,7 +25,7 @@ func statefulSetKind() Kind {
 	return Kind{
 		Name: v1alpha1.KindStatefulSet, ShortName: "sts",
 		New: func() Object { return &appsv1.StatefulSet{} },
-		Wrap: func(object Object, _ []*appsv1.ReplicaSet) Workload {
+		Wrap: func(object Object, _ Owned) Workload {
 			if set, ok := object.(*appsv1.StatefulSet); ok {
 				return &StatefulSet{StatefulSet: set}
 			}
@@ -61,12 +61,15 @@ func (*StatefulSet) RevisionOf(pod *corev1.Pod) string {
 	return pod.Labels[appsv1.StatefulSetRevisionLabel]
 }
 
+// CountedPods implements Workload.
+func (s *StatefulSet) CountedPods() int { return int(s.Status.Replicas) }
+
 // HasStatus implements Workload.
 func (s *StatefulSet) HasStatus() bool { return s.Status.ObservedGeneration > 0 }
 
 // LooksRolledOut implements Workload.
 func (s *StatefulSet) LooksRolledOut(time.Time) bool {
-	return allEqual(ptr.Deref(s.Spec.Replicas, 1), s.Status.Replicas, s.Status.ReadyReplicas, s.Status.UpdatedReplicas)
+	return s.StatusIsCurrent() && allEqual(ptr.Deref(s.Spec.Replicas, 1), s.Status.Replicas, s.Status.ReadyReplicas, s.Status.UpdatedReplicas)
 }
 
 // PodOrder implements Workload: by ordinal.
@@ -100,6 +103,34 @@ func (s *StatefulSet) AwaitedPods(pods []Pod, clock *Clock) []Pod {
 		}
 	}
 	return awaited
+}
+
+// Gap implements Workload.
+func (s *StatefulSet) Gap(pods []Pod) (gap Gap) {
+	active := Snapshot{Pods: pods}.PodsWhere(Pod.Active)
+	for _, pod := range active {
+		switch position, wanted := s.Position(pod.Name); {
+		case !wanted:
+			gap.Surplus = append(gap.Surplus, pod)
+		case pod.Revision == s.TargetRevision():
+		case s.OnDelete():
+			gap.HeldBy = "updateStrategy.type OnDelete"
+		case position < s.Partition():
+			gap.HeldBy = "updateStrategy.rollingUpdate.partition"
+		default:
+			gap.Outdated = append(gap.Outdated, pod)
+		}
+	}
+	slices.SortFunc(gap.Surplus, func(a, b Pod) int { return s.PodOrder(b) - s.PodOrder(a) }) // The highest goes first.
+	const mostNamed = 10
+	members := s.Members(active)
+	gap.Missing = s.Replicas() - len(members)
+	for position := 0; len(gap.MissingNames) < min(gap.Missing, mostNamed); position++ {
+		if _, exists := members[position]; !exists {
+			gap.MissingNames = append(gap.MissingNames, s.PodName(position))
+		}
+	}
+	return gap
 }
 
 // OnSettledRevision reports whether a pod is on the revision that the last complete rollout reached.

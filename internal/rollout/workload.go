@@ -44,16 +44,36 @@ type Workload interface {
 
 	// HasStatus is false for a manifest that was never applied.
 	HasStatus() bool
+	// CountedPods is how many pods the status says that there are.
+	CountedPods() int
 	// StatusIsCurrent reports whether the controller has seen the latest spec.
 	StatusIsCurrent() bool
 	// LooksRolledOut reports whether the status alone shows that every pod is updated and Ready.
 	LooksRolledOut(now time.Time) bool
 
+	// Gap says how its pods differ from what the spec asks for.
+	Gap(pods []Pod) Gap
 	// AwaitedPods returns those of its pods that the controller may be waiting for.
 	AwaitedPods(pods []Pod, clock *Clock) []Pod
 	// PodOrder is the key by which its pods are listed for a person.
 	PodOrder(Pod) int
 }
+
+// Gap is how a workload's pods differ from its spec, apart from whether they are Ready.
+type Gap struct {
+	// Missing counts the pods that should exist and do not. MissingNames has the first few, if they are known.
+	Missing      int
+	MissingNames []string
+	// Surplus are active pods that the spec no longer asks for.
+	Surplus []Pod
+	// Outdated are active pods that the controller has yet to replace.
+	Outdated []Pod
+	// HeldBy names the setting under which the controller leaves old pods alone on purpose, if there is one.
+	HeldBy string
+}
+
+// Closed reports whether nothing is left for the controller to do.
+func (g Gap) Closed() bool { return g.Missing+len(g.Surplus)+len(g.Outdated) == 0 }
 
 // Kind is a kind of workload of the API group apps/v1.
 type Kind struct {
@@ -64,14 +84,20 @@ type Kind struct {
 	UsesReplicaSets bool
 	// New returns an empty object of the kind.
 	New func() Object
-	// Wrap turns an object and its ReplicaSets into a Workload. It returns nil for another kind.
-	Wrap func(Object, []*appsv1.ReplicaSet) Workload
+	// Wrap turns an object and what it owns into a Workload. It returns nil for another kind.
+	Wrap func(Object, Owned) Workload
 	// Trim drops the fields of the kind's own that no decision reads, to keep the cache small.
 	Trim func(Object)
 }
 
+// Owned are the objects from which a workload's revisions are worked out.
+type Owned struct {
+	ReplicaSets []*appsv1.ReplicaSet
+	Pods        []*corev1.Pod
+}
+
 // Kinds lists the kinds of workload that can be guarded.
-func Kinds() []Kind { return []Kind{statefulSetKind(), deploymentKind()} }
+func Kinds() []Kind { return []Kind{statefulSetKind(), deploymentKind(), daemonSetKind()} }
 
 // KindNamed finds one of Kinds.
 func KindNamed(name v1alpha1.WorkloadKind) (Kind, bool) {
@@ -83,10 +109,10 @@ func KindNamed(name v1alpha1.WorkloadKind) (Kind, bool) {
 	return Kind{}, false
 }
 
-// AsWorkload wraps an object of one of Kinds, without its ReplicaSets. It returns nil for any other.
+// AsWorkload wraps an object of one of Kinds, without what it owns. It returns nil for any other.
 func AsWorkload(object Object) Workload {
 	for _, kind := range Kinds() {
-		if workload := kind.Wrap(object, nil); workload != nil {
+		if workload := kind.Wrap(object, Owned{}); workload != nil {
 			return workload
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,7 +33,7 @@ type Source struct {
 	Config *rest.Config
 	// Namespace is "" for all.
 	Namespace string
-	// Thorough reads pods and revisions even if every workload looks healthy.
+	// Thorough reads pods even if every workload looks healthy.
 	Thorough bool
 	// Progress, if set, is told how many objects have been read so far.
 	Progress func(objects int64)
@@ -48,15 +49,16 @@ type loader struct {
 // FromCluster reads the workloads first, and then pods only of the namespaces in which a workload may
 // be in trouble. On a large cluster that is few of them.
 func FromCluster(ctx context.Context, source Source) (*Scanner, error) {
-	l := &loader{Source: source, Scanner: &Scanner{objects: store.New()}}
+	clientset, err := kubernetes.NewForConfig(source.Config)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{Source: source, Scanner: &Scanner{objects: store.New(), evidence: observe.Live(source.Client).WithLogs(observe.LogsFrom(clientset))}}
 	if err := l.listAll(ctx, []string{l.Namespace}, observe.ScanAll); err != nil {
 		return nil, err
 	}
-	namespaces, scopes := l.namespacesToLookInto(), []observe.ScanScope{observe.ScanTroubled}
-	if l.Thorough {
-		scopes = append(scopes, observe.ScanToExplain)
-	}
-	if err := l.listAll(ctx, namespaces, scopes...); err != nil {
+	namespaces := l.namespacesToLookInto()
+	if err := l.listAll(ctx, namespaces, observe.ScanTroubled); err != nil {
 		return nil, err
 	}
 	if err := l.readOneByOne(ctx, namespaces); err != nil {
@@ -65,14 +67,14 @@ func FromCluster(ctx context.Context, source Source) (*Scanner, error) {
 	return l.Scanner, l.readReleases(ctx)
 }
 
-// listAll lists the resources of some scopes in each of the namespaces.
-func (l *loader) listAll(ctx context.Context, namespaces []string, scopes ...observe.ScanScope) error {
+// listAll lists the resources of a scope in each of the namespaces.
+func (l *loader) listAll(ctx context.Context, namespaces []string, scope observe.ScanScope) error {
 	const atOnce = 8
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for _, resource := range observe.Resources() {
 		for i, namespace := range namespaces {
-			if slices.Contains(scopes, resource.Scan) && (i == 0 || !resource.ClusterScoped) {
+			if resource.Scan == scope && (i == 0 || !resource.ClusterScoped) {
 				group.Go(func() error {
 					return l.noteRefusal(l.list(ctx, resource, namespace), resource.Kind+"s", resource.IfForbidden)
 				})
@@ -136,7 +138,7 @@ func (l *loader) namespacesToLookInto() []string {
 	}
 	for _, configMap := range store.All[*corev1.ConfigMap](l.objects, "") {
 		lock, held := rollout.ConfigMapLock(configMap, true)
-		want(configMap, held && lock.ForLife())
+		want(configMap, held && lock.ForLife() || rollout.HasNoOwner(configMap, false))
 	}
 	for _, guard := range store.All[*v1alpha1.RolloutGuard](l.objects, "") {
 		want(guard, len(guard.Status.Findings)+len(guard.Status.CrashLoops) > 0)
@@ -194,7 +196,7 @@ func (l *loader) configMapsToRead(namespace string) (objects []client.Object) {
 		}
 	}
 	for _, configMap := range store.All[*corev1.ConfigMap](l.objects, namespace) {
-		if lock, held := rollout.ConfigMapLock(configMap, false); held && lock.ForLife() || keyed[configMap.Name] {
+		if lock, held := rollout.ConfigMapLock(configMap, false); held && lock.ForLife() || rollout.HasNoOwner(configMap, false) || keyed[configMap.Name] {
 			objects = append(objects, configMap.DeepCopy())
 		}
 	}

@@ -30,8 +30,10 @@ type examination struct {
 	guard  *v1alpha1.RolloutGuard
 	policy policy.Policy
 	// problem is set if the guard cannot work.
-	problem    *policy.Problem
-	snapshot   rollout.Snapshot
+	problem  *policy.Problem
+	snapshot rollout.Snapshot
+	// diagnosed is false if the input has too little for that.
+	diagnosed  bool
 	verdicts   []gate.Verdict
 	connection string
 }
@@ -51,14 +53,39 @@ func (s *Scanner) examine(ctx context.Context, w rollout.Workload, options Optio
 	}
 	// The controller does not diagnose for a guard that cannot work, but a person still wants to know.
 	e.problem, input.Problem = cmp.Or(stalled(e.guard), input.Problem), nil
-	if !s.canDiagnose(e.snapshot) {
+	if e.diagnosed = s.canDiagnose(e.snapshot); !e.diagnosed {
 		return e, nil
 	}
-	e.verdicts = review.Run(input).Decision.Judged
+	if input.Snapshot, err = s.addEvidence(ctx, input, options.thorough); err != nil {
+		return e, err
+	}
+	e.snapshot, e.verdicts = input.Snapshot, review.Run(input).Decision.Judged
 	if e.Findings = e.findings(); s.fromFiles && len(e.Findings) > 0 && !options.Dated {
 		s.note("The dump was judged as of now. If it is old, pass --at, and scan the cluster itself before you run a command.")
 	}
 	return e, nil
+}
+
+// addEvidence reads Events and logs, with the user's own rights, if the workload is short of its spec. A scan has no
+// memory, so it cannot wait for a finding first: a pod that the kubelet refuses may leave only an Event.
+func (s *Scanner) addEvidence(ctx context.Context, input review.Input, everyPod bool) (rollout.Snapshot, error) {
+	first := review.Run(input)
+	first.Decision.Effect = nil
+	wanted := first.Wanted()
+	if first.Status.ShortOfSpec == nil && !first.NeedsEvidence() && !everyPod {
+		return input.Snapshot, nil
+	}
+	for _, pod := range input.Snapshot.Pods {
+		if !pod.Ready() && (everyPod || len(wanted.Pods) == 0) {
+			wanted.Pods = append(wanted.Pods, pod.UID)
+		}
+	}
+	wanted.Inputs = rollout.InputEvidence
+	snapshot, err := s.evidence.Add(ctx, input.Guard, input.Snapshot, wanted)
+	for _, what := range snapshot.Evidence.Unread {
+		s.note("Could not read %s, so a cause may be less exact.", what)
+	}
+	return snapshot, err
 }
 
 // stalled returns the problem that the controller has found with a guard, or nil.
@@ -83,9 +110,25 @@ func (s *Scanner) input(ctx context.Context, w rollout.Workload, now time.Time) 
 	}
 	var err error
 	seen.Snapshot, err = s.snapshot(ctx, guard)
+	if guard.Status.ShortOfSpec == nil {
+		// No controller has noted since when it is short of its spec, so go by when that last changed.
+		guard.Status.ShortOfSpec = &v1alpha1.ShortOfSpec{Since: metav1.NewTime(lastChange(seen.Snapshot)), Generation: w.GetGeneration()}
+	}
 	input := review.NewInput(seen, policy.Config{}, now)
 	input.LabelsChanged = false // guardOf has replaced the fields that the labels set.
 	return input, err
+}
+
+// lastChange returns when a workload's spec was last written, as far as that shows. Scaling leaves no time behind.
+func lastChange(snapshot rollout.Snapshot) time.Time {
+	if snapshot.Workload == nil {
+		return time.Time{}
+	}
+	last := rollout.LastWritten(snapshot.Workload, "f:spec")
+	for _, revision := range snapshot.Revisions() {
+		last = rollout.Latest(last, revision.CreatedAt)
+	}
+	return last
 }
 
 // guardOf returns the guard that acts for a workload, or makes one up. Its spec is replaced by the policy
@@ -105,7 +148,7 @@ func (s *Scanner) guardOf(ctx context.Context, w rollout.Workload) (*v1alpha1.Ro
 
 // snapshot also reads what the controller reads only for a workload in trouble, since warnings need it.
 func (s *Scanner) snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (rollout.Snapshot, error) {
-	snapshot, err := observe.Live(s.objects).Snapshot(ctx, guard, rollout.InputBudgets|rollout.InputLocks)
+	snapshot, err := observe.Live(s.objects).Snapshot(ctx, guard, rollout.Wanted{Inputs: rollout.InputBudgets | rollout.InputLocks})
 	if err != nil {
 		return snapshot, err
 	}
@@ -131,8 +174,12 @@ func (s *Scanner) canDiagnose(snapshot rollout.Snapshot) bool {
 		s.note("Workloads or pods without a status get only warnings. To find stuck rollouts, scan a cluster, or a dump with status.")
 		return false
 	}
-	if s.fromFiles && len(snapshot.Pods) == 0 && snapshot.Workload.Replicas() > 0 {
-		s.note("The input has no pods for some workloads, so a stuck rollout may be missing. Dump pods and replicasets too.")
+	// Pods that were not read must not be taken for pods that are missing.
+	if len(snapshot.Pods) == 0 && snapshot.Workload.Replicas() > 0 && (snapshot.Workload.CountedPods() > 0 || s.incomplete) {
+		if s.fromFiles {
+			s.note("The input has no pods for some workloads, so a stuck rollout may be missing. Dump pods and replicasets too.")
+		}
+		return false
 	}
 	if s.fromFiles && len(snapshot.OldPods()) > 0 && len(store.All[*corev1.Node](s.objects, "")) == 0 {
 		s.note("The input has no Nodes, so all are taken to be Ready.")

@@ -3,20 +3,15 @@ package scan
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
-	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
 
 // Explain examines one workload in depth. With no namespace, there must be only one of that name.
@@ -30,23 +25,31 @@ func (s *Scanner) Explain(ctx context.Context, namespace string, target v1alpha1
 	case len(matches) == 0:
 		return Explanation{}, fmt.Errorf("%s is not in %s; check the name, and -n", target, cmp.Or(namespace, "the input"))
 	}
+	options.thorough = true
 	e, err := s.examine(ctx, matches[0], options)
 	if err != nil {
 		return Explanation{}, err
 	}
 	explanation := Explanation{
 		Workload: e.Workload, TargetRevision: e.snapshot.Workload.TargetRevision(), Pods: e.pods(options), Locks: e.locks(),
-		Next: e.next(), History: e.guard.Status.History, StuckRevision: e.stuckRevision(),
+		History: e.guard.Status.History, StuckRevision: e.stuckRevision(),
+	}
+	explanation.Next = e.next(explanation.Pods)
+	gap := e.snapshot.Workload.Gap(e.snapshot.Pods)
+	if e.diagnosed {
+		explanation.MissingPods, explanation.MissingPodNames, explanation.HeldBy = gap.Missing, gap.MissingNames, gap.HeldBy
 	}
 	if e.Guard != "" {
 		explanation.Mode = e.policy.Mode
 	}
 	if explanation.StuckRevision != "" {
-		stuck, target := s.template(e.snapshot, explanation.StuckRevision), s.template(e.snapshot, explanation.TargetRevision)
+		stuck, target := e.template(explanation.StuckRevision), e.template(explanation.TargetRevision)
 		if stuck == nil || target == nil {
-			s.note("The templates cannot be compared without the StatefulSet's controllerrevisions.")
+			s.note("The templates cannot be compared without the workload's controllerrevisions.")
 		} else {
-			explanation.Differences = differences(stuck, target)
+			for _, d := range rollout.Differences(stuck, target) {
+				explanation.Differences = append(explanation.Differences, Difference{Path: d.Path, Stuck: d.Before, Target: d.After})
+			}
 		}
 	}
 	explanation.Notes = slices.Sorted(slices.Values(s.notes))
@@ -67,9 +70,24 @@ func (e examination) pods(options Options) []Pod {
 		case pod.Finished():
 			state = pod.EndReason()
 		}
-		pods = append(pods, Pod{Name: pod.Name, Revision: pod.Revision, State: state, Since: metav1.NewTime(health.Since), Node: pod.Spec.NodeName})
+		shown := Pod{Name: pod.Name, Revision: pod.Revision, State: state, Since: metav1.NewTime(health.Since), Node: pod.Spec.NodeName}
+		overdue := pod.Terminating() && pod.DeletionTimestamp.Time.Before(options.Now)
+		if e.diagnosed && (overdue || !pod.Terminating() && (health.State != rollout.Working || pod.NodeUnreachable)) {
+			shown.Why = e.why(pod, options)
+		}
+		pods = append(pods, shown)
 	}
 	return pods
+}
+
+// why explains a pod that does not work. A pod that waits for another has its finding's cause.
+func (e examination) why(pod rollout.Pod, options Options) *v1alpha1.Cause {
+	for _, v := range e.verdicts {
+		if v.Waiter == pod.Name && v.Cause != nil {
+			return v.Cause
+		}
+	}
+	return cause.OfPod(e.snapshot, pod, options.Now)
 }
 
 func (e examination) locks() (locks []Lock) {
@@ -85,20 +103,46 @@ func (e examination) locks() (locks []Lock) {
 	return locks
 }
 
-func (e examination) next() string {
+func (e examination) next(pods []Pod) string {
 	switch {
 	case slices.ContainsFunc(e.Findings, func(finding Finding) bool { return finding.ApprovalID != "" }):
 		return e.approval()
 	case e.problem != nil:
 		return e.problem.Next
-	case e.Guard != "":
+	case e.Guard != "" && e.guard.Status.Next != "Nothing":
 		return cmp.Or(e.guard.Status.Next, "Wait for the guardian to see the guard")
 	case len(e.verdicts) == 0:
-		return "Nothing"
+		return e.nextWithoutFinding(pods)
 	case len(e.verdicts[0].Vetoes) > 0:
-		return e.verdicts[0].Vetoes[0].Next
+		return e.verdicts[0].NextStep(e.verdicts[0].Vetoes[0])
 	default:
 		return "Repair it by hand, or give it a guard"
+	}
+}
+
+// nextWithoutFinding says "Nothing" only of a workload that is where its spec says.
+func (e examination) nextWithoutFinding(pods []Pod) string {
+	workload := e.snapshot.Workload
+	gap := workload.Gap(e.snapshot.Pods)
+	waiting := slices.IndexFunc(pods, func(pod Pod) bool {
+		own, _ := e.snapshot.PodNamed(pod.Name)
+		return pod.Why != nil && !own.Finished()
+	})
+	switch {
+	case !e.diagnosed && workload.HasStatus():
+		return "Explain it again with its pods"
+	case !e.diagnosed:
+		return "Nothing"
+	case gap.HeldBy == "paused":
+		return "Resume the paused Deployment when it should go on"
+	case waiting >= 0:
+		return fmt.Sprintf("Wait for %s. If it stays so: %s", pods[waiting].Name, pods[waiting].Why.Next)
+	case !gap.Closed() || !workload.StatusIsCurrent():
+		return "Wait for Kubernetes to create and replace the pods"
+	case gap.HeldBy != "":
+		return "Update the old pods when you choose to; " + gap.HeldBy + " keeps them"
+	default:
+		return "Nothing"
 	}
 }
 
@@ -114,67 +158,14 @@ func (e examination) stuckRevision() string {
 	}
 	return ""
 }
-
-func (s *Scanner) template(snapshot rollout.Snapshot, revision string) *corev1.PodTemplateSpec {
-	if deployment := snapshot.Deployment(); deployment != nil {
-		if set := deployment.Set(revision); set != nil {
-			return &set.Spec.Template
+func (e examination) template(revision string) *corev1.PodTemplateSpec {
+	for _, known := range e.snapshot.Revisions() {
+		if known.Name == revision {
+			return known.Template
 		}
-		return &deployment.Spec.Template
 	}
-	for _, stored := range store.All[*appsv1.ControllerRevision](s.objects, snapshot.Workload.GetNamespace()) {
-		var patch appsv1.StatefulSet
-		if stored.Name == revision && json.Unmarshal(stored.Data.Raw, &patch) == nil {
-			return &patch.Spec.Template
-		}
+	if revision == e.snapshot.Workload.TargetRevision() {
+		return e.snapshot.Workload.Template()
 	}
 	return nil
-}
-
-func differences(stuck, target *corev1.PodTemplateSpec) (found []Difference) {
-	before, after := fieldsOf(stuck), fieldsOf(target)
-	paths := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
-	slices.Sort(paths)
-	for _, path := range slices.Compact(paths) {
-		if before[path] != after[path] && path != "metadata.labels."+appsv1.DefaultDeploymentUniqueLabelKey {
-			found = append(found, Difference{Path: path, Stuck: before[path], Target: after[path]})
-		}
-	}
-	return found
-}
-
-// fieldsOf flattens a template into paths and values. List items are keyed by name, so that an insertion
-// does not make all that follows look changed.
-func fieldsOf(template *corev1.PodTemplateSpec) map[string]string {
-	fields := map[string]string{}
-	var walk func(path string, value any)
-	walk = func(path string, value any) {
-		object, isObject := value.(map[string]any)
-		for key, field := range object {
-			walk(strings.TrimPrefix(path+"."+key, "."), field)
-		}
-		list, _ := value.([]any)
-		if isObject && len(object) > 0 {
-			return
-		}
-		if len(list) == 0 || !isNamed(list[0]) {
-			text, _ := json.Marshal(value) // It came from JSON.
-			fields[path] = string(text)
-			return
-		}
-		for _, item := range list {
-			named, _ := item.(map[string]any)
-			name := named["name"]
-			delete(named, "name")
-			walk(fmt.Sprintf("%s[%v]", path, name), item)
-		}
-	}
-	object, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(template) // A typed object always converts.
-	walk("", object)
-	return fields
-}
-
-func isNamed(item any) bool {
-	object, _ := item.(map[string]any)
-	return object["name"] != nil
 }

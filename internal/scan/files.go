@@ -44,6 +44,7 @@ func kindNames(conjunction string) string {
 // object without a namespace is put in the one given.
 func FromFiles(paths []string, stdin io.Reader, namespace string) (*Scanner, error) {
 	s := &Scanner{objects: store.New(), fromFiles: true}
+	s.evidence = observe.Live(s.objects)
 	for _, path := range paths {
 		found, err := s.addPath(path, stdin, namespace)
 		if err != nil {
@@ -130,6 +131,11 @@ func (s *Scanner) addManifest(resources []observe.Resource, raw manifest.Object,
 	}
 	// Names end up in commands that people paste.
 	switch name := object.GetName(); {
+	case resource.Optional:
+		if err == nil {
+			s.objects.Add(object)
+		}
+		return nil
 	case err != nil:
 		return fmt.Errorf("%s %.64q is not valid (%w); correct that field", kind, name, err)
 	case name == "" && object.GetGenerateName() != "":

@@ -35,7 +35,10 @@ type Finding struct {
 	Type  v1alpha1.FindingType `json:"type"`
 	Pod   string               `json:"pod,omitempty"`
 	Since metav1.Time          `json:"since"`
-	Cause string               `json:"cause"`
+	// Cause says what happened and, where that is known, why.
+	Cause string `json:"cause"`
+	// RootCause is the why, in parts.
+	RootCause *v1alpha1.Cause `json:"rootCause,omitempty"`
 	// Evidence is what the pod in question shows.
 	Evidence v1alpha1.Evidence `json:"evidence,omitzero"`
 	// Guardian says what the guardian does, or would do.
@@ -69,7 +72,12 @@ type Explanation struct {
 	Mode           v1alpha1.Mode `json:"mode,omitempty"`
 	TargetRevision string        `json:"targetRevision"`
 	Pods           []Pod         `json:"pods"`
-	Locks          []Lock        `json:"locks,omitempty"`
+	// MissingPods counts the pods that should exist and do not. MissingPodNames has the first few, if they are known.
+	MissingPods     int      `json:"missingPods,omitempty"`
+	MissingPodNames []string `json:"missingPodNames,omitempty"`
+	// HeldBy names the setting under which Kubernetes leaves old pods alone on purpose.
+	HeldBy string `json:"heldBy,omitempty"`
+	Locks  []Lock `json:"locks,omitempty"`
 	// Differences lead from the template of StuckRevision to the target's.
 	StuckRevision string                  `json:"stuckRevision,omitempty"`
 	Differences   []Difference            `json:"differences,omitempty"`
@@ -85,6 +93,8 @@ type Pod struct {
 	State    string      `json:"state"`
 	Since    metav1.Time `json:"since"`
 	Node     string      `json:"node,omitempty"`
+	// Why is set for a pod that does not work, even if nothing is stuck yet.
+	Why *v1alpha1.Cause `json:"why,omitempty"`
 }
 
 // Lock is a lock and the pods that may be its holder.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
@@ -16,6 +17,8 @@ import (
 // Scanner holds what was read, and notes on what could not be.
 type Scanner struct {
 	objects *store.Store
+	// evidence reads Events and logs: from the cluster, or from the same objects.
+	evidence observe.Observer
 	// releases is nil unless they could be read from a cluster.
 	releases  *releases.Watch
 	fromFiles bool
@@ -43,6 +46,9 @@ type Options struct {
 	Connection string
 	// Dated is true if Now is when a dump was taken.
 	Dated bool
+
+	// thorough asks for the evidence about every pod that is not Ready.
+	thorough bool
 }
 
 // Scan examines every workload.

@@ -119,7 +119,7 @@ func (s *Store) List(_ context.Context, into client.ObjectList, options ...clien
 func (s *Store) Workloads(namespace string) (workloads []rollout.Workload) {
 	for _, kind := range rollout.Kinds() {
 		for _, object := range s.in(reflect.TypeOf(kind.New()), namespace) {
-			workloads = append(workloads, kind.Wrap(object, nil))
+			workloads = append(workloads, kind.Wrap(object, rollout.Owned{}))
 		}
 	}
 	slices.SortStableFunc(workloads, func(a, b rollout.Workload) int { return cmp.Compare(a.GetNamespace(), b.GetNamespace()) })

@@ -16,6 +16,8 @@ const chartValues = `
 defaults: {maxAttempts: 4}
 limits: {remediesPerMinute: 10000}
 fencing: {enabled: true}
+podLogs: {enabled: true}
+extraArgs: [--leader-election-lease-duration=2m]
 helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
 profiles:
   quick: {stuckAfter: 2s}

@@ -67,6 +67,7 @@ func TestMetrics(t *testing.T) {
 	scrape := scraper(s, address, "prometheus")
 	s.Eventually(scrape).Should(And(
 		ContainSubstring(`rollout_guardian_findings{kind="StatefulSet",namespace=%q,type="StaleRevision",workload="zk"} 1`, s.Namespace),
+		ContainSubstring(`rollout_guardian_causes{cause="ImagePullFailed",kind="StatefulSet",namespace=%q,workload="zk"} 1`, s.Namespace),
 		ContainSubstring(`rollout_guardian_blocked{kind="StatefulSet",namespace=%q,reason="ObserveMode",workload="zk"} 1`, s.Namespace),
 	))
 

@@ -23,4 +23,5 @@ func TestNewOperatorIsOOMKilled(t *testing.T) {
 	})
 
 	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.BlockNewRevisionBroken, stage.NamingLock(v1alpha1.LockConfigMap))
+	s.AwaitGuard("app").AwaitCause(v1alpha1.FindingFailingRevision, "OutOfMemory", "Container app", "limit of 64Mi")
 }

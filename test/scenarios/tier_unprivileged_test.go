@@ -16,8 +16,8 @@ func startTier(ctx context.Context) (started tier, err error) {
 	if err := started.InstallWithoutPods(ctx, chartValues); err != nil {
 		return started, err
 	}
-	// Nothing would restart a controller that lost its Lease on a busy machine. test/install covers elections.
-	manager, err := started.StartManager(ctx, cluster.ManagerOptions{Flags: []string{"--leader-elect=false"}})
+	// Nothing would restart a controller that lost its Lease on a busy machine.
+	manager, err := started.StartManager(ctx, cluster.ManagerOptions{Flags: []string{"--leader-election-lease-duration=5m"}})
 	started.metricsAddress = func(*stage.Stage) string { return manager.MetricsAddress }
 	return started, err
 }

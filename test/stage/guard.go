@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/scan"
 )
 
 // Guard is a RolloutGuard on a stage.
@@ -121,6 +122,23 @@ func (g Guard) AwaitFinding(kind v1alpha1.FindingType, blockedBy ...v1alpha1.Blo
 	if kind != v1alpha1.FindingReleaseLoop { // That one takes a watch.
 		g.stage.AwaitScan(kind, "")
 	}
+	return finding
+}
+
+// AwaitCause waits for a finding with a cause whose message has each of some texts, in the guard's status
+// and in the plugin's own scan.
+func (g Guard) AwaitCause(kind v1alpha1.FindingType, reason v1alpha1.CauseReason, texts ...string) (finding v1alpha1.Finding) {
+	g.stage.T.Helper()
+	says := func(message string) bool {
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(message, text) })
+	}
+	g.stage.Eventually(g.Status).Should(gomega.HaveField("Findings", gomega.ContainElement(gomega.Satisfy(func(f v1alpha1.Finding) bool {
+		finding = f
+		return f.Type == kind && f.Cause != nil && f.Cause.Reason == reason && says(f.Message)
+	}))), "expected a %s finding with the cause %s, which says %q", kind, reason, texts)
+	g.stage.Eventually(g.stage.Scan).WithArguments("", "").Should(gomega.ContainElement(gomega.Satisfy(func(f scan.Finding) bool {
+		return f.Type == kind && f.RootCause != nil && f.RootCause.Reason == reason && says(f.Cause+" "+f.Cure)
+	})), "scan must name the same cause")
 	return finding
 }
 

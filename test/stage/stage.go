@@ -74,7 +74,7 @@ func (s *Stage) clear(ctx context.Context, namespace *corev1.Namespace) {
 		s.Expect(s.Cluster.Client.Delete(ctx, namespace)).To(gomega.Succeed())
 		return
 	}
-	for _, kind := range []client.Object{&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &batchv1.Job{}} {
+	for _, kind := range []client.Object{&v1alpha1.RolloutGuard{}, &appsv1.StatefulSet{}, &appsv1.Deployment{}, &appsv1.DaemonSet{}, &batchv1.Job{}} {
 		err := s.Cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(s.Namespace), client.PropagationPolicy(metav1.DeletePropagationBackground))
 		s.Expect(err == nil || meta.IsNoMatchError(err) || apierrors.IsNotFound(err)).To(gomega.BeTrue(), "clearing the namespace: %v", err)
 	}
@@ -82,7 +82,7 @@ func (s *Stage) clear(ctx context.Context, namespace *corev1.Namespace) {
 
 func (s *Stage) describe(ctx context.Context) {
 	for _, query := range []string{
-		"get statefulsets,deployments,replicasets,pods,leases,configmaps,poddisruptionbudgets --output=wide",
+		"get statefulsets,deployments,daemonsets,replicasets,pods,leases,configmaps,poddisruptionbudgets --output=wide",
 		"get rolloutguards --output=yaml",
 		"get secrets --show-labels",
 		"get events --sort-by=.metadata.creationTimestamp --field-selector=involvedObject.kind!=Pod",

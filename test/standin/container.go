@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -103,19 +104,24 @@ func (c *container) start(ctx context.Context, sandbox *sandbox) {
 		}
 		return
 	}
-	started, socket, reason := sandbox.launch(ctx, c.spec)
+	started, socket, failure := sandbox.launch(ctx, c.spec)
+	events := sandbox.events().of(c)
 	if started == nil {
-		if waiting := c.status.State.Waiting; reason == "ErrImagePull" && waiting != nil && waiting.Reason == reason {
-			reason = "ImagePullBackOff"
+		if failure.Reason == "ErrImagePull" {
+			events.warn("Failed", "Failed to pull image %q: %s", c.spec.Image, failure.Message)
 		}
-		c.wait(reason)
+		if waiting := c.status.State.Waiting; failure.Reason == "ErrImagePull" && waiting != nil && waiting.Reason == failure.Reason {
+			failure = corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", c.spec.Image)}
+		}
+		c.enter(corev1.ContainerState{Waiting: &failure})
 		c.notBefore = time.Now().Add(2 * time.Second)
 		return
 	}
 	if c.everRan {
 		c.status.RestartCount++
 	}
-	c.process, c.probes, c.everRan = started, startProbes(ctx, c.spec, socket), true
+	c.process, c.probes, c.everRan = started, startProbes(ctx, c.spec, socket, events), true
+	events.record(corev1.EventTypeNormal, "Started", "Started container %s", c.spec.Name)
 	c.enter(corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now()}})
 }
 

@@ -1,12 +1,17 @@
 // Package standin is a kubelet that needs no root. It runs each container as a plain process,
-// with probes, restarts and graceful termination, and writes the statuses that the real kubelet
+// with probes, restarts and graceful termination, and writes the statuses and Events that the real kubelet
 // writes. It has no isolation, resource limits or mounts, and its crash back-off is shorter.
 package standin
 
 import (
 	"context"
 	"fmt"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
 	"maps"
+	"net/http/httptest"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -41,6 +46,8 @@ type Kubelet struct {
 	config  *rest.Config
 	client  kubernetes.Interface
 	pods    cache.Store
+	events  record.EventRecorder
+	logs    *httptest.Server
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }
@@ -52,11 +59,15 @@ func Start(ctx context.Context, config *rest.Config, options Options) (*Kubelet,
 		return nil, err
 	}
 	k := &Kubelet{Options: options, config: config, client: client}
+	k.logs = k.serveLogs()
 	if _, err := client.CoreV1().Nodes().Create(ctx, k.node(), metav1.CreateOptions{}); err != nil {
 		return nil, fmt.Errorf("registering node %s: %w", k.Name, err)
 	}
 
 	ctx, k.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	k.events = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kubelet", Host: k.Name})
 	adopted := map[types.UID]bool{}
 	adopt := func(object any) {
 		if pod, ok := object.(*corev1.Pod); ok && !adopted[pod.UID] {
@@ -79,6 +90,7 @@ func Start(ctx context.Context, config *rest.Config, options Options) (*Kubelet,
 func (k *Kubelet) Stop() {
 	k.cancel()
 	k.running.Wait()
+	k.logs.Close()
 }
 
 func (k *Kubelet) node() *corev1.Node {
@@ -90,13 +102,18 @@ func (k *Kubelet) node() *corev1.Node {
 		corev1.ResourcePods:   resource.MustParse("500"),
 	}
 	maps.Copy(capacity, k.Extended)
+	address := netip.MustParseAddrPort(k.logs.Listener.Addr().String())
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: k.Name, Labels: labels, Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
 		Spec:       corev1.NodeSpec{Taints: k.Taints},
-		Status: corev1.NodeStatus{Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{{
-			Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
-			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
-		}}},
+		Status: corev1.NodeStatus{
+			Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{{
+				Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+				LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+			}},
+			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.Addr().String()}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(address.Port())}},
+		},
 	}
 }
 

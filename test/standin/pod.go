@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -66,6 +67,9 @@ func (w *podWorker) sync(ctx context.Context, pod *corev1.Pod) {
 	if deadline := pod.Spec.ActiveDeadlineSeconds; deadline != nil && time.Since(w.startTime.Time).Seconds() >= float64(*deadline) {
 		w.endReason = "DeadlineExceeded"
 	}
+	if w.reject(ctx, pod) {
+		return
+	}
 	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, *pod.Spec.TerminationGracePeriodSeconds)) * time.Second
 	ending := pod.DeletionTimestamp != nil || w.endReason != "" || w.ranOnce(pod)
 	ended := ending
@@ -88,6 +92,22 @@ func (w *podWorker) sync(ctx context.Context, pod *corev1.Pod) {
 	} else if ended && pod.DeletionTimestamp != nil && grace > 0 {
 		_ = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 	}
+}
+
+// reject fails a pod that sets a sysctl, as the real kubelet does for one that is not on its safe list.
+func (w *podWorker) reject(ctx context.Context, pod *corev1.Pod) (rejected bool) {
+	if pod.Spec.SecurityContext == nil || len(pod.Spec.SecurityContext.Sysctls) == 0 {
+		return false
+	}
+	if pod.Status.Phase != corev1.PodFailed {
+		message := fmt.Sprintf("forbidden sysctl: %q not allowlisted", pod.Spec.SecurityContext.Sysctls[0].Name)
+		recorder{kubelet: w.kubelet, pod: pod}.warn("SysctlForbidden", "%s", message)
+		time.Sleep(time.Second) // The real one's status takes about as long, which also paces the controller's retries.
+		failed := pod.DeepCopy()
+		failed.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "SysctlForbidden", Message: "Pod was rejected: " + message, StartTime: new(now()), QOSClass: pod.Status.QOSClass}
+		_, _ = w.kubelet.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, failed, metav1.UpdateOptions{})
+	}
+	return true
 }
 
 func (w *podWorker) startContainers(ctx context.Context, pod *corev1.Pod) {
@@ -119,6 +139,9 @@ func (w *podWorker) ranOnce(pod *corev1.Pod) bool {
 
 func (w *podWorker) status(pod *corev1.Pod, ended bool) corev1.PodStatus {
 	status := *pod.Status.DeepCopy()
+	if status.StartTime == nil {
+		w.startTime = now() // The real kubelet sets it together with the first conditions.
+	}
 	status.StartTime, status.InitContainerStatuses, status.ContainerStatuses = &w.startTime, nil, nil
 	initialized, started, ready, succeeded := true, true, true, w.endReason == ""
 	for _, c := range w.init {
@@ -141,7 +164,7 @@ func (w *podWorker) status(pod *corev1.Pod, ended bool) corev1.PodStatus {
 		status.Phase = corev1.PodPending
 	}
 	setCondition(&status, corev1.PodInitialized, initialized, "ContainersNotInitialized")
-	setCondition(&status, corev1.PodReady, ready, "ContainersNotReady")
+	setCondition(&status, corev1.PodReady, ready && len(pod.Spec.ReadinessGates) == 0, "ContainersNotReady")
 	setCondition(&status, corev1.ContainersReady, ready, "ContainersNotReady")
 	setCondition(&status, corev1.PodScheduled, true, "")
 	return status

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/test/fixtures/inpod"
@@ -30,7 +32,7 @@ func newSandbox(kubelet *Kubelet, pod *corev1.Pod) *sandbox {
 	return &sandbox{kubelet: kubelet, pod: pod, dir: filepath.Join(kubelet.Dir, string(pod.UID)[:13])}
 }
 
-// prepare reports whether containers can start. A missing Secret keeps a volume from mounting.
+// prepare reports whether containers can start. A missing Secret or ConfigMap keeps a volume from mounting.
 func (s *sandbox) prepare(ctx context.Context) bool {
 	if s.prepared || time.Now().Before(s.notBefore) {
 		return s.prepared
@@ -40,10 +42,8 @@ func (s *sandbox) prepare(ctx context.Context) bool {
 		if claim := volume.PersistentVolumeClaim; claim != nil && !s.attached(ctx, claim.ClaimName) {
 			return false
 		}
-		if volume.Secret == nil {
-			continue
-		}
-		if _, err := s.secret(ctx, volume.Secret.SecretName); err != nil {
+		if err := s.mountable(ctx, &volume); err != nil {
+			s.events().warn("FailedMount", "MountVolume.SetUp failed for volume %q : %v", volume.Name, err)
 			return false
 		}
 	}
@@ -51,8 +51,30 @@ func (s *sandbox) prepare(ctx context.Context) bool {
 	return s.prepared
 }
 
+func (s *sandbox) events() recorder { return recorder{kubelet: s.kubelet, pod: s.pod} }
+
+func (s *sandbox) logPath(container string) string {
+	return filepath.Join(s.dir, s.pod.Namespace+"_"+s.pod.Name+"_"+container+".log")
+}
+
+func (s *sandbox) mountable(ctx context.Context, volume *corev1.Volume) (err error) {
+	switch {
+	case volume.Secret != nil:
+		_, err = s.secret(ctx, volume.Secret.SecretName)
+	case volume.ConfigMap != nil:
+		if _, err = s.kubelet.client.CoreV1().ConfigMaps(s.pod.Namespace).Get(ctx, volume.ConfigMap.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			err = fmt.Errorf("configmap %q not found", volume.ConfigMap.Name)
+		}
+	}
+	return err
+}
+
 func (s *sandbox) secret(ctx context.Context, name string) (*corev1.Secret, error) {
-	return s.kubelet.client.CoreV1().Secrets(s.pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+	secret, err := s.kubelet.client.CoreV1().Secrets(s.pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		err = fmt.Errorf("secret %q not found", name)
+	}
+	return secret, err
 }
 
 func (s *sandbox) writeAccount(ctx context.Context) error {
@@ -71,24 +93,24 @@ func (s *sandbox) writeAccount(ctx context.Context) error {
 	)
 }
 
-// launch starts a container's process, or returns the waiting reason for which it cannot.
-func (s *sandbox) launch(ctx context.Context, spec corev1.Container) (started *process.Process, socket, reason string) {
+// launch starts a container's process, or returns why it cannot.
+func (s *sandbox) launch(ctx context.Context, spec corev1.Container) (started *process.Process, socket string, failure corev1.ContainerStateWaiting) {
 	program, pulled := s.kubelet.Programs[spec.Image]
 	if !pulled {
-		return nil, "", "ErrImagePull"
+		return nil, "", corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf(
+			`failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: failed to do request: dial tcp: lookup fixtures.invalid: no such host`, spec.Image)}
 	}
 	env, err := s.environment(ctx, spec)
 	if err != nil {
-		return nil, "", "CreateContainerConfigError"
+		return nil, "", corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: err.Error()}
 	}
 	socket = filepath.Join(s.dir, spec.Name+".sock")
 	_ = os.Remove(socket) // Left by the last run, if there was one.
-	log := filepath.Join(s.dir, s.pod.Namespace+"_"+s.pod.Name+"_"+spec.Name+".log")
-	started, err = process.Start(log, append(env, inpod.EnvProbeSocket+"="+socket), program, spec.Args...)
+	started, err = process.Start(s.logPath(spec.Name), append(env, inpod.EnvProbeSocket+"="+socket), program, spec.Args...)
 	if err != nil {
-		return nil, "", "CreateContainerError"
+		return nil, "", corev1.ContainerStateWaiting{Reason: "CreateContainerError", Message: err.Error()}
 	}
-	return started, socket, ""
+	return started, socket, failure
 }
 
 func (s *sandbox) environment(ctx context.Context, spec corev1.Container) ([]string, error) {

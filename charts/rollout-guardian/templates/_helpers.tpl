@@ -41,6 +41,8 @@ labels:
 {{- with .Values.watchNamespaces }}{{ $_ := set $config "watchNamespaces" . }}{{ end -}}
 {{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" .Values.fencing }}{{ end -}}
 {{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
+{{- if (.Values.podLogs).enabled }}{{ $_ := set $config "podLogs" .Values.podLogs }}{{ end -}}
+{{- if (.Values.optIn).daemonSets }}{{ $_ := set $config "optIn" .Values.optIn }}{{ end -}}
 {{- toYaml $config -}}
 {{- end -}}
 

@@ -25,6 +25,12 @@ metadata:
 {{- include "rollout-guardian.grant" (list $ (print $name "-workloads") . (include "rollout-guardian.rules" (list $ "rollout-guardian" "namespace"))) }}
 {{- end }}
 
+{{- if (.Values.podLogs).enabled }}
+{{- range $watched | default (list "") }}
+{{- include "rollout-guardian.grant" (list $ (print $name "-logs") . (include "rollout-guardian.rules" (list $ "with-logs" "all"))) }}
+{{- end }}
+{{- end }}
+
 {{- if $releases.enabled }}
 {{- $rules = include "rollout-guardian.rules" (list . "with-releases" "all") }}
 {{- with $releases.ownerAPIGroups }}

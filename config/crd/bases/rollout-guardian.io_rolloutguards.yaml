@@ -278,8 +278,8 @@ spec:
                     maxLength: 64
                     type: string
                   unreadyAfter:
-                    description: UnreadyAfter is how long a pod that runs, but is
-                      not Ready, is given. The default is 10m.
+                    description: UnreadyAfter is the longest that a pod which runs,
+                      but is not Ready, is given. The default is 10m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -309,10 +309,12 @@ spec:
                     - apps/v1
                     type: string
                   kind:
-                    description: Kind is StatefulSet or Deployment. It cannot be changed.
+                    description: Kind is StatefulSet, Deployment or DaemonSet. It
+                      cannot be changed.
                     enum:
                     - StatefulSet
                     - Deployment
+                    - DaemonSet
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
@@ -350,7 +352,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: staleRevision.action Evict and Delete apply only to a StatefulSet;
-                for a Deployment use Report or leave it out
+                for another kind use Report or leave it out
               rule: self.targetRef.kind == 'StatefulSet' || !has(self.staleRevision)
                 || !has(self.staleRevision.action) || self.staleRevision.action ==
                 'Report'
@@ -363,9 +365,17 @@ spec:
               rule: self.targetRef.kind == 'Deployment' || !has(self.leaderLock) ||
                 !has(self.leaderLock.action) || self.leaderLock.action != 'Recreate'
             - message: heldResource.action Recreate applies only to a Deployment;
-                for a StatefulSet use Report or leave it out
+                for another kind use Report or leave it out
               rule: self.targetRef.kind == 'Deployment' || !has(self.heldResource)
                 || !has(self.heldResource.action) || self.heldResource.action == 'Report'
+            - message: a DaemonSet is only reported on; use the action Report, or
+                leave actions and pruneSecrets out
+              rule: self.targetRef.kind != 'DaemonSet' || (!has(self.leaderLock) ||
+                !has(self.leaderLock.action) || self.leaderLock.action == 'Report')
+                && (!has(self.splitBrain) || !has(self.splitBrain.action) || self.splitBrain.action
+                == 'Report') && (!has(self.releaseLoop) || (!has(self.releaseLoop.action)
+                || self.releaseLoop.action == 'Report') && (!has(self.releaseLoop.pruneSecrets)
+                || !self.releaseLoop.pruneSecrets))
           status:
             default:
               observedGeneration: -1
@@ -690,8 +700,8 @@ spec:
                         maxLength: 64
                         type: string
                       unreadyAfter:
-                        description: UnreadyAfter is how long a pod that runs, but
-                          is not Ready, is given. The default is 10m.
+                        description: UnreadyAfter is the longest that a pod which
+                          runs, but is not Ready, is given. The default is 10m.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -926,6 +936,32 @@ spec:
                       maxItems: 32
                       type: array
                       x-kubernetes-list-type: atomic
+                    cause:
+                      description: Cause is what is behind the finding, where that
+                        is known.
+                      properties:
+                        message:
+                          description: Message quotes the evidence, and gives the
+                            next step.
+                          maxLength: 4096
+                          type: string
+                        next:
+                          description: Next is that step in a few words.
+                          maxLength: 512
+                          type: string
+                        object:
+                          description: Object is the one to look at, as in Secret/db-password.
+                          maxLength: 512
+                          type: string
+                        reason:
+                          description: Reason is the kind of cause, such as MissingSecret.
+                            The runbook lists them.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
                     id:
                       description: |-
                         ID is the value for the rollout-guardian.io/approve annotation. It changes with the
@@ -1924,6 +1960,26 @@ spec:
                 - step
                 - targetUID
                 - type
+                type: object
+              shortOfSpec:
+                description: ShortOfSpec is set while the workload is not where its
+                  spec says.
+                properties:
+                  generation:
+                    description: Generation is the workload's generation at that time.
+                    format: int64
+                    type: integer
+                  since:
+                    description: Since is when that was.
+                    format: date-time
+                    type: string
+                  startSeconds:
+                    description: StartSeconds is the longest that one of its pods
+                      had taken to become Ready, or zero if none was.
+                    format: int32
+                    type: integer
+                required:
+                - since
                 type: object
               undone:
                 description: Undone remembers a target revision whose Recreate had

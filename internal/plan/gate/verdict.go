@@ -57,3 +57,14 @@ func (v Verdict) BlockedBy() []v1alpha1.BlockReason {
 	}
 	return reasons
 }
+
+// NextStep says in a few words how to get past one of the vetoes.
+func (v Verdict) NextStep(veto diagnose.Veto) string {
+	if veto.FollowsCause && v.Cause != nil {
+		return v.Cause.Next
+	}
+	return veto.Next
+}
+
+// RateLimited reports whether the remedy only waits for a slot of limits.remediesPerMinute.
+func (v Verdict) RateLimited() bool { return slices.Contains(v.BlockedBy(), v1alpha1.BlockRateLimited) }

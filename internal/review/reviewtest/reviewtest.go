@@ -78,7 +78,7 @@ func (c Case) Read(tb testing.TB, from observe.Observer) review.Input {
 	g := gomega.NewWithT(tb)
 	guard, err := from.Guard(tb.Context(), c.Guard)
 	g.Expect(err).NotTo(gomega.HaveOccurred())
-	seen, err := from.Read(tb.Context(), guard, 0)
+	seen, err := from.Read(tb.Context(), guard, rollout.Wanted{})
 	g.Expect(err).NotTo(gomega.HaveOccurred())
 	seen.Release, seen.Fencing, seen.Read = c.Release, c.Fencing, seen.Read|rollout.InputRelease|rollout.InputFencing
 	return review.NewInput(seen, c.Config, c.Now)

@@ -56,7 +56,11 @@ func (c Case) findings(tb testing.TB, from observe.Observer, detectors []diagnos
 	input := c.Read(tb, from)
 	input.Detectors = detectors
 	for _, v := range review.Run(input).Decision.Judged {
-		found = append(found, summary{v.Provisional, fmt.Sprint(v.Type, v.Since.Unix(), v.Summary, v.PermanentFix, v.Remedy, v.Blockers)})
+		text := fmt.Sprint(v.Type, v.Since.Unix(), v.Summary, v.PermanentFix, v.Remedy)
+		for _, blocker := range v.Blockers {
+			text += string(blocker.Reason) + blocker.Advice
+		}
+		found = append(found, summary{v.Provisional, text})
 	}
 	return found
 }

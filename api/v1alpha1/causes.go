@@ -1,0 +1,113 @@
+package v1alpha1
+
+// Cause says what is behind a finding.
+type Cause struct {
+	// Reason is the kind of cause, such as MissingSecret. The runbook lists them.
+	Reason CauseReason `json:"reason"`
+
+	// Object is the one to look at, as in Secret/db-password.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Object string `json:"object,omitempty"`
+
+	// Message quotes the evidence, and gives the next step.
+	// +kubebuilder:validation:MaxLength=4096
+	Message string `json:"message"`
+
+	// Next is that step in a few words.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Next string `json:"next,omitempty"`
+}
+
+// CauseReason is a kind of cause. A later release may add more.
+//
+// +kubebuilder:validation:MaxLength=64
+type CauseReason string
+
+// A pod is not created.
+const (
+	CausePodSecurity           CauseReason = "PodSecurity"
+	CauseAdmissionPolicy       CauseReason = "AdmissionPolicy"
+	CauseWebhookDenied         CauseReason = "WebhookDenied"
+	CauseWebhookUnavailable    CauseReason = "WebhookUnavailable"
+	CauseQuotaExceeded         CauseReason = "QuotaExceeded"
+	CauseResourcesNotAllowed   CauseReason = "ResourcesNotAllowed"
+	CauseMissingServiceAccount CauseReason = "MissingServiceAccount"
+	CauseMissingClass          CauseReason = "MissingClass"
+	CauseNameTaken             CauseReason = "NameTaken"
+	CauseCreationRefused       CauseReason = "CreationRefused"
+	CauseDeletionRefused       CauseReason = "DeletionRefused"
+)
+
+// A pod is not scheduled.
+const (
+	CauseSchedulingGated       CauseReason = "SchedulingGated"
+	CauseNoScheduler           CauseReason = "NoScheduler"
+	CauseInsufficientResources CauseReason = "InsufficientResources"
+	CauseNodeSelectorMismatch  CauseReason = "NodeSelectorMismatch"
+	CauseUntoleratedTaint      CauseReason = "UntoleratedTaint"
+	CauseNodeCordoned          CauseReason = "NodeCordoned"
+	CauseHostPortInUse         CauseReason = "HostPortInUse"
+	CausePodAffinity           CauseReason = "PodAffinity"
+	CausePodAntiAffinity       CauseReason = "PodAntiAffinity"
+	CauseTopologySpread        CauseReason = "TopologySpread"
+	CauseDeviceUnavailable     CauseReason = "DeviceUnavailable"
+	CauseUnschedulable         CauseReason = "Unschedulable"
+)
+
+// A pod does not get its volumes or configuration.
+const (
+	CauseMissingClaim        CauseReason = "MissingClaim"
+	CauseMissingStorageClass CauseReason = "MissingStorageClass"
+	CauseClaimNotBound       CauseReason = "ClaimNotBound"
+	CauseVolumeUnreachable   CauseReason = "VolumeUnreachable"
+	CauseVolumeInUse         CauseReason = "VolumeInUse"
+	CauseAttachFailed        CauseReason = "AttachFailed"
+	CauseMountFailed         CauseReason = "MountFailed"
+	CauseMissingSecret       CauseReason = "MissingSecret"
+	CauseMissingConfigMap    CauseReason = "MissingConfigMap"
+	CauseMissingKey          CauseReason = "MissingKey"
+)
+
+// A pod does not start.
+const (
+	CauseKubeletRejected      CauseReason = "KubeletRejected"
+	CauseNodeNotReady         CauseReason = "NodeNotReady"
+	CauseSandboxFailed        CauseReason = "SandboxFailed"
+	CauseImageNotFound        CauseReason = "ImageNotFound"
+	CauseImagePullDenied      CauseReason = "ImagePullDenied"
+	CauseInvalidImage         CauseReason = "InvalidImage"
+	CauseImagePullFailed      CauseReason = "ImagePullFailed"
+	CauseSlowImagePull        CauseReason = "SlowImagePull"
+	CauseRunsAsRoot           CauseReason = "RunsAsRoot"
+	CauseStartFailed          CauseReason = "StartFailed"
+	CauseInitContainerRunning CauseReason = "InitContainerRunning"
+)
+
+// A pod does not stay up or become Ready.
+const (
+	CauseOutOfMemory          CauseReason = "OutOfMemory"
+	CauseStartupProbeFailed   CauseReason = "StartupProbeFailed"
+	CauseLivenessProbeFailed  CauseReason = "LivenessProbeFailed"
+	CauseContainerCrashed     CauseReason = "ContainerCrashed"
+	CauseContainerCompleted   CauseReason = "ContainerCompleted"
+	CauseEvicted              CauseReason = "Evicted"
+	CauseReadinessProbeFailed CauseReason = "ReadinessProbeFailed"
+	CauseWaitingForPeers      CauseReason = "WaitingForPeers"
+	CauseReadinessGate        CauseReason = "ReadinessGate"
+)
+
+// Something else is in the way.
+const (
+	CauseHeldByOldPod       CauseReason = "HeldByOldPod"
+	CauseChangedSinceStart  CauseReason = "ChangedSinceStart"
+	CauseFinalizer          CauseReason = "Finalizer"
+	CauseKillFailed         CauseReason = "KillFailed"
+	CauseSurplusPod         CauseReason = "SurplusPod"
+	CauseEndedPod           CauseReason = "EndedPod"
+	CauseLockWithoutOwner   CauseReason = "LockWithoutOwner"
+	CauseFieldKeepsChanging CauseReason = "FieldKeepsChanging"
+	CauseControllerBehind   CauseReason = "ControllerBehind"
+	CauseUnknown            CauseReason = "Unknown"
+)

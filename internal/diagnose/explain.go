@@ -1,0 +1,45 @@
+package diagnose
+
+import (
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// explained gives a finding its cause. Without the evidence, or past the findings that the
+// status has room for, it keeps the one that is stored.
+func (in Input) explained(finding Finding) Finding {
+	pod, _ := finding.Subject()
+	var stored *v1alpha1.Cause
+	for _, before := range in.Guard.Status.Findings {
+		if before.Type == finding.Type && before.Pod == pod {
+			stored = before.Cause
+		}
+	}
+	if len(in.Findings) >= v1alpha1.MaxFindings || !in.Read.Has(rollout.InputWholeObjects) || stored != nil && !in.Read.Has(rollout.InputEvidence) {
+		finding.Cause = stored
+		return finding
+	}
+	if finding.Cause == nil && finding.Culprit.Pod != nil {
+		finding.Cause = cause.OfPod(in.Snapshot, finding.Culprit, in.Clock.Now())
+		if finding.Pod.Pod != nil && !finding.Culprit.Is(finding.Pod) {
+			finding.Cause.Message = "Pod " + finding.Culprit.Name + " is the one that fails. " + finding.Cause.Message
+		}
+	}
+	if finding.Cause == nil {
+		return finding
+	}
+	finding.Cause.Message = strings.TrimSpace(finding.Cause.Message + " " + cause.Owner(in.Workload))
+	if cause.SameAs(stored, finding.Cause) {
+		finding.Cause = stored
+	}
+	return finding
+}
+
+// WantsEvidence reports whether the cause of a finding is to be looked for in Events and logs.
+func (f Finding) WantsEvidence() bool {
+	waitsForVolume := f.Waiter != "" && f.Health.State == rollout.Starting // It may only be pulling its image.
+	return f.Culprit.Pod != nil || waitsForVolume || f.AboutRollout && f.Remedy.Kind == NoRemedy
+}

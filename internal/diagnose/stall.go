@@ -1,0 +1,136 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// This file decides whether a workload is stalled: it is not where its spec says, and nothing has moved
+// it closer for stuckAfter.
+
+// shortOfSpec returns what to remember while the workload is not where its spec says, or nil.
+func (in Input) shortOfSpec() *v1alpha1.ShortOfSpec {
+	if in.Workload.StatusIsCurrent() && in.Workload.Gap(in.Pods).Closed() && len(in.unreadyPods()) == 0 {
+		return nil
+	}
+	if stored := in.Guard.Status.ShortOfSpec; stored != nil {
+		return stored
+	}
+	// The pods that are Ready now may all be gone by the time that their successors are judged.
+	seconds := min(in.longestStart(), in.Policy.StaleRevision.UnreadyAfter) / time.Second
+	return &v1alpha1.ShortOfSpec{Since: in.Clock.After(0), Generation: in.Workload.GetGeneration(), StartSeconds: int32(seconds)} //nolint:gosec // It is bounded.
+}
+
+// unreadyPods returns the active pods that do not work. It leaves out a DaemonSet's pod on a node that is
+// down, since the rollout cannot change that.
+func (in Input) unreadyPods() []rollout.Pod {
+	return in.PodsWhere(func(pod rollout.Pod) bool {
+		return pod.Active() && in.Clock.Health(pod).State != rollout.Working && (in.DaemonSet() == nil || !pod.NodeUnreachable)
+	})
+}
+
+func (in Input) longestStart() (longest time.Duration) {
+	for _, pod := range in.Pods {
+		longest = max(longest, pod.StartTime())
+	}
+	return longest
+}
+
+// shortFor reports whether the workload has been short of its spec for stuckAfter, and since when.
+func (in Input) shortFor() (since time.Time, long bool) {
+	if in.short == nil {
+		return time.Time{}, false
+	}
+	return in.short.Since.Time, in.Clock.Reached(in.short.Since.Add(in.Policy.StuckAfter))
+}
+
+// stalled reports whether the workload is short of its spec while no pod is coming or going, and since when.
+func (in Input) stalled() (since time.Time, stalled bool) {
+	since, long := in.shortFor()
+	if !long {
+		return since, false
+	}
+	for _, pod := range in.Pods {
+		switch {
+		case pod.NodeUnreachable || pod.Finished() && !pod.Terminating():
+		case pod.Terminating():
+			since = rollout.Latest(since, pod.DeletionTimestamp.Time) // That is the end of its grace period.
+		case in.Clock.Health(pod).State == rollout.Working:
+			since = rollout.Latest(since, pod.ReadinessSince().Add(in.Workload.MinReady()))
+		}
+	}
+	// A pod that has failed for good does not make up for one that is still within its time, nor the other way round.
+	unready := in.unreadyPods()
+	if len(unready) > 0 && !slices.ContainsFunc(unready, in.hasHadItsTime) {
+		return since, false
+	}
+	return since, in.Clock.Reached(since.Add(in.Policy.StuckAfter))
+}
+
+// hasHadItsTime reports whether a pod has not worked for longer than a healthy one would take.
+func (in Input) hasHadItsTime(pod rollout.Pod) bool {
+	health := in.Clock.Health(pod)
+	if !in.stuckFor(health) {
+		return false
+	}
+	longest := health.Since.Add(in.Policy.StaleRevision.UnreadyAfter)
+	switch {
+	case pod.NodeUnreachable:
+		return true
+	case health.State == rollout.Unready:
+		return in.Clock.Reached(rollout.Latest(rollout.Earliest(longest, in.usualStartEnds(pod, health)), pod.StartupEnds()))
+	case cause.IsPulling(in.Snapshot, pod, in.Clock.Now()) || in.nodeIsComing(pod):
+		return in.Clock.Reached(longest)
+	default:
+		return true
+	}
+}
+
+// usualStartEnds returns when a pod is well past what its predecessors took to become Ready, or zero
+// if that is not known.
+func (in Input) usualStartEnds(pod rollout.Pod, health rollout.Health) time.Time {
+	const timesAsLong, atLeast = 3, 30 * time.Second
+	usual := in.longestStart()
+	if in.short != nil {
+		usual = max(usual, time.Duration(in.short.StartSeconds)*time.Second)
+	}
+	if usual == 0 {
+		return time.Time{}
+	}
+	var delay time.Duration
+	for _, container := range pod.Containers() {
+		delay = max(delay, time.Duration(ptr.Deref(container.Spec.ReadinessProbe, corev1.Probe{}).InitialDelaySeconds)*time.Second)
+	}
+	// An init container may do something that takes its time only in this release, such as a migration.
+	if container, _ := pod.FailingContainer(in.Clock.Now()); container.OneShot {
+		usual = max(usual, in.Policy.StuckAfter)
+	}
+	return health.Since.Add(pod.InitTime() + delay + max(atLeast, timesAsLong*usual))
+}
+
+// nodeIsComing reports whether the latest word of a node autoscaler is that it adds a node for a pod.
+func (in Input) nodeIsComing(pod rollout.Pod) bool {
+	last := in.Evidence.LastEvent(pod, rollout.WithReason("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp", "FailedScaleUp"))
+	return pod.Spec.NodeName == "" && last != nil && (last.Reason == "TriggeredScaleUp" || last.Reason == "Nominated")
+}
+
+// workloadEvent returns the newest Event of the workload or its ReplicaSets that matches, and that is
+// from the time in which it has been short of its spec.
+func (in Input) workloadEvent(matches func(*corev1.Event) bool) *corev1.Event {
+	const slack = 10 * time.Second // The guardian notes that time a moment after the controller has acted.
+	owners := append(in.Workload.PodOwners(), in.Workload.GetUID())
+	for i := range slices.Backward(in.Evidence.Events) {
+		event := &in.Evidence.Events[i]
+		if in.short != nil && slices.Contains(owners, event.InvolvedObject.UID) && matches(event) && rollout.EventTime(event).Add(slack).After(in.short.Since.Time) {
+			return event
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package rollout
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+)
+
+// Evidence is what is read, live and only for a stalled workload, to find the cause. Each part is
+// empty if it could not be read, so its absence proves nothing.
+type Evidence struct {
+	// Events are those of the workload, of the pods in question and of their claims, oldest first.
+	Events []corev1.Event
+	// Logs has the end of the log of those pods' failing containers.
+	Logs map[ContainerID]string
+	// Claims are the PersistentVolumeClaims that they mount, by name.
+	Claims map[string]*corev1.PersistentVolumeClaim
+	// ConfigMapChanged says when each ConfigMap that they read was last written.
+	ConfigMapChanged map[string]time.Time
+	// PullSecrets are those that the pods' ServiceAccount has now.
+	PullSecrets []string
+	// Nodes are the first of the cluster's nodes, and are read only if a pod cannot be scheduled.
+	// AllNodes is true if there are no others.
+	Nodes    []*corev1.Node
+	AllNodes bool
+	// Free is what is not requested on the nodes of some old pods.
+	Free map[string]corev1.ResourceList
+	// Namesake is a pod that has the name of the first missing pod, and is not the workload's.
+	Namesake *corev1.Pod
+	// Revisions are the workload's ControllerRevisions.
+	Revisions []*appsv1.ControllerRevision
+	// Unread names what could not be read, as in "Events".
+	Unread []string
+}
+
+// ContainerID names one container of one pod.
+type ContainerID struct {
+	Pod       types.UID
+	Container string
+}
+
+// EventTime returns when an Event last happened.
+func EventTime(event *corev1.Event) time.Time {
+	return Latest(event.LastTimestamp.Time, event.EventTime.Time, ptr.Deref(event.Series, corev1.EventSeries{}).LastObservedTime.Time, event.FirstTimestamp.Time)
+}
+
+// LastEvent returns the newest Event about an object that matches, or nil.
+func (e Evidence) LastEvent(about metav1.Object, matches func(*corev1.Event) bool) *corev1.Event {
+	for i := range slices.Backward(e.Events) {
+		if event := &e.Events[i]; event.InvolvedObject.UID == about.GetUID() && matches(event) {
+			return event
+		}
+	}
+	return nil
+}
+
+// WithReason matches an Event that has one of some reasons.
+func WithReason(reasons ...string) func(*corev1.Event) bool {
+	return func(event *corev1.Event) bool { return slices.Contains(reasons, event.Reason) }
+}
+
+// Revision is one template that the workload has had.
+type Revision struct {
+	Name      string
+	Number    int64
+	CreatedAt time.Time
+	Template  *corev1.PodTemplateSpec
+}
+
+// Revisions returns those that are known, oldest first. All but a Deployment's need InputEvidence.
+func (s Snapshot) Revisions() (revisions []Revision) {
+	if deployment := s.Deployment(); deployment != nil {
+		for _, set := range deployment.Sets() {
+			number, _ := strconv.ParseInt(set.Annotations[AnnotationRevision], 10, 64) // Kubernetes, too, reads a missing one as the oldest.
+			revisions = append(revisions, Revision{set.Name, number, set.CreationTimestamp.Time, &set.Spec.Template})
+		}
+	}
+	for _, stored := range s.Evidence.Revisions {
+		var patch appsv1.StatefulSet // A DaemonSet's has the same shape.
+		if json.Unmarshal(stored.Data.Raw, &patch) == nil {
+			revisions = append(revisions, Revision{stored.Name, stored.Revision, stored.CreationTimestamp.Time, &patch.Spec.Template})
+		}
+	}
+	slices.SortStableFunc(revisions, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
+	return revisions
+}

@@ -1,0 +1,57 @@
+//go:build e2e
+
+package scenarios
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/scan"
+)
+
+var reportsFolder = flag.String("reports", "", "play the rebuilt public reports in this folder") //nolint:gochecknoglobals // It is a flag.
+
+// TestPublicReports plays scripts that each rebuild the mechanism of one public report, and wants kubectl
+// guard explain to name the culprit. make reports runs it.
+func TestPublicReports(t *testing.T) {
+	t.Parallel()
+	scripts, err := filepath.Glob(filepath.Join(cmp.Or(*reportsFolder, "testdata/reports"), "*.sh"))
+	NewWithT(t).Expect(scripts, err).NotTo(BeEmpty())
+	if *reportsFolder == "" {
+		scripts = scripts[:3]
+	}
+	for _, path := range scripts {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".sh"), func(t *testing.T) {
+			s := newStage(t)
+			script, err := os.ReadFile(path)
+			s.Expect(err).NotTo(HaveOccurred())
+			header := func(name string) string {
+				return regexp.MustCompile(`(?m)^# ` + name + `: (.*)`).FindStringSubmatch(string(script))[1]
+			}
+			s.MustShell(fmt.Sprintf("set -e; NS=%s; kubectl() { command kubectl --namespace=$NS \"$@\"; }\n%s", s.Namespace, script))
+
+			// Only what explains counts, and not the pods' list or the difference between the templates.
+			var told string
+			s.Eventually(func() string {
+				var explanation scan.Explanation
+				s.Expect(json.Unmarshal([]byte(s.MustPlugin("explain --stuck-after=10s --output=json "+header("target"))), &explanation)).To(Succeed())
+				told = explanation.HeldBy
+				for _, finding := range explanation.Findings {
+					told += fmt.Sprintf(" [%s] %s %s", finding.Type, finding.Cause, finding.Cure)
+				}
+				return told
+			}).WithTimeout(150 * time.Second).WithPolling(5 * time.Second).Should(MatchRegexp(header("culprit")))
+			t.Log(told)
+		})
+	}
+}
