@@ -139,12 +139,20 @@ func waitingForPeers(c Case) *v1alpha1.Cause {
 	missing, answer := set.Gap(c.Pods).MissingNames, c.probeAnswer(container, "readiness")
 	said := answer + " " + strings.Join(LastLines(c.log(container)), " ")
 	shown := aboutPeers.MatchString(said) || slices.ContainsFunc(missing, func(peer string) bool { return strings.Contains(said, peer) })
-	if len(missing) == 0 || !shown && (wrongProbe.MatchString(answer) || c.log(container) != "") {
+	// A member that is Ready already shows that the missing ones are not needed.
+	if len(missing) == 0 || !shown && (wrongProbe.MatchString(answer) || c.log(container) != "" || slices.ContainsFunc(c.Pods, rollout.Pod.Ready)) {
 		return nil
 	}
+	waits, probe := "waits", ""
+	if !shown {
+		waits = "probably waits"
+	}
+	if asked := container.Spec.ReadinessProbe; asked != nil {
+		probe = fmt.Sprintf("It has not passed the readiness probe of container %s (%s).", container.Spec.Name, describeHandler(container, asked.ProbeHandler))
+	}
 	return New(v1alpha1.CauseWaitingForPeers, "StatefulSet/"+set.Name, "Let its peers start",
-		fmt.Sprintf("It %s for its peers, and OrderedReady creates %s only once it is Ready.", map[bool]string{true: "waits", false: "probably waits"}[shown], missing[0]),
-		answer, c.logQuote(container), PeersAdvice(set))
+		fmt.Sprintf("It %s for its peers, and OrderedReady creates %s only once it is Ready.", waits, missing[0]),
+		probe, answer, c.logQuote(container), PeersAdvice(set))
 }
 
 // PeersAdvice says how to let a StatefulSet's members start together.

@@ -33,15 +33,17 @@ func unboundClaim(c Case) *v1alpha1.Cause {
 	return nil
 }
 
+// waitedInVain matches the kubelet's summary, which does not say why.
+var waitedInVain = regexp.MustCompile(`Unable to attach or mount volumes: .*(timed out waiting for the condition|context deadline exceeded)`)
+
 // notMounted explains a pod that waits for its volumes.
 func notMounted(c Case) *v1alpha1.Cause {
 	if c.Pod.Health(c.Now).State != rollout.Starting || c.Pod.VolumesMounted() {
 		return nil
 	}
-	// "Unable to attach or mount volumes" only says that the kubelet has waited in vain.
 	volumeEvent := rollout.WithReason("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedMountOnFilesystemMismatch")
 	event := cmp.Or(c.Evidence.LastEvent(c.Pod, func(event *corev1.Event) bool {
-		return volumeEvent(event) && !strings.Contains(event.Message, "timed out waiting for the condition")
+		return volumeEvent(event) && !waitedInVain.MatchString(event.Message)
 	}), c.Evidence.LastEvent(c.Pod, volumeEvent))
 	// Once the kubelet has tried anything else, the volumes are mounted.
 	later := c.Evidence.LastEvent(c.Pod, rollout.WithReason("FailedCreatePodSandBox", "Pulling", "Pulled"))

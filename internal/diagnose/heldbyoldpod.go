@@ -56,7 +56,8 @@ func (in Input) reportedHolding(waiter rollout.Pod, held holding) Finding {
 	switch {
 	case held.guess:
 		holds = "probably holds"
-		explanation.Message = "That is a guess, which the new pod's log would settle. " + own.Message
+		explanation.Message = "That is a guess: this may be an ordinary bad release, which the new pod's log would show. " + own.Message
+		explanation.Next = "Read the new pod's logs"
 	case waiter.Spec.NodeName == "":
 		explanation.Message += " The scheduler says " + cause.Quote(cause.WithoutCounts(waiter.SchedulerMessage())) + "."
 	default:

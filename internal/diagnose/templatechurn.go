@@ -44,9 +44,10 @@ func (in Input) templateChurn() []Finding {
 	if fields == "" && in.Read.Has(rollout.InputWholeObjects) {
 		return nil
 	}
+	// It is not conclusive, since a person who tries fix after fix on a failing pod also looks like this.
 	target := in.Workload.Target()
 	return []Finding{{
-		Conclusive: in.Read.Has(rollout.InputWholeObjects), Since: in.sinceFirstFound(v1alpha1.FindingTemplateChurn, revisions[1].CreatedAt), Blockers: noRemedy(),
+		Since: in.sinceFirstFound(v1alpha1.FindingTemplateChurn, revisions[1].CreatedAt), Blockers: noRemedy(),
 		Summary: fmt.Sprintf("The template of %s keeps changing, so its pods keep being replaced.", target),
 		Cause: cause.New(v1alpha1.CauseFieldKeepsChanging, target.String(), "Stop the field from changing",
 			fmt.Sprintf("Each of its latest revisions differs from the one before only in %.400s.", fields),

@@ -23,7 +23,7 @@ const (
 	evidenceTimeout = 10 * time.Second
 	mostPods        = 5
 	mostPerPod      = 8 // Claims, and ConfigMaps.
-	mostEvents      = 100
+	mostEvents      = 500
 	mostNodes       = 100
 )
 
@@ -234,7 +234,7 @@ func (g *gatherer) readLog(ctx context.Context, pod rollout.Pod) {
 		return
 	}
 	// While a container that keeps crashing has another try, the run before it has the error.
-	text, err := g.installation.ReadLog(ctx, pod.Namespace, pod.Name, c.Spec.Name, c.State.Running != nil && c.RestartCount > 0)
+	text, err := g.installation.ReadLog(ctx, pod.Namespace, pod.Name, c.Spec.Name, c.OnAnotherTry(time.Now()))
 	if g.worked("the pods' logs", err) {
 		g.evidence.Logs[rollout.ContainerID{Pod: pod.UID, Container: c.Spec.Name}] = text
 	}

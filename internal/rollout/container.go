@@ -73,6 +73,11 @@ func (c Container) crashLooping(now time.Time) (looping bool, until time.Time) {
 	}
 }
 
+// OnAnotherTry reports whether the container runs again, and has yet to outlast its last run.
+func (c Container) OnAnotherTry(now time.Time) bool {
+	return c.State.Running != nil && c.LastExit() != nil && now.Before(c.outlivesLastRunAt())
+}
+
 // outlivesLastRunAt returns when a running container has clearly done better than its last run.
 func (c Container) outlivesLastRunAt() time.Time {
 	const slack = 10 * time.Second
