@@ -34,7 +34,7 @@ func All() []Metric {
 	ofWorkload := func(detail string) []string { return []string{"namespace", "kind", "workload", detail} }
 	return []Metric{
 		findingsMetric:  {prefix + "findings", "gauge", "Open findings.", ofWorkload("type")},
-		causesMetric:    {prefix + "causes", "gauge", "Open findings whose cause is known, by its reason.", ofWorkload("cause")},
+		causesMetric:    {prefix + "causes", "gauge", "Open findings, by the reason of their cause.", ofWorkload("cause")},
 		blockedMetric:   {prefix + "blocked", "gauge", "Open findings that a veto holds back.", ofWorkload("reason")},
 		attentionMetric: {prefix + "needs_attention", "gauge", "Guards whose NeedsAttention condition is True.", ofWorkload("reason")},
 		fencesMetric:    {prefix + "fences_active", "gauge", "RolloutFences that exist, by the namespace that they are for.", []string{"namespace", "type"}},
