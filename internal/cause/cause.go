@@ -125,15 +125,20 @@ type pattern struct {
 
 // recognise returns the cause for the first pattern that matches a message, which it quotes.
 func recognise(patterns []pattern, message, otherObject string, more ...string) *v1alpha1.Cause {
+	return recogniseBy(patterns, message, message, otherObject, more...)
+}
+
+// recogniseBy matches the patterns against another text than the one that it quotes.
+func recogniseBy(patterns []pattern, text, message, otherObject string, more ...string) *v1alpha1.Cause {
 	for _, p := range patterns {
 		match := regexp.MustCompile(p.match)
-		groups := match.FindStringSubmatchIndex(message)
+		groups := match.FindStringSubmatchIndex(text)
 		if groups == nil {
 			continue
 		}
-		expand := func(template string) string { return string(match.ExpandString(nil, template, message, groups)) }
+		expand := func(template string) string { return string(match.ExpandString(nil, template, text, groups)) }
 		return New(p.reason, cmp.Or(expand(p.object), otherObject), expand(p.next),
-			slices.Concat([]string{expand(p.what) + ": " + Quote(message) + "."}, more, []string{expand(p.advice)})...)
+			slices.Concat([]string{saying(expand(p.what), message)}, more, []string{expand(p.advice)})...)
 	}
 	return nil
 }

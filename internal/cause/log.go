@@ -13,12 +13,13 @@ import (
 const LogIntroduction = "Its log has "
 
 var (
-	colour    = regexp.MustCompile(`\x1b\[[0-9;]*[a-zA-Z]`)
+	colour    = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`)
 	timestamp = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ |\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(Z|[+-]\d\d:?\d\d)?\]? ?`)
 	// stackFrame matches the lines of a Go, Java, Python or Node.js stack trace.
 	stackFrame = regexp.MustCompile(`^\s+(at |File "|\.\.\. \d+ |/\S+:\d+)|^goroutine \d+ |^created by |^\S+\([^ ]*(, \S+)*\)$|^Traceback |^exit status \d+$`)
 	telling    = regexp.MustCompile(`(?i)error|fatal|panic|exception|fail|cannot|can't|could not|unable|denied|refused|invalid|not found|no such|in use|^[EF]\d{4} `)
-	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*-----.*?(-----END [A-Z ]*-----|$)`)
+	// pythonFrame matches a frame of a Python stack trace, with its lines of source.
+	pythonFrame = regexp.MustCompile(`(?m)^ +File ".*\n(    .*\n)*`)
 	// noLog is what the kubelet sends, with a success code, in place of a log that has been rotated away.
 	noLog = regexp.MustCompile(`^(unable to retrieve container logs|failed to try resolving symlinks)`)
 )
@@ -30,7 +31,8 @@ func LastLines(log string) []string {
 		return nil
 	}
 	var all, errors []string
-	for line := range strings.Lines(privateKey.ReplaceAllString(colour.ReplaceAllString(log, ""), mask)) {
+	log = pythonFrame.ReplaceAllString(colour.ReplaceAllString(log, ""), "")
+	for line := range strings.Lines(privateKey.ReplaceAllString(log, mask)) {
 		line = strings.TrimRight(line, "\r\n")
 		text := strings.TrimSpace(timestamp.ReplaceAllString(line, ""))
 		if text == "" || stackFrame.MatchString(line) {

@@ -55,7 +55,7 @@ func endedByKubelet(c Case) *v1alpha1.Cause {
 // OfRejection explains the kubelet's refusal to run a pod.
 func OfRejection(node, reason, message string) *v1alpha1.Cause {
 	return New(v1alpha1.CauseKubeletRejected, "Node/"+node, "Change the pod or the node",
-		fmt.Sprintf("The kubelet of node %s refuses it (%.64s): %s.", node, reason, Quote(strings.TrimPrefix(message, "Pod was rejected: "))),
+		saying(fmt.Sprintf("The kubelet of node %s refuses it (%.64s)", node, reason), strings.TrimPrefix(message, "Pod was rejected: ")),
 		"Change the template so that the node accepts it, or configure the node to allow it.")
 }
 

@@ -24,6 +24,11 @@ func refusals() []pattern {
 			"Make the template comply, or ask the policy's owner.", "Comply with policy ${1}",
 		},
 		{
+			v1alpha1.CauseAdmissionPolicy, `\bpolicy ['"]` + name + `['"] (with binding \S+ )?denied request`,
+			"MutatingAdmissionPolicy/${1}", "MutatingAdmissionPolicy ${1} fails on the pod",
+			"Make the template comply, or ask the policy's owner.", "Comply with policy ${1}",
+		},
+		{
 			v1alpha1.CauseWebhookDenied, `admission webhook "` + name + `" denied`,
 			"Webhook/${1}", "Admission webhook ${1} denies the pod",
 			"Make the template comply, or ask the webhook's owner.", "Comply with webhook ${1}",
@@ -39,7 +44,12 @@ func refusals() []pattern {
 			"Raise the quota, or free some of it.", "Raise quota ${1}",
 		},
 		{
-			v1alpha1.CauseQuotaExceeded, `status unknown for quota: ([a-z0-9.-]+)|insufficient quota to`,
+			v1alpha1.CauseQuotaExceeded, `status unknown for quota: ([a-z0-9.-]+)`,
+			"ResourceQuota/${1}", "ResourceQuota ${1} has no status yet",
+			"Check kube-controller-manager, and that each aggregated API is available.", "Check quota ${1}",
+		},
+		{
+			v1alpha1.CauseQuotaExceeded, `insufficient quota to`,
 			"", "A ResourceQuota does not admit the pod",
 			"Check the namespace's quotas and their scopes.", "Check the quotas",
 		},

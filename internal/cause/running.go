@@ -116,7 +116,7 @@ func readinessGate(c Case) *v1alpha1.Cause {
 			if condition.Status == corev1.ConditionTrue {
 				continue
 			}
-			text = fmt.Sprintf("Its containers are Ready, but its readiness gate %.316s is not: %s.", gate.ConditionType, Quote(cmp.Or(condition.Message, condition.Reason)))
+			text = saying(fmt.Sprintf("Its containers are Ready, but its readiness gate %.316s is not", gate.ConditionType), cmp.Or(condition.Message, condition.Reason))
 		}
 		return New(v1alpha1.CauseReadinessGate, c.object(), "Check who sets the gate", text, "Check the controller that sets the gate, or remove the gate.")
 	}

@@ -66,15 +66,17 @@ func unschedulable(c Case) *v1alpha1.Cause {
 }
 
 var (
-	nodeCounts = regexp.MustCompile(`^\d+/\d+ nodes are available: |(^|, |: )\d+ `)
+	nodeCounts       = regexp.MustCompile(`^\d+/\d+ nodes are available: (\d+ )?|(^|, )\d+ `)
+	autoscalerCounts = regexp.MustCompile(`(, |: )\d+ `)
 	// The scheduler goes on to say what it tried to free, which is never the cause.
 	afterthought = regexp.MustCompile(`\.? (preemption:|no new claims to deallocate|still not schedulable).*`)
 )
 
-// WithoutCounts returns the reasons in a scheduler's message, without the numbers of nodes.
+// WithoutCounts returns the reasons in a scheduler's message, without the numbers of nodes, which also decide their order.
 func WithoutCounts(message string) string {
-	message = nodeCounts.ReplaceAllString(afterthought.ReplaceAllString(message, ""), "$1")
-	return nodeCounts.ReplaceAllString(message, "$1")
+	reasons := nodeCounts.Split(strings.TrimSuffix(afterthought.ReplaceAllString(message, ""), "."), -1)
+	slices.Sort(reasons)
+	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), ", ")
 }
 
 // repelledBy finds a pod of the workload whose anti-affinity keeps the pod away, although the pod has
@@ -147,7 +149,7 @@ func (c Case) refusingNode() (sentence, object string) {
 
 func (c Case) autoscalerQuote() string {
 	if message := c.eventMessage(rollout.WithReason("NotTriggerScaleUp", "FailedScaleUp")); message != "" {
-		return "The node autoscaler says " + Quote(WithoutCounts(message)) + "."
+		return "The node autoscaler says " + Quote(autoscalerCounts.ReplaceAllString(message, "$1")) + "."
 	}
 	return ""
 }

@@ -21,13 +21,14 @@ func notPulled(c Case) *v1alpha1.Cause {
 		return c.slowPull()
 	}
 	// The Event keeps the error while the status alternates with a back-off.
-	said := cmp.Or(c.containerEvent(container, "Failed to pull image"), container.State.Waiting.Message, container.State.Waiting.Reason)
+	said := cmp.Or(c.containerEvent(container, "Failed to pull image"), container.State.Waiting.Message)
 	var secrets string
 	if missing := c.eventMessage(rollout.WithReason("FailedToRetrieveImagePullSecret")); missing != "" {
 		secrets = "The kubelet also says " + Quote(missing) + "."
 	}
 	image := fmt.Sprintf("%.256s", container.Spec.Image)
-	return recognise(pullErrors(), said, "Image/"+image, fmt.Sprintf("That is image %q of container %s.", image, container.Spec.Name), secrets)
+	withoutName := container.State.Waiting.Reason + " " + strings.ReplaceAll(said, container.Spec.Image, "") // A name can read like an error.
+	return recogniseBy(pullErrors(), withoutName, said, "Image/"+image, fmt.Sprintf("That is image %q of container %s.", image, container.Spec.Name), secrets)
 }
 
 func (c Case) slowPull() *v1alpha1.Cause {
@@ -60,7 +61,7 @@ func notStarted(c Case) *v1alpha1.Cause {
 	case exit != nil && (exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun"):
 		said = exit.Message
 	case waiting != nil && strings.HasSuffix(waiting.Reason, "Error") && waiting.Reason != "PostStartHookError":
-		said = cmp.Or(waiting.Message, waiting.Reason)
+		said = waiting.Message
 	case !container.Ready && container.Spec.Lifecycle != nil && container.Spec.Lifecycle.PostStart != nil:
 		return c.failingHook(container)
 	default:
@@ -108,6 +109,11 @@ func pullErrors() []pattern {
 			"Wait, log in to the registry with a pull Secret, or use a mirror.", "Get past the rate limit",
 		},
 		{
+			v1alpha1.CauseImagePullFailed, `dial tcp|i/o timeout|TLS handshake|x509: |HTTP response to HTTPS`,
+			"", "The node cannot reach the registry, or does not trust it",
+			"Check the registry's name, and the node's network, DNS and certificates.", "Check the registry",
+		},
+		{
 			v1alpha1.CauseImagePullDenied, `(?i)unauthorized|access denied|authoriz\w+ failed|failed to authorize|authentication required|forbidden|no basic auth`,
 			"", "The registry refuses the pull, which some also do for an image that does not exist",
 			"Check the image's name, and the pull Secret of the pod or its ServiceAccount.", "Check the pull Secret",
@@ -134,7 +140,7 @@ func pullErrors() []pattern {
 func startErrors() []pattern {
 	return []pattern{
 		{
-			v1alpha1.CauseRunsAsRoot, `runAsNonRoot|breaks non-root policy`,
+			v1alpha1.CauseRunsAsRoot, `runAsNonRoot|breaks? non-root policy`,
 			"", "The pod sets runAsNonRoot, and its user is root or not a number",
 			"Set runAsUser, or give the image a numeric user.", "Set runAsUser",
 		},

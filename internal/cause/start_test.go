@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
 func TestPullErrors(t *testing.T) {

@@ -96,7 +96,7 @@ func claimEvents() []pattern {
 func volumeEvents() []pattern {
 	return []pattern{
 		{
-			v1alpha1.CauseVolumeInUse, `Multi-Attach error|[Aa]lready (exclusively attached|used by pod)`,
+			v1alpha1.CauseVolumeInUse, `Multi-Attach error|[Aa]lready (exclusively attached|used by (\d+ )?pod)`,
 			"", "Its volume is still attached to another node",
 			"Stop the pod that uses it there, or detach it if that node is gone.", "Free the volume",
 		},

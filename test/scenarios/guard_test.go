@@ -22,8 +22,8 @@ func TestBadGuardsAreRefusedAtApply(t *testing.T) {
 	s := newStage(t)
 	const set, deployment = "targetRef: {kind: StatefulSet, name: zk}, ", "targetRef: {kind: Deployment, name: zk}, "
 	for spec, sentence := range map[string]string{
-		"":                                       "spec.targetRef: Required",
-		"targetRef: {kind: DaemonSet, name: zk}": `supported values: "StatefulSet", "Deployment"`,
+		"":                                 "spec.targetRef: Required",
+		"targetRef: {kind: Job, name: zk}": `supported values: "StatefulSet", "Deployment", "DaemonSet"`,
 		"targetRef: {kind: StatefulSet, name: 'zk-*'}":             "the name of one workload",
 		"targetRef: {apiVersion: v1, kind: StatefulSet, name: zk}": `supported values: "apps/v1"`,
 		set + "stuckAfter: -1m":                                    "a duration of zero or more",
@@ -39,7 +39,7 @@ func TestBadGuardsAreRefusedAtApply(t *testing.T) {
 		set + "heldResource: {action: Recreate}":                   "applies only to a Deployment",
 		set + "leaderLock: {lockRef: {kind: Secret, name: a}}":     `supported values: "Lease", "ConfigMap"`,
 		set + "leaderLock: {lockRef: {kind: Lease, name: ../a}}":   "the name of one lock",
-		deployment + "staleRevision: {action: Evict}":              "for a Deployment use Report",
+		deployment + "staleRevision: {action: Evict}":              "for another kind use Report",
 	} {
 		s.Expect(s.Kubectl(guardManifest(spec), "apply", "--filename=-")).Error().To(MatchError(ContainSubstring(sentence)), spec)
 	}

@@ -23,8 +23,11 @@ func TestScanOfADumpEqualsScanOfTheCluster(t *testing.T) {
 	s.Eventually(s.Scan).WithArguments("", "--stuck-after=1s").Should(HaveLen(2))
 
 	for _, format := range []string{"yaml", "json"} {
-		dump := s.MustKubectl("get all,configmaps,leases --output=" + format)
-		s.Expect(s.Scan(dump, "--stuck-after=1s -f -")).To(BeComparableTo(s.Scan("", "--stuck-after=1s"), cmpopts.IgnoreFields(scan.Finding{}, "ByHand")))
+		// The first Event about a pull comes a moment after the pod's status.
+		s.Eventually(func(g Gomega) {
+			dump := s.MustKubectl("get all,configmaps,leases,events --output=" + format)
+			g.Expect(s.Scan(dump, "--stuck-after=1s -f -")).To(BeComparableTo(s.Scan("", "--stuck-after=1s"), cmpopts.IgnoreFields(scan.Finding{}, "ByHand")))
+		}).Should(Succeed())
 	}
 }
 

@@ -52,7 +52,7 @@ func TestTemplateStillBroken(t *testing.T) {
 
 	guard := zk.Guard()
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "fix or revert the template")
+	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "Deleting the pod would not help")
 	s.Expect(finding.Message).To(ContainSubstring(`zk-1 cannot pull image "fixtures.invalid/member:typo"`))
 	guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, "NewRevisionBroken")
 	guard.ExpectQuiet()
@@ -266,5 +266,5 @@ func TestFailingDeploymentIsOnlyReported(t *testing.T) {
 	web := s.Deployment(1).AwaitRolledOut()
 	web.Apply(stage.BadImage())
 
-	expectRefusal(s, web.Guard(), v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "fix or revert the template")
+	expectRefusal(s, web.Guard(), v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "Deleting the pod would not help")
 }

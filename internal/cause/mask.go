@@ -1,0 +1,45 @@
+package cause
+
+import (
+	"regexp"
+	"strings"
+)
+
+const mask = "***"
+
+// What looks like a credential. The groups of each are kept.
+var (
+	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)|(?:[A-Za-z0-9+/=]{16,}\r?\n)+-----END [A-Z ]*-----`)
+	header     = regexp.MustCompile(`(?i)(\bauthorization["']?\s*[:=]\s*["'\[]?\w+ )\S+`)
+	bearer     = regexp.MustCompile(`(?i)(\bbearer\s+)[\w+/=.~-]{8,}`)
+	urlUser    = regexp.MustCompile(`(\w://[^\s/:@]*:)[^\s"']+(@)`)
+	dsnUser    = regexp.MustCompile(`(\b[\w.-]+:)[^\s/@]+(@(?:[\w.-]+[:/(]|[\w-]+\.))`)
+	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:password|secret|token|key)\s+)[^\s-]\S*`)
+	knownToken = regexp.MustCompile(`\b(?:eyJ[\w-]+\.[\w.-]+|(?:AKIA|ASIA)[0-9A-Z]{16}|(?:gh[pousr]_|glpat-|xox[abprs]-|sk[-_])[\w-]{16,})`)
+
+	namedSecret = regexp.MustCompile(
+		`(?i)((?:(?:pass(?:word|wd|phrase)?|pwd|secret|token|(?:api|access|private)[_-]?key|credentials?|signature)[\w-]*|\bsig)\\?["']?\s*(?:=>?|:)\s*)` +
+			`(\\"[^"]*"?|"(?:\\.|[^"\\])*"?|'[^']*'?|[^\s,;&"']+)`)
+	// errorWord matches the start of an error, which also follows a colon.
+	errorWord = regexp.MustCompile(`^(no|not|is|permission|failed|cannot|unable|invalid|unexpected|expired|missing|context|open|read|error|secrets?)$`)
+	longToken = regexp.MustCompile(`[A-Za-z0-9+]{32,}[A-Za-z0-9+/]*={0,2}`)
+)
+
+// masked hides what looks like a credential. It cannot know them all.
+func masked(text string) string {
+	for _, secret := range []*regexp.Regexp{privateKey, header, bearer, urlUser, dsnUser, secretFlag, knownToken} {
+		text = secret.ReplaceAllString(text, "${1}"+mask+"${2}")
+	}
+	text = namedSecret.ReplaceAllStringFunc(text, func(pair string) string {
+		if parts := namedSecret.FindStringSubmatch(pair); !strings.HasSuffix(parts[1], ": ") || !errorWord.MatchString(parts[2]) {
+			return parts[1] + mask
+		}
+		return pair
+	})
+	return longToken.ReplaceAllStringFunc(text, func(word string) string {
+		if strings.ContainsAny(word, "0123456789") { // A long name in camel case is no token.
+			return mask
+		}
+		return word
+	})
+}
