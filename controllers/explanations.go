@@ -27,7 +27,10 @@ type explanation struct {
 	version string
 	// situation is what the cache showed.
 	situation string
-	until     time.Time
+	// readAt is when the reading began, and until when it is to be repeated.
+	readAt, until time.Time
+	// changedAt is when a ConfigMap of the evidence was last seen to change.
+	changedAt time.Time
 }
 
 // stillHolds reports whether the stored status is the answer to what the cache shows now, and until when.
@@ -39,7 +42,27 @@ func (e *explanations) stillHolds(cached review.Result) (until time.Time, holds 
 	e.mu.Lock()
 	last := e.byGuard[client.ObjectKeyFromObject(guard)]
 	e.mu.Unlock()
-	return last.until, last.version == guard.ResourceVersion && last.situation == situationOf(cached) && cached.Input.Now.Before(last.until)
+	if until = last.until; last.changedAt.After(last.readAt) {
+		const pause = 3 * time.Second // For a ConfigMap that is written all the time.
+		until = rollout.Earliest(until, last.readAt.Add(pause))
+	}
+	return until, last.version == guard.ResourceVersion && last.situation == situationOf(cached) && cached.Input.Now.Before(until)
+}
+
+// changed notes that a guard's evidence is out of date.
+func (e *explanations) changed(guard types.NamespacedName, now time.Time) {
+	e.update(guard, func(last *explanation) { last.changedAt = now })
+}
+
+func (e *explanations) update(guard types.NamespacedName, change func(*explanation)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.byGuard == nil {
+		e.byGuard = map[types.NamespacedName]explanation{}
+	}
+	last := e.byGuard[guard]
+	change(&last)
+	e.byGuard[guard] = last
 }
 
 // note remembers a result that has been stored. It returns when to read the evidence again, or zero.
@@ -49,20 +72,25 @@ func (e *explanations) note(cached, result review.Result, stored *v1alpha1.Rollo
 		e.forget(key)
 		return time.Time{}
 	}
-	const soonest, latest, partOfAge = 10 * time.Second, 10 * time.Minute, 4
+	until := rollout.Earliest(result.Input.Now.Add(evidenceInterval(cached, result)), result.LookAgain)
+	e.update(key, func(last *explanation) {
+		last.version, last.situation, last.readAt, last.until = stored.ResourceVersion, situationOf(cached), cached.Input.Now, until
+	})
+	return until
+}
+
+// evidenceInterval grows with the age of the stall, unless a remedy may be waiting for what is read.
+func evidenceInterval(cached, result review.Result) time.Duration {
+	const soonest, latest, latestForRemedy, partOfAge = 10 * time.Second, 10 * time.Minute, 30 * time.Second, 4
 	var newest time.Time
 	for _, v := range cached.Decision.Verdicts {
 		newest = rollout.Latest(newest, v.Since)
 	}
-	now := result.Input.Now
-	until := rollout.Earliest(now.Add(min(max(now.Sub(newest)/partOfAge, soonest), latest)), result.LookAgain)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.byGuard == nil {
-		e.byGuard = map[types.NamespacedName]explanation{}
+	interval := max(result.Input.Now.Sub(newest)/partOfAge, soonest)
+	if result.MayActOnEvidence() {
+		return min(interval, latestForRemedy)
 	}
-	e.byGuard[key] = explanation{version: stored.ResourceVersion, situation: situationOf(cached), until: until}
-	return until
+	return min(interval, latest)
 }
 
 func (e *explanations) forget(guard types.NamespacedName) {

@@ -50,7 +50,7 @@ func (r *guardReconciler) confirm(ctx context.Context, cached review.Result) (re
 	result := review.Run(input)
 	// If the cache was behind, this result may need more than was read for that one.
 	if wanted := result.Wanted(); wanted.Inputs&^also.Inputs != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
-		wanted.Inputs |= also.Inputs
+		wanted.Inputs, wanted.Pods = wanted.Inputs|also.Inputs, append(wanted.Pods, also.Pods...)
 		if input, err = r.read(ctx, r.live, input.Guard, wanted); err != nil {
 			return review.Result{}, err
 		}

@@ -46,6 +46,8 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 		}
 		watches.Watches(resource.Cached(), wake, builder.WithPredicates(filters...))
 	}
+	configMap := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: rollout.KindConfigMap}}
+	watches.Watches(configMap, handler.EnqueueRequestsFromMapFunc(r.guardsOfConfigMap), builder.WithPredicates(notInitialList()))
 	if r.releases != nil {
 		watches.WatchesRawSource(source.Func(r.followReleases))
 	}
@@ -159,6 +161,19 @@ func (r *guardReconciler) guardsOfWorkload(ctx context.Context, object client.Ob
 // it has none. A guard that is just storing its first finding is woken by that write.
 func (r *guardReconciler) stuckGuardsBeside(ctx context.Context, object client.Object) []ctrl.Request {
 	guards, err := r.cached.StuckGuards(ctx, object.GetNamespace())
+	return requestsFor(ctx, guards, err)
+}
+
+// guardsOfConfigMap returns the guards whose failing pods read a ConfigMap, and has their evidence read again.
+func (r *guardReconciler) guardsOfConfigMap(ctx context.Context, configMap client.Object) []ctrl.Request {
+	guards, err := r.cached.StuckGuards(ctx, configMap.GetNamespace())
+	guards = slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool {
+		short := guard.Status.ShortOfSpec
+		return short == nil || !slices.ContainsFunc(short.ConfigMaps, func(seen v1alpha1.SeenConfigMap) bool { return seen.Name == configMap.GetName() })
+	})
+	for _, guard := range guards {
+		r.explained.changed(client.ObjectKeyFromObject(guard), time.Now())
+	}
 	return requestsFor(ctx, guards, err)
 }
 

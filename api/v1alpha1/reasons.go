@@ -15,9 +15,9 @@ const (
 	FindingStuckTerminating FindingType = "StuckTerminating"
 	// FindingPodRefused is a pod that the API server or the kubelet does not let in, or not out. No remedy applies.
 	FindingPodRefused FindingType = "PodRefused"
-	// FindingLeftoverPod is an ended or surplus pod that blocks its controller. No remedy applies.
+	// FindingLeftoverPod is an ended or surplus pod that blocks its controller.
 	FindingLeftoverPod FindingType = "LeftoverPod"
-	// FindingOutdatedPod is a failing pod whose replacement would differ, although its revision would not. No remedy applies.
+	// FindingOutdatedPod is a failing pod whose replacement would differ, although its revision would not.
 	FindingOutdatedPod FindingType = "OutdatedPod"
 	// FindingOrphanedLock is a leader-for-life lock that has lost its owner, so that nobody leads. No remedy applies.
 	FindingOrphanedLock FindingType = "OrphanedLock"

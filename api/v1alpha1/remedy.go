@@ -86,6 +86,11 @@ type Evidence struct {
 	// +optional
 	OperatorError string `json:"operatorError,omitempty"`
 
+	// Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+	// watch. They are read again before each pod goes.
+	// +optional
+	Unwatched bool `json:"unwatched,omitempty"`
+
 	// PodRevision is the revision that the pod was on.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
@@ -139,6 +144,8 @@ type RemedyStep string
 const (
 	StepRemovePod        RemedyStep = "RemovePod"
 	StepAwaitReplacement RemedyStep = "AwaitReplacement"
+	// StepAwaitRecovery takes the place of StepAwaitReplacement for an outdated pod, whose replacement must work.
+	StepAwaitRecovery RemedyStep = "AwaitRecovery"
 )
 
 // StepPrune is the only step of Prune.

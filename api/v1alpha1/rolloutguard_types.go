@@ -77,12 +77,14 @@ type RolloutGuardList struct {
 // +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action != 'Recreate'",message="for a StatefulSet, leaderLock.action is Report, Evict or Delete"
 // +kubebuilder:validation:XValidation:rule="self.targetRef.kind == 'Deployment' || !has(self.heldResource) || !has(self.heldResource.action) || self.heldResource.action == 'Report'",message="heldResource.action Recreate applies only to a Deployment; for another kind use Report or leave it out"
 // +kubebuilder:validation:XValidation:rule="self.targetRef.kind != 'DaemonSet' || (!has(self.leaderLock) || !has(self.leaderLock.action) || self.leaderLock.action == 'Report') && (!has(self.splitBrain) || !has(self.splitBrain.action) || self.splitBrain.action == 'Report') && (!has(self.releaseLoop) || (!has(self.releaseLoop.action) || self.releaseLoop.action == 'Report') && (!has(self.releaseLoop.pruneSecrets) || !self.releaseLoop.pruneSecrets))",message="a DaemonSet is only reported on; use the action Report, or leave actions and pruneSecrets out"
+// +kubebuilder:validation:XValidation:rule="self.targetRef.kind != 'DaemonSet' || (!has(self.outdatedPod) || !has(self.outdatedPod.action) || self.outdatedPod.action == 'Report') && (!has(self.leftoverPod) || !has(self.leftoverPod.action) || self.leftoverPod.action == 'Report')",message="a DaemonSet is only reported on; set outdatedPod.action and leftoverPod.action to Report, or leave them out"
 type RolloutGuardSpec struct {
 	// TargetRef names the workload, in the guard's own namespace.
 	// +required
 	TargetRef TargetReference `json:"targetRef"`
 
-	// Profile names a set of defaults from the installation. Fields of this spec override it.
+	// Profile names a set of defaults: proactive, which is built in, or one from the installation.
+	// Fields of this spec override it.
 	// +kubebuilder:validation:MaxLength=63
 	// +optional
 	Profile string `json:"profile,omitempty"`

@@ -41,10 +41,18 @@ type Settings struct {
 	// +optional
 	LeaderLock LeaderLockSettings `json:"leaderLock,omitzero"`
 
-	// HeldResource covers a new pod that needs a volume, host port, node, extended resource or
-	// quota which an old pod holds.
+	// HeldResource covers a new pod that needs something which an old pod holds: a volume, a port, a
+	// device, a file lock, a share of a quota, or a place on a node.
 	// +optional
 	HeldResource HeldResourceSettings `json:"heldResource,omitzero"`
+
+	// OutdatedPod covers a failing pod whose ConfigMap, Secret or pull Secrets have changed since it took its copy.
+	// +optional
+	OutdatedPod OutdatedPodSettings `json:"outdatedPod,omitzero"`
+
+	// LeftoverPod covers an ended or surplus pod that blocks the workload's controller.
+	// +optional
+	LeftoverPod LeftoverPodSettings `json:"leftoverPod,omitzero"`
 
 	// SplitBrain covers an old and a new pod that both lead, under different locks.
 	// +optional
@@ -123,7 +131,31 @@ type StaleRevisionSettings struct {
 	// UnreadyAfter is the longest that a pod which runs, but is not Ready, is given. The default is 10m.
 	// +optional
 	UnreadyAfter Duration `json:"unreadyAfter,omitempty"`
+
+	// DeleteIfNeverReady deletes a pod whose eviction a PodDisruptionBudget refuses, if the pod is on an
+	// abandoned revision and has never been Ready. The default is false.
+	// +optional
+	DeleteIfNeverReady *bool `json:"deleteIfNeverReady,omitempty"`
 }
+
+// OutdatedPodSettings say what to do about an OutdatedPod finding.
+type OutdatedPodSettings struct {
+	// Action is Report (the default), Evict or Delete (which ignores PodDisruptionBudgets).
+	// +kubebuilder:validation:Enum=Report;Evict;Delete
+	// +optional
+	Action Action `json:"action,omitempty"`
+}
+
+// LeftoverPodSettings say what to do about a LeftoverPod finding.
+type LeftoverPodSettings struct {
+	// Action is Report (the default) or Delete.
+	// +kubebuilder:validation:Enum=Report;Delete
+	// +optional
+	Action Action `json:"action,omitempty"`
+}
+
+// ProfileProactive names the built-in profile. A profile of that name in the chart replaces it.
+const ProfileProactive = "proactive"
 
 // LeaderLockSettings say what to do about LeaderLock and TerminatedLockHolder findings.
 type LeaderLockSettings struct {

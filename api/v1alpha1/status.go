@@ -13,6 +13,7 @@ const (
 	MaxFencedPods      = 8
 	MaxHistory         = 10
 	MaxBrokenRevisions = 16
+	MaxSeenConfigMaps  = 8
 	MaxMessageLength   = 4096
 	// MaxCauseLength leaves room for the rest of a finding's message.
 	MaxCauseLength = 2400
@@ -167,6 +168,30 @@ type ShortOfSpec struct {
 	// StartSeconds is the longest that one of its pods had taken to become Ready, or zero if none was.
 	// +optional
 	StartSeconds int32 `json:"startSeconds,omitempty"`
+
+	// ConfigMaps are those that its failing pods read.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	// +optional
+	ConfigMaps []SeenConfigMap `json:"configMaps,omitempty"`
+}
+
+// SeenConfigMap tells a change to what the pods read from any other write to a ConfigMap.
+type SeenConfigMap struct {
+	// Name is the ConfigMap's name.
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Revision is that of the pods.
+	// +kubebuilder:validation:MaxLength=253
+	Revision string `json:"revision"`
+
+	// Digest is a hash of the keys that they read.
+	// +kubebuilder:validation:MaxLength=64
+	Digest string `json:"digest"`
+
+	// ChangedAt is when those last changed.
+	ChangedAt metav1.Time `json:"changedAt"`
 }
 
 // CrashLoop records when a pod began to crash.

@@ -12,10 +12,11 @@ imagePullSecrets: []
 # Policy for every guard, in the fields of a RolloutGuard's spec. For example:
 #   mode: Approve
 #   stuckAfter: 2m
+#   profile: proactive
 defaults: {}
 
 # Named policies that override `defaults`, chosen by spec.profile or by the label
-# rollout-guardian.io/profile. For example:
+# rollout-guardian.io/profile. One named proactive replaces the built-in one. For example:
 #   database:
 #     mode: Approve
 #     staleRevision: {unreadyAfter: 1h}

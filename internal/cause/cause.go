@@ -36,6 +36,7 @@ func Rules() []Rule {
 		unboundClaim,
 		unschedulable,
 		noScheduler,
+		tinyMemoryLimit,
 		notMounted,
 		noSandbox,
 		notPulled,

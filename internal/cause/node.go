@@ -65,17 +65,20 @@ func noSandbox(c Case) *v1alpha1.Cause {
 		return nil
 	}
 	return New(v1alpha1.CauseSandboxFailed, "Node/"+c.Pod.Spec.NodeName, "Check the node's runtime",
-		fmt.Sprintf("Its sandbox cannot be set up on node %s: %s.", c.Pod.Spec.NodeName, Quote(said)), c.tinyMemoryLimit(),
+		fmt.Sprintf("Its sandbox cannot be set up on node %s: %s.", c.Pod.Spec.NodeName, Quote(said)),
 		"Check the node's network plugin and container runtime, and what the pod asks of them.")
 }
 
-// tinyMemoryLimit points out a limit such as 300m, which is less than one byte.
-func (c Case) tinyMemoryLimit() string {
-	const leastThatWorks = 4 << 20
+// tinyMemoryLimit finds a limit such as 300m, which is less than one byte. It shows as an error of a
+// volume, the sandbox or the runtime.
+func tinyMemoryLimit(c Case) *v1alpha1.Cause {
+	const leastThatWorks = 1 << 20
 	for _, container := range c.Pod.Containers() {
-		if limit := container.Spec.Resources.Limits.Memory(); !limit.IsZero() && limit.Value() < leastThatWorks {
-			return fmt.Sprintf("The memory limit of container %s is %s, which is too small to start anything; the unit for mebibytes is Mi.", container.Spec.Name, limit)
+		if limit := container.Spec.Resources.Limits.Memory(); !limit.IsZero() && limit.Value() < leastThatWorks && container.State.Running == nil {
+			return New(v1alpha1.CauseOutOfMemory, c.object(), "Raise the memory limit",
+				fmt.Sprintf("The memory limit of container %s is %s, which is too small to start anything.", container.Spec.Name, limit),
+				"Raise it; the unit for mebibytes is Mi.")
 		}
 	}
-	return ""
+	return nil
 }

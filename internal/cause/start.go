@@ -67,7 +67,7 @@ func notStarted(c Case) *v1alpha1.Cause {
 	default:
 		return nil
 	}
-	return recognise(startErrors(), said, c.object(), "That is container "+container.Spec.Name+".", c.tinyMemoryLimit())
+	return recognise(startErrors(), said, c.object(), "That is container "+container.Spec.Name+".")
 }
 
 // failingHook explains a postStart hook that fails, or that has not returned. Until it has, the kubelet

@@ -88,7 +88,7 @@ func Diagnose(in Input, detectors []Detector) Diagnosis {
 	if in.Workload == nil {
 		return Diagnosis{}
 	}
-	in.Findings, in.short = nil, in.shortOfSpec()
+	in.Findings, in.short = nil, in.withSeenConfigMaps(in.shortOfSpec())
 	for _, detector := range detectors {
 		if !detector.appliesTo(in) {
 			continue
@@ -96,6 +96,7 @@ func Diagnose(in Input, detectors []Detector) Diagnosis {
 		for _, finding := range detector.Detect(in) {
 			finding.Type, finding.AboutRollout = detector.Type, detector.AboutRollout
 			finding.Provisional = detector.ReadsWholeObjects && !in.Read.Has(rollout.InputWholeObjects)
+			finding.Unwatched = finding.Unwatched || detector.Needs.Has(rollout.InputEvidence)
 			in.Findings = append(in.Findings, in.explained(finding))
 		}
 	}

@@ -24,8 +24,11 @@ func (in Input) explained(finding Finding) Finding {
 	}
 	if finding.Cause == nil && finding.Culprit.Pod != nil {
 		finding.Cause = cause.OfPod(in.Snapshot, finding.Culprit, in.Clock.Now())
-		if finding.Pod.Pod != nil && !finding.Culprit.Is(finding.Pod) {
+		switch {
+		case finding.Pod.Pod != nil && !finding.Culprit.Is(finding.Pod):
 			finding.Cause.Message = "Pod " + finding.Culprit.Name + " is the one that fails. " + finding.Cause.Message
+		case finding.Type == v1alpha1.FindingStaleRevision:
+			finding.Cause.Message = "The pod is from an earlier template, so the latest may already fix the following. " + finding.Cause.Message
 		}
 	}
 	if finding.Cause == nil {

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -32,7 +33,7 @@ func (in Input) failingRevision() []Finding {
 				Culprit:  pod,
 				Health:   health,
 				Since:    health.Since,
-				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the latest template.", pod.Name, health.Describe(), target),
+				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the latest template.", pod.Name, health.Describe(), target) + in.restartWarning(health),
 				Blockers: Vetoes(in.whyRemovalCannotHelp(pod)),
 			}}
 		}
@@ -46,4 +47,15 @@ func (in Input) whyRemovalCannotHelp(pod rollout.Pod) *Veto {
 		veto.Reason = v1alpha1.BlockNewRevisionBroken
 	}
 	return cmp.Or(NodeUnreachable(pod), veto)
+}
+
+// restartWarning is for a StatefulSet whose working members would be replaced by pods of a broken target.
+func (in Input) restartWarning(target rollout.Health) string {
+	set := in.StatefulSet()
+	if set == nil || !target.Broken() || !slices.ContainsFunc(in.OldPods(), func(pod rollout.Pod) bool {
+		return set.ReplacementRevision(set.PodOrder(pod)) == set.TargetRevision()
+	}) {
+		return ""
+	}
+	return " Until that is fixed, any member that restarts as a new pod will come back broken too."
 }

@@ -16,6 +16,8 @@ type Finding struct {
 	AboutRollout bool
 	// Provisional is true if the detector had to do without fields that the cache drops.
 	Provisional bool
+	// Unwatched is true if the finding rests on evidence. Diagnose sets it if the Detector needs that.
+	Unwatched bool
 	// Conclusive is true if the finding explains the stall, so that no later detector need look.
 	Conclusive bool
 
@@ -50,6 +52,9 @@ type Finding struct {
 	NeedsNode bool
 	// Lock is the lock that Pod holds or, for a fence, the one that the new leader holds.
 	Lock *rollout.Lock
+
+	// ChangedAt is when the change came that an outdated pod has missed.
+	ChangedAt time.Time
 
 	// Release names the Helm release that the finding is about.
 	Release string

@@ -23,10 +23,10 @@ func (in Input) heldResource() []Finding {
 	if findings := in.retakenResource(); findings != nil || !in.Deployment().Overlapping() {
 		return findings
 	}
-	target := in.Deployment().TargetRevision()
-	if _, freeing := in.FindPod(func(pod rollout.Pod) bool { return pod.Revision != target && pod.Terminating() && !pod.NodeUnreachable }); freeing {
+	if in.oldPodIsLeaving() {
 		return nil
 	}
+	target := in.Deployment().TargetRevision()
 	old := slices.DeleteFunc(in.OldPods(), func(pod rollout.Pod) bool { return pod.Spec.NodeName == "" })
 	for _, waiter := range in.TargetPods() {
 		health := in.Clock.Health(waiter)
@@ -43,6 +43,14 @@ func (in Input) heldResource() []Finding {
 		}
 	}
 	return nil
+}
+
+// oldPodIsLeaving reports whether something may be about to come free.
+func (in Input) oldPodIsLeaving() bool {
+	_, leaving := in.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision != in.Workload.TargetRevision() && pod.Terminating() && !pod.NodeUnreachable
+	})
+	return leaving
 }
 
 // retakenResource finds a pod of an undone revision that has displaced an old pod. That happens
@@ -75,6 +83,10 @@ func (in Input) heldLongEnough(since time.Time) bool {
 
 // heldFinding builds the finding. waiter is the state of the new pod.
 func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string) Finding {
+	holds := "holds"
+	if held.doubt != "" {
+		holds = "probably holds"
+	}
 	finding := Finding{
 		Conclusive:   true,
 		Pod:          held.holder,
@@ -83,17 +95,21 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		Held:         held.what,
 		NeedsNode:    held.onNode,
 		Cause:        heldBy(held.holder, held.what),
-		Summary:      fmt.Sprintf("%s while old pod %s holds %s.", trouble, held.holder.Name, held.what),
+		Summary:      fmt.Sprintf("%s while old pod %s %s %s.", trouble, held.holder.Name, holds, held.what),
 		PermanentFix: "To end this for good, " + held.fix + ".",
 		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},
 	}
 	if held.obstacle != "" {
 		finding.Blockers = []Veto{{Reason: v1alpha1.BlockCannotRelease, Advice: held.obstacle, Next: "Change the manifest"}}
 	}
+	if held.doubt != "" {
+		finding.Blockers = append(finding.Blockers, Veto{Reason: v1alpha1.BlockLockWaitUnproven, Advice: held.doubt, Next: "Check the new pod", Waivable: true})
+	}
 	// The new pods that already have what they need show whether their revision works.
 	placed := slices.DeleteFunc(in.ReachableTargetPods(), func(pod rollout.Pod) bool {
 		waitsForVolume := waiter.State == rollout.Starting && in.Clock.Health(pod).State == rollout.Starting
-		return pod.Spec.NodeName == "" || waitsForVolume
+		runsAndWaits := (waiter.State == rollout.CrashLooping || waiter.State == rollout.Unready) && !pod.Ready()
+		return pod.Spec.NodeName == "" || waitsForVolume || runsAndWaits
 	})
 	finding.Blockers = append(finding.Blockers, Vetoes(in.targetFailure(placed))...)
 	for _, pod := range placed {

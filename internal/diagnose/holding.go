@@ -27,9 +27,12 @@ type holding struct {
 	onNode bool
 	// obstacle says why retiring one old pod would not be enough.
 	obstacle string
-	// logLine is the line of the new pod's log that shows it. guess is true if nothing does.
+	// doubt says why it is not proven that the new pod waits for it.
+	doubt string
+	// logLine is the line of the new pod's log that shows it.
 	logLine string
-	guess   bool
+	// isRoom is true for processor or memory, which any pod could take.
+	isRoom bool
 }
 
 func heldBy(holder rollout.Pod, what string) *v1alpha1.Cause {

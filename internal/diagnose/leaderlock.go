@@ -40,6 +40,8 @@ type lockWait struct {
 	lock     rollout.Lock
 	holder   rollout.Pod
 	evidence lockEvidence
+	// byLog is true if only the waiter's log proves it.
+	byLog bool
 }
 
 func (in Input) leaderLock() []Finding {
@@ -67,7 +69,10 @@ func (in Input) leaderLock() []Finding {
 	}
 	finding := in.lockFinding(best)
 	finding.Waiter, finding.Health = waiter.Name, in.Clock.Health(waiter)
-	finding.Since = finding.Health.Since
+	finding.Since, finding.Unwatched = finding.Health.Since, best.byLog
+	if best.byLog {
+		finding.Cause.Message += " The new pod's log shows that it waits for the lock."
+	}
 	if best.evidence != waitProven {
 		finding.Cause, finding.Culprit = nil, waiter
 	}
@@ -129,7 +134,7 @@ func (in Input) lockWait(lock rollout.Lock, waiter rollout.Pod) lockWait {
 		return lockWait{} // This program does not need the lock to be Ready.
 	}
 
-	candidates := lockContainers(in.Workload.Template(), holder, lock)
+	candidates := in.lockContainers(holder, lock)
 	if len(candidates) > 0 && !slices.ContainsFunc(candidates, func(name string) bool { return !waiter.ContainerReady(name) }) {
 		return lockWait{} // Only a sidecar or a readiness gate keeps the pod from being Ready.
 	}
@@ -145,6 +150,8 @@ func (in Input) lockWait(lock rollout.Lock, waiter rollout.Pod) lockWait {
 		wait.evidence = waitUnproven // The container that most likely asks for the lock is Ready without it.
 	case in.Policy.LeaderLock.Lock != nil || in.waits(waiter) && (lock.ForLife() || standbysWait):
 		wait.evidence = waitProven
+	case in.logShowsWait(waiter, holder, lock):
+		wait.evidence, wait.byLog = waitProven, true
 	}
 	return wait
 }

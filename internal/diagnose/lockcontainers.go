@@ -9,10 +9,16 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
+// lockContainers returns none for a template from the cache. A finding about a lock is always confirmed live.
+func (in Input) lockContainers(holder rollout.Pod, lock rollout.Lock) []string {
+	if !in.Read.Has(rollout.InputWholeObjects) {
+		return nil
+	}
+	return lockContainers(in.Workload.Template(), holder, lock)
+}
+
 // lockContainers names the containers of a template that may be the one which asks for a lock, the
 // likeliest first. An injected sidecar is not in the template, so it is never among them.
-//
-// It returns none for a template from the cache. A finding about a lock is always confirmed live.
 func lockContainers(template *corev1.PodTemplateSpec, holder rollout.Pod, lock rollout.Lock) (names []string) {
 	candidates := template.Spec.Containers
 	narrow := func(keep func(corev1.Container) bool) bool {

@@ -1,12 +1,8 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/cause"
@@ -19,59 +15,77 @@ func outdatedPodDetector() Detector {
 }
 
 func (in Input) outdatedPod() []Finding {
-	for _, pod := range in.ReachableTargetPods() {
-		if !in.hasHadItsTime(pod) {
+	for _, pod := range in.replaceableTargetPods() {
+		missed, outdated := in.missedChange(pod)
+		if !outdated || !in.hasHadItsTime(pod) {
 			continue
 		}
-		object, change := in.newPullSecret(pod)
-		if change == "" {
-			object, change = in.changedConfigMap(pod)
-		}
-		if health := in.Clock.Health(pod); change != "" {
-			return []Finding{{
-				Conclusive: true, Pod: pod, Health: health, Since: health.Since, Blockers: noRemedy(),
-				Summary: fmt.Sprintf("Pod %s %s, and a new pod of the same revision would differ from it.", pod.Name, health.Describe()),
-				Cause: cause.New(v1alpha1.CauseChangedSinceStart, object, "Delete "+pod.Name, change,
-					fmt.Sprintf("If that change is the fix, run `kubectl delete -n %s pod %s`.", pod.Namespace, pod.Name),
-					"As it is: "+cause.OfPod(in.Snapshot, pod, in.Clock.Now()).Message),
-			}}
+		// A pod that was made after the change shows whether that is the fix.
+		newer := slices.DeleteFunc(in.ReachableTargetPods(), func(other rollout.Pod) bool {
+			return other.Is(pod) || other.CreationTimestamp.Time.Before(missed.at)
+		})
+		if !slices.ContainsFunc(newer, func(other rollout.Pod) bool { return in.Clock.Health(other).Broken() && !in.hasMissed(other) }) {
+			return []Finding{in.outdatedFinding(pod, missed, newer)}
 		}
 	}
 	return nil
 }
 
-// newPullSecret finds a pull Secret that the ServiceAccount got after a pod was made. Admission copies them
-// into a pod only when it is created, and only if its template names none.
-func (in Input) newPullSecret(pod rollout.Pod) (object, change string) {
-	if in.Clock.Health(pod).Reason != "ImagePullBackOff" || len(in.Workload.Template().Spec.ImagePullSecrets) > 0 {
-		return "", ""
-	}
-	account := cmp.Or(pod.Spec.ServiceAccountName, "default")
-	for _, name := range in.Evidence.PullSecrets {
-		if !slices.Contains(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name}) {
-			return "ServiceAccount/" + account, fmt.Sprintf("ServiceAccount %s got the pull Secret %s after the pod was made, so the pod lacks it.", account, name)
-		}
-	}
-	return "", ""
+func (in Input) hasMissed(pod rollout.Pod) bool {
+	_, missed := in.missedChange(pod)
+	return missed
 }
 
-// changedConfigMap finds a ConfigMap that was written after a container of a failing pod last read it.
-func (in Input) changedConfigMap(pod rollout.Pod) (object, change string) {
-	failing, _ := pod.FailingContainer(in.Clock.Now())
-	for _, container := range pod.Containers() {
-		reads := pod.ConfigMapsOf(container)
-		for _, name := range slices.Sorted(maps.Keys(reads)) {
-			changed, exit, running := in.Evidence.ConfigMapChanged[name], container.LastExit(), container.State.Running
-			switch {
-			case container.Completed() && changed.After(exit.FinishedAt.Time):
-				return "ConfigMap/" + name, fmt.Sprintf("ConfigMap %s has changed since init container %s read it, and that does not run again.", name, container.Spec.Name)
-			case container.Spec.Name != failing.Spec.Name:
-			case running != nil && reads[name] && changed.After(running.StartedAt.Time):
-				return "ConfigMap/" + name, fmt.Sprintf("ConfigMap %s has changed since container %s took its copy at its start.", name, container.Spec.Name)
-			case running == nil && exit != nil && changed.After(exit.FinishedAt.Time):
-				return "ConfigMap/" + name, fmt.Sprintf("ConfigMap %s has changed since container %s last ran, and its back-off can take five minutes.", name, container.Spec.Name)
-			}
+// replaceableTargetPods leaves out a StatefulSet's pods that would not come back, or not on this revision.
+func (in Input) replaceableTargetPods() []rollout.Pod {
+	set := in.StatefulSet()
+	if set == nil {
+		return in.ReachableTargetPods()
+	}
+	return slices.DeleteFunc(set.AwaitedPods(in.Pods, in.Clock), func(pod rollout.Pod) bool {
+		return pod.NodeUnreachable || pod.Revision != set.TargetRevision() || set.ReplacementRevision(set.PodOrder(pod)) != pod.Revision
+	})
+}
+
+func (in Input) outdatedFinding(pod rollout.Pod, missed change, newer []rollout.Pod) Finding {
+	health := in.Clock.Health(pod)
+	finding := Finding{
+		Conclusive: true, Pod: pod, Health: health, Since: health.Since, ChangedAt: missed.at,
+		Summary: fmt.Sprintf("Pod %s %s, and a new pod of the same revision would differ from it.", pod.Name, health.Describe()),
+		Cause: cause.New(v1alpha1.CauseChangedSinceStart, missed.object, "Delete "+pod.Name, missed.description,
+			fmt.Sprintf("If that change is the fix, run `kubectl delete -n %s pod %s`.", pod.Namespace, pod.Name),
+			"As it is: "+cause.OfPod(in.Snapshot, pod, in.Clock.Now()).Message),
+	}
+	if in.DaemonSet() != nil {
+		finding.Blockers = noRemedy()
+		return finding
+	}
+	finding.Remedy = Remedy{Kind: RemovePod, Action: in.Policy.OutdatedPodAction, Setting: "outdatedPod.action"}
+	finding.Blockers = Vetoes(in.outdatedMayBeRecovering(pod, health), in.onDeleteStrategy())
+	for _, other := range newer {
+		if !in.Proven(other, missed.at, in.Clock) && !in.hasHadItsTime(other) && !in.hasMissed(other) {
+			finding.WaitingFor = other.Name + " to show whether the change helps"
 		}
 	}
-	return "", ""
+	if health.BetweenCrashes {
+		finding.WaitingFor = pod.Name + " to crash again or recover"
+	}
+	return finding
+}
+
+// outdatedMayBeRecovering leaves a pod that runs to a person if it has worked or may have data. The change may
+// have nothing to do with a recovery that takes hours.
+func (in Input) outdatedMayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
+	if !in.mayBeBusy(pod, health) {
+		return nil
+	}
+	if pod.WasEverReady() || len(pod.AllClaimNames()) > 0 || in.StatefulSet() != nil {
+		return &Veto{
+			Reason:   v1alpha1.BlockMayBeRecovering,
+			Advice:   "The pod runs, so it may be recovering its data or waiting for its peers. Read its logs.",
+			Next:     "Read the pod's logs",
+			Waivable: true,
+		}
+	}
+	return in.mayStillBecomeReady(pod, health)
 }

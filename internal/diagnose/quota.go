@@ -25,16 +25,30 @@ func quotaHolding(refusal string, old []rollout.Pod) (holding, bool) {
 		return holding{}, false
 	}
 	held := holding{what: "a share of ResourceQuota " + match[1], holder: old[0], fix: "raise the quota, or " + fixNoSurge}
+	if !quotaFreedBy(refusal, old[:1]) {
+		held.obstacle = "The new pod would exceed the quota even without the old one."
+		held.fix = "raise the quota, or ask for less"
+	}
+	return held, true
+}
+
+// quotaFreedBy reports whether a message is a refusal by a ResourceQuota that would have room without some pods.
+func quotaFreedBy(refusal string, pods []rollout.Pod) bool {
+	match := quotaRefusal.FindStringSubmatch(refusal)
+	if match == nil {
+		return false
+	}
 	used, limits := parseAmounts(match[3]), parseAmounts(match[4])
 	for name, needed := range parseAmounts(match[2]) {
 		needed.Add(used[name])
-		needed.Sub(held.holder.QuotaUsage(name))
+		for _, pod := range pods {
+			needed.Sub(pod.QuotaUsage(name))
+		}
 		if needed.Cmp(limits[name]) > 0 {
-			held.obstacle = "The new pod would exceed the quota even without the old one."
-			held.fix = "raise the quota, or ask for less"
+			return false
 		}
 	}
-	return held, true
+	return true
 }
 
 func parseAmounts(text string) corev1.ResourceList {

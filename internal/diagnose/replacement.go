@@ -39,7 +39,7 @@ func (in Input) sameRevision(pod rollout.Pod) *Veto {
 }
 
 func (in Input) onDeleteStrategy() *Veto {
-	if !in.StatefulSet().OnDelete() {
+	if set := in.StatefulSet(); set == nil || !set.OnDelete() {
 		return nil
 	}
 	return &Veto{

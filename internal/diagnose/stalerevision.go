@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -39,14 +41,14 @@ func (in Input) staleRevision() []Finding {
 			Since:   health.Since,
 			Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
 				pod.Name, health.Describe(), pod.Revision, in.Workload.GetName(), target),
-			Remedy:     Remedy{Kind: RemovePod, Action: in.Policy.StaleRevision.Action, Setting: "staleRevision.action"},
+			Remedy:     in.staleRemedy(pod),
 			Blockers:   Vetoes(NodeUnreachable(pod), in.sameRevision(pod), targetBroken[pod.WasEverReady()], in.mayBeRecovering(pod, health), in.onDeleteStrategy()),
 			WaitingFor: waitingFor,
 		}
 		if broken := targetBroken[pod.WasEverReady()]; broken != nil && broken.pod.Pod != nil {
 			findings[i].Culprit = broken.pod
 		}
-		if health.BetweenCrashes {
+		if health.BetweenCrashes && !in.startupProbeIsFixed(pod) {
 			findings[i].WaitingFor = pod.Name + " to crash again or recover"
 		}
 	}
@@ -73,10 +75,41 @@ func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
 	return in.targetFailure(pods)
 }
 
-// mayBeRecovering vetoes removing a pod in which a container runs without being Ready. That holds even
-// if another container crashes, as an exporter does until its database answers.
+// staleRemedy deletes a pod that a budget protects in vain, if the policy says so.
+func (in Input) staleRemedy(pod rollout.Pod) Remedy {
+	settings := in.Policy.StaleRevision
+	if settings.Action == v1alpha1.ActionEvict && settings.DeleteIfNeverReady && len(in.RefusingBudgets(pod)) > 0 &&
+		!pod.HasWorked(in.Clock.Now()) && !in.StatefulSet().OnSettledRevision(pod) {
+		settings.Action = v1alpha1.ActionDelete
+	}
+	return Remedy{Kind: RemovePod, Action: settings.Action, Setting: "staleRevision.action"}
+}
+
+// mayBeBusy reports whether a container runs without being Ready. That counts even if another container
+// crashes, as an exporter does until its database answers.
+func (in Input) mayBeBusy(pod rollout.Pod, health rollout.Health) bool {
+	return health.State == rollout.Unready || pod.HasBusyContainer(in.Clock.Now())
+}
+
+// startupProbeIsFixed reports whether a startup probe has killed the container that is not Ready, and the
+// target gives that probe more time. This try would end as the last one did, however long it takes.
+func (in Input) startupProbeIsFixed(pod rollout.Pod) bool {
+	spec := &in.Workload.Template().Spec
+	targets, containers := slices.Concat(spec.InitContainers, spec.Containers), pod.Containers()
+	i := slices.IndexFunc(containers, func(c rollout.Container) bool {
+		return pod.KilledAtStartup(c) && slices.ContainsFunc(targets, func(target corev1.Container) bool {
+			return target.Name == c.Spec.Name && rollout.ProbeBudget(target.StartupProbe) > rollout.ProbeBudget(c.Spec.StartupProbe)
+		})
+	})
+	// If that is only a sidecar, the main container may be the one at work.
+	return i >= 0 && !slices.ContainsFunc(containers, func(c rollout.Container) bool {
+		return c.Spec.Name == pod.MainContainer() && c.Spec.Name != containers[i].Spec.Name && c.State.Running != nil && !c.Ready
+	})
+}
+
+// mayBeRecovering vetoes removing a pod that may be doing work which a restart would lose.
 func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
-	if health.State != rollout.Unready && !pod.HasBusyContainer(in.Clock.Now()) {
+	if !in.mayBeBusy(pod, health) || in.startupProbeIsFixed(pod) {
 		return nil
 	}
 	if in.StatefulSet().OnSettledRevision(pod) {
@@ -88,6 +121,10 @@ func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 			Waivable: true,
 		}
 	}
+	return in.mayStillBecomeReady(pod, health)
+}
+
+func (in Input) mayStillBecomeReady(pod rollout.Pod, health rollout.Health) *Veto {
 	unreadyAfter := in.Policy.StaleRevision.UnreadyAfter
 	if in.Clock.Reached(rollout.Latest(health.Since.Add(unreadyAfter), pod.StartupEnds())) {
 		return nil

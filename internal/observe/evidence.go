@@ -1,11 +1,9 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,7 +20,7 @@ import (
 const (
 	evidenceTimeout = 10 * time.Second
 	mostPods        = 5
-	mostPerPod      = 8 // Claims, and ConfigMaps.
+	mostPerPod      = 8 // Claims, and ConfigMaps or Secrets.
 	mostEvents      = 500
 	mostNodes       = 100
 )
@@ -54,11 +52,11 @@ func (o Observer) readEvidence(ctx context.Context, q Query) (fill, error) {
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
 	g := &gatherer{Observer: o, Query: q, eventsOf: map[string]bool{}, evidence: rollout.Evidence{
-		Claims: map[string]*corev1.PersistentVolumeClaim{}, ConfigMapChanged: map[string]time.Time{},
+		Claims: map[string]*corev1.PersistentVolumeClaim{}, Config: map[rollout.Reference]rollout.ConfigState{},
 		Logs: map[rollout.ContainerID]string{}, Free: map[string]corev1.ResourceList{},
 	}}
 	g.aboutWorkload(ctx)
-	pods := q.PodsWhere(func(pod rollout.Pod) bool { return slices.Contains(q.Focus, pod.UID) })
+	pods := q.podsInQuestion()
 	pods = pods[:min(len(pods), mostPods)]
 	for _, pod := range pods {
 		g.aboutPod(ctx, pod)
@@ -68,6 +66,20 @@ func (o Observer) readEvidence(ctx context.Context, q Query) (fill, error) {
 	}
 	slices.SortStableFunc(g.evidence.Events, func(a, b corev1.Event) int { return rollout.EventTime(&a).Compare(rollout.EventTime(&b)) })
 	return func(snapshot *rollout.Snapshot) { snapshot.Evidence = g.evidence }, nil
+}
+
+// podsInQuestion returns those that were asked for. For a remedy that rests on evidence it adds the failing pods of the
+// target revision, since the cache may not have the one that it has just restarted.
+func (q Query) podsInQuestion() []rollout.Pod {
+	remedy := q.Guard.Status.Remedy
+	if remedy == nil || !remedy.Evidence.Unwatched {
+		return q.PodsWhere(func(pod rollout.Pod) bool { return slices.Contains(q.Focus, pod.UID) })
+	}
+	failing := slices.DeleteFunc(q.TargetPods(), func(pod rollout.Pod) bool { return pod.Health(time.Now()).State == rollout.Working })
+	if i := slices.IndexFunc(failing, func(pod rollout.Pod) bool { return pod.UID == remedy.PodUID }); i > 0 {
+		failing[0], failing[i] = failing[i], failing[0] // Only the first few are read.
+	}
+	return failing
 }
 
 // worked reports whether a read did, and otherwise notes what could not be read.
@@ -158,18 +170,8 @@ func (g *gatherer) aboutPod(ctx context.Context, pod rollout.Pod) {
 		g.readNodes(ctx, pod)
 		return
 	}
-	configMaps := pod.ConfigMapNames()
-	for _, name := range configMaps[:min(len(configMaps), mostPerPod)] {
-		if configMap := configMapMetadata(); g.get(ctx, "ConfigMaps", name, configMap) {
-			g.evidence.ConfigMapChanged[name] = rollout.LastWritten(configMap, "f:data", "f:binaryData")
-		}
-	}
-	var account corev1.ServiceAccount
-	if pod.Status.Phase == corev1.PodPending && g.get(ctx, "ServiceAccounts", cmp.Or(pod.Spec.ServiceAccountName, "default"), &account) {
-		g.evidence.PullSecrets = nil
-		for _, secret := range account.ImagePullSecrets {
-			g.evidence.PullSecrets = append(g.evidence.PullSecrets, secret.Name)
-		}
+	if pod.Revision == g.Query.Workload.TargetRevision() {
+		g.readConfig(ctx, pod)
 	}
 }
 
@@ -187,45 +189,6 @@ func (g *gatherer) readEvents(ctx context.Context, kind, name string) {
 			g.evidence.Events = append(g.evidence.Events, list.Items[i])
 		}
 	}
-}
-
-// readNodes reads why the nodes do not take a pod, and how much room an old pod would leave.
-func (g *gatherer) readNodes(ctx context.Context, unscheduled rollout.Pod) {
-	if g.evidence.Nodes != nil {
-		return
-	}
-	var nodes corev1.NodeList
-	g.evidence.AllNodes = g.worked("Nodes", g.reader.List(ctx, &nodes, client.Limit(mostNodes))) && nodes.Continue == "" && len(nodes.Items) > 0
-	for i := range nodes.Items {
-		g.evidence.Nodes = append(g.evidence.Nodes, &nodes.Items[i])
-	}
-	const mostMeasured = 2
-	for _, old := range g.OldPods() {
-		name, intended := old.Spec.NodeName, unscheduled.IntendedNode()
-		if name != "" && (intended == "" || intended == name) && len(g.evidence.Free) < mostMeasured && strings.Contains(unscheduled.SchedulerMessage(), "Insufficient") {
-			g.evidence.Free[name] = g.freeOn(ctx, name)
-		}
-	}
-}
-
-// freeOn returns nil if the node's pods cannot be read, as with watchNamespaces.
-func (g *gatherer) freeOn(ctx context.Context, name string) corev1.ResourceList {
-	var node corev1.Node
-	var pods corev1.PodList
-	if g.reader.Get(ctx, types.NamespacedName{Name: name}, &node) != nil || g.reader.List(ctx, &pods, client.MatchingFields{"spec.nodeName": name}) != nil {
-		return nil
-	}
-	free := node.Status.Allocatable.DeepCopy()
-	for i := range pods.Items {
-		pod := rollout.Pod{Pod: &pods.Items[i]}
-		for resource, requested := range pod.Requests() {
-			if left, known := free[resource]; known && pod.Spec.NodeName == name && !pod.Finished() {
-				left.Sub(requested)
-				free[resource] = left
-			}
-		}
-	}
-	return free
 }
 
 func (g *gatherer) readLog(ctx context.Context, pod rollout.Pod) {

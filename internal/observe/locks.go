@@ -79,7 +79,7 @@ func (o Observer) locks(ctx context.Context, guard *v1alpha1.RolloutGuard, pods 
 		locks = append(locks, named...)
 	}
 	slices.SortFunc(locks, func(a, b rollout.Lock) int { return cmp.Compare(a.String(), b.String()) })
-	return locks, o.markContested(ctx, locks, pods)
+	return o.checkNeighbours(ctx, guard, locks, pods)
 }
 
 // followLeases watches the Leases that a guard needs, for as long as it does.
@@ -159,24 +159,50 @@ func (o Observer) isRealLock(ctx context.Context, lock rollout.Lock, pods []roll
 	return err == nil && len(configMap.Data)+len(configMap.BinaryData) == 0, client.IgnoreNotFound(err)
 }
 
-// markContested looks for other pods beside a lock that share a hostname which it names.
-func (o Observer) markContested(ctx context.Context, locks []rollout.Lock, own []rollout.Pod) error {
-	for i := range locks {
-		lock := &locks[i]
-		if !slices.ContainsFunc(own, func(pod rollout.Pod) bool {
+// checkNeighbours looks at the other pods beside a lock whose identity is not plainly one pod's name. If
+// one of them has a longer name that fits, the lock is left out. If one shares the hostname, it is contested.
+func (o Observer) checkNeighbours(ctx context.Context, guard *v1alpha1.RolloutGuard, locks []rollout.Lock, own []rollout.Pod) (kept []rollout.Lock, err error) {
+	names := ownNames(guard, own)
+	for _, lock := range locks {
+		extended := slices.IndexFunc(names, func(name string) bool { return rollout.IdentityExtends(lock.Identity, name) })
+		byHostname := slices.ContainsFunc(own, func(pod rollout.Pod) bool {
 			return pod.AnswersTo(lock.Identity) && !rollout.IdentityNames(lock.Identity, pod.Name)
-		}) {
+		})
+		var others []rollout.Pod
+		if extended >= 0 || byHostname {
+			if others, err = o.othersAnswering(ctx, lock, own); err != nil {
+				return nil, err
+			}
+		}
+		if extended >= 0 && slices.ContainsFunc(others, func(other rollout.Pod) bool { return len(other.Name) > len(names[extended]) }) {
 			continue
 		}
-		neighbours, err := o.podsIn(ctx, lock.Namespace)
-		if err != nil {
-			return err
-		}
-		for j := range neighbours {
-			other := rollout.Pod{Pod: &neighbours[j]}
-			_, isOwn := rollout.Snapshot{Pods: own}.PodWithUID(other.UID)
-			lock.Contested = lock.Contested || !isOwn && !other.Finished() && other.AnswersTo(lock.Identity)
+		lock.Contested = byHostname && len(others) > 0
+		kept = append(kept, lock)
+	}
+	return kept, nil
+}
+
+// ownNames includes the pods that a handover has seen go, since it may free their Leases.
+func ownNames(guard *v1alpha1.RolloutGuard, pods []rollout.Pod) (names []string) {
+	for _, pod := range pods {
+		names = append(names, pod.Name)
+	}
+	if remedy := guard.Status.Remedy; remedy != nil && remedy.Handover != nil {
+		for _, watched := range remedy.Handover.Pods {
+			names = append(names, watched.Name)
 		}
 	}
-	return nil
+	return names
+}
+
+// othersAnswering returns the pods of other workloads that could have made a lock's identity.
+func (o Observer) othersAnswering(ctx context.Context, lock rollout.Lock, own []rollout.Pod) (others []rollout.Pod, err error) {
+	neighbours, err := o.podsIn(ctx, lock.Namespace)
+	for i := range neighbours {
+		if other := (rollout.Pod{Pod: &neighbours[i]}); !other.Finished() && other.AnswersTo(lock.Identity) && !slices.ContainsFunc(own, other.Is) {
+			others = append(others, other)
+		}
+	}
+	return others, err
 }

@@ -42,6 +42,8 @@ type Installation struct {
 	Namespace string
 	// ReadLog is nil unless the logs of pods may be read.
 	ReadLog LogReader
+	// TriesSecrets is true for the plugin, which lists the metadata of Secrets wherever its user may.
+	TriesSecrets bool
 	// ReadRelease is nil unless Helm releases are watched. With live, the answer may be acted on.
 	ReadRelease func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release
 }
@@ -59,9 +61,9 @@ func inputSources() []Source {
 	return slices.DeleteFunc(Sources(), func(source Source) bool { return source.Input == 0 })
 }
 
-// WithLogs returns an observer that can also read the logs of pods.
-func (o Observer) WithLogs(read LogReader) Observer {
-	o.installation.ReadLog = read
+// AsUser returns an observer that also reads the logs of pods and the metadata of Secrets, where its user may.
+func (o Observer) AsUser(read LogReader) Observer {
+	o.installation.ReadLog, o.installation.TriesSecrets = read, true
 	return o
 }
 

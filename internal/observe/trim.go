@@ -55,8 +55,19 @@ func trimWorkload(kind rollout.Kind, object client.Object) error {
 	if kind.UsesReplicaSets {
 		return digestTemplate(template)
 	}
-	*template = corev1.PodTemplateSpec{}
+	*template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		InitContainers: startupProbesOf(template.Spec.InitContainers), Containers: startupProbesOf(template.Spec.Containers),
+	}}
 	return nil
+}
+
+func startupProbesOf(containers []corev1.Container) (kept []corev1.Container) {
+	for i := range containers {
+		if c := &containers[i]; c.StartupProbe != nil {
+			kept = append(kept, corev1.Container{Name: c.Name, StartupProbe: timingOf(c.StartupProbe)})
+		}
+	}
+	return kept
 }
 
 func trimReplicaSet(object client.Object) error {
@@ -160,7 +171,9 @@ func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 				exit.Message, exit.ContainerID = "", ""
 			}
 		}
-		*s = corev1.ContainerStatus{Name: s.Name, Ready: s.Ready, State: s.State, LastTerminationState: s.LastTerminationState, RestartCount: s.RestartCount}
+		*s = corev1.ContainerStatus{
+			Name: s.Name, Ready: s.Ready, Started: s.Started, State: s.State, LastTerminationState: s.LastTerminationState, RestartCount: s.RestartCount,
+		}
 	}
 	return statuses
 }

@@ -81,7 +81,7 @@ func failedFixesAtTarget(g gate.Gate) *v1alpha1.FailedFixes {
 // failedFixesAfter counts the template for which a remedy removed a stale pod.
 func failedFixesAfter(g gate.Gate, remedy *v1alpha1.Remedy) *v1alpha1.FailedFixes {
 	fixes := g.FailedFixes
-	if remedy.Step != v1alpha1.StepAwaitReplacement || g.StatefulSet() == nil || g.TargetWorks() {
+	if remedy.Step != v1alpha1.StepAwaitReplacement || remedy.Type == v1alpha1.FindingLeftoverPod || g.StatefulSet() == nil || g.TargetWorks() {
 		return fixes
 	}
 	if fixes == nil {

@@ -30,6 +30,7 @@ func newIntent(g gate.Gate, v gate.Verdict) v1alpha1.Intent {
 			Held:            v.Held,
 			Release:         v.Release,
 			OperatorError:   v.OperatorError,
+			Unwatched:       v.Unwatched,
 			PodRevision:     v.Pod.Revision,
 			CurrentRevision: workload.CurrentRevision(),
 			TargetRevision:  workload.TargetRevision(),
@@ -68,6 +69,8 @@ func advance(g gate.Gate, remedy *v1alpha1.Remedy, verdicts []gate.Verdict) step
 		return removal{g, runner}.removePod(verdicts)
 	case remedy.Step == v1alpha1.StepAwaitReplacement:
 		return removal{g, runner}.awaitReplacement()
+	case remedy.Step == v1alpha1.StepAwaitRecovery:
+		return removal{g, runner}.awaitRecovery()
 	default:
 		return runner.End(v1alpha1.OutcomeCancelled, step.Unknown)
 	}

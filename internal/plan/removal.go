@@ -24,6 +24,10 @@ func (r removal) removePod(verdicts []gate.Verdict) step.Result {
 		if present {
 			timeout += pod.GracePeriod()
 		}
+		if r.Remedy.Type == v1alpha1.FindingOutdatedPod {
+			r.Enter(v1alpha1.StepAwaitRecovery, timeout)
+			return r.awaitRecovery()
+		}
 		r.Enter(v1alpha1.StepAwaitReplacement, timeout)
 		return r.awaitReplacement()
 	}
@@ -66,9 +70,9 @@ func (r removal) awaitReplacement() step.Result {
 	switch {
 	case present && !replaced && r.TimedOut():
 		return r.End(v1alpha1.OutcomeFailed, fmt.Sprintf("Pod %s is still terminating. Check its finalizers and its node.", pod.Name))
-	case set == nil && present:
+	case present && !replaced && (set == nil || remedy.Type == v1alpha1.FindingLeftoverPod):
 		return r.Wait()
-	case set == nil: // Only a StatefulSet's replacement can be told by its name.
+	case set == nil || remedy.Type == v1alpha1.FindingLeftoverPod: // Only a StatefulSet's member has a replacement of its name.
 		return r.End(v1alpha1.OutcomeSucceeded, fmt.Sprintf("Pod %s was removed.", remedy.Pod))
 	}
 	switch _, wanted := set.Position(remedy.Pod); {

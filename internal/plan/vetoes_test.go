@@ -40,7 +40,7 @@ func causes() map[v1alpha1.BlockReason]func(*world) {
 		},
 		"OutsideWindow": func(w *world) {
 			night := v1alpha1.Settings{AllowedWindows: []v1alpha1.Window{{Schedule: "0 2 * * *", Duration: "1h"}}}
-			w.Policy.Windows = policy.Config{Defaults: night}.Resolve(w.Guard, nil, policy.OptIn{}).Policy.Windows
+			w.Policy.Windows = policy.Config{Defaults: policy.Defaults{Settings: night}}.Resolve(w.Guard, nil, policy.OptIn{}).Policy.Windows
 		},
 		"Storm": func(w *world) {
 			failure := v1alpha1.RemedyRecord{Intent: v1alpha1.Intent{Type: "LeaderLock"}, Outcome: "Undone", FinishedAt: Ago(29 * time.Minute)}

@@ -2,12 +2,10 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 
 	goyaml "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -19,7 +17,7 @@ import (
 
 // Config is the installation's configuration file. The zero value gives the built-in defaults.
 type Config struct {
-	Defaults v1alpha1.Settings            `json:"defaults"`
+	Defaults Defaults                     `json:"defaults"`
 	Profiles map[string]v1alpha1.Settings `json:"profiles"`
 	Limits   Limits                       `json:"limits"`
 	// ReadOnly is true if the controller has no right to change a workload.
@@ -30,6 +28,14 @@ type Config struct {
 	HelmReleases    HelmReleases `json:"helmReleases"`
 	PodLogs         PodLogs      `json:"podLogs"`
 	OptIn           OptInConfig  `json:"optIn"`
+}
+
+// Defaults apply to every guard.
+type Defaults struct {
+	v1alpha1.Settings `json:",inline"`
+
+	// Profile is for guards that name none. The other defaults override it.
+	Profile string `json:"profile"`
 }
 
 // ParseConfig reads a configuration file. It refuses what it does not know: a misspelt
@@ -53,8 +59,11 @@ func ParseConfig(data []byte) (Config, error) {
 	if len(config.HelmReleases.Namespaces) == 0 {
 		config.HelmReleases.Namespaces = config.WatchNamespaces
 	}
-	if err := validateShared(config.Defaults); err != nil {
+	if err := validateShared(config.Defaults.Settings); err != nil {
 		return Config{}, fmt.Errorf("defaults: %w", err)
+	}
+	if _, known := config.profile(config.Defaults.Profile); !known {
+		return Config{}, fmt.Errorf("defaults: profile %q does not exist; use one of %q", config.Defaults.Profile, config.profileNames())
 	}
 	for _, name := range config.profileNames() {
 		if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
@@ -102,12 +111,16 @@ func (c Config) merge(guard *v1alpha1.RolloutGuard) (Policy, *Problem) {
 	passive.Mode = v1alpha1.ModeObserve
 	passive.Suspend = spec.Suspend
 
-	profile, known := c.Profiles[spec.Profile]
-	if spec.Profile != "" && !known {
+	profile, known := c.profile(cmp.Or(spec.Profile, c.Defaults.Profile))
+	if !known {
 		return passive, c.unknownProfile(spec.Profile)
 	}
+	layers := []v1alpha1.Settings{c.Defaults.Settings, profile, spec.Settings}
+	if spec.Profile == "" {
+		layers = []v1alpha1.Settings{profile, c.Defaults.Settings, spec.Settings}
+	}
 	merged := Default(kind)
-	for _, layer := range []v1alpha1.Settings{c.Defaults, profile, spec.Settings} {
+	for _, layer := range layers {
 		var err error
 		if merged, err = merged.with(layer, kind); err != nil {
 			return passive, &Problem{
@@ -124,21 +137,4 @@ func (c Config) merge(guard *v1alpha1.RolloutGuard) (Policy, *Problem) {
 		merged = merged.reportOnly()
 	}
 	return merged, nil
-}
-
-func (c Config) unknownProfile(name string) *Problem {
-	choices := "The installation has no profiles: remove the name"
-	if names := c.profileNames(); len(names) > 0 {
-		choices = "Choose one of " + strings.Join(names, ", ")
-	}
-	return &Problem{
-		Reason: v1alpha1.ReasonUnknownProfile,
-		Message: fmt.Sprintf("This guard does nothing because profile %q does not exist. %s, or add it to the chart's profiles value.",
-			name, choices),
-		Next: "Correct the profile",
-	}
-}
-
-func (c Config) profileNames() []string {
-	return slices.Sorted(maps.Keys(c.Profiles))
 }

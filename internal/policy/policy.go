@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
@@ -31,6 +33,8 @@ type Policy struct {
 	StaleRevision      StaleRevision
 	LeaderLock         LeaderLock
 	HeldResourceAction v1alpha1.Action
+	OutdatedPodAction  v1alpha1.Action
+	LeftoverPodAction  v1alpha1.Action
 	SplitBrainAction   v1alpha1.Action
 	Release            Release
 }
@@ -55,8 +59,9 @@ type LeaderLock struct {
 
 // StaleRevision is the policy for StaleRevision findings.
 type StaleRevision struct {
-	Action       v1alpha1.Action
-	UnreadyAfter time.Duration
+	Action             v1alpha1.Action
+	UnreadyAfter       time.Duration
+	DeleteIfNeverReady bool
 }
 
 // Default returns the built-in policy for a kind of workload. No release may make it bolder.
@@ -69,6 +74,8 @@ func Default(kind v1alpha1.WorkloadKind) Policy {
 		StaleRevision:      StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
 		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport}, // A StatefulSet has no undo.
 		HeldResourceAction: v1alpha1.ActionReport,
+		OutdatedPodAction:  v1alpha1.ActionReport,
+		LeftoverPodAction:  v1alpha1.ActionReport,
 		SplitBrainAction:   v1alpha1.ActionReport,
 		Release:            Release{Action: v1alpha1.ActionReport, TrialAfter: 10 * time.Minute, PendingAfter: 15 * time.Minute, LeakedAfter: time.Hour},
 	}
@@ -80,7 +87,9 @@ func Default(kind v1alpha1.WorkloadKind) Policy {
 
 // reportOnly turns every remedy off.
 func (p Policy) reportOnly() Policy {
-	for _, action := range []*v1alpha1.Action{&p.StaleRevision.Action, &p.LeaderLock.Action, &p.HeldResourceAction, &p.SplitBrainAction, &p.Release.Action} {
+	for _, action := range []*v1alpha1.Action{
+		&p.StaleRevision.Action, &p.LeaderLock.Action, &p.HeldResourceAction, &p.OutdatedPodAction, &p.LeftoverPodAction, &p.SplitBrainAction, &p.Release.Action,
+	} {
 		*action = v1alpha1.ActionReport
 	}
 	p.Release.PruneSecrets = false
@@ -98,11 +107,14 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 			MaxAttempts:    &p.MaxAttempts,
 			AllowedWindows: p.Windows.specs(),
 			StaleRevision: v1alpha1.StaleRevisionSettings{
-				Action:       p.StaleRevision.Action,
-				UnreadyAfter: FormatDuration(p.StaleRevision.UnreadyAfter),
+				Action:             p.StaleRevision.Action,
+				UnreadyAfter:       FormatDuration(p.StaleRevision.UnreadyAfter),
+				DeleteIfNeverReady: &p.StaleRevision.DeleteIfNeverReady,
 			},
 			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock},
 			HeldResource: v1alpha1.HeldResourceSettings{Action: p.HeldResourceAction},
+			OutdatedPod:  v1alpha1.OutdatedPodSettings{Action: p.OutdatedPodAction},
+			LeftoverPod:  v1alpha1.LeftoverPodSettings{Action: p.LeftoverPodAction},
 			SplitBrain:   v1alpha1.SplitBrainSettings{Action: p.SplitBrainAction},
 			ReleaseLoop: v1alpha1.ReleaseLoopSettings{
 				Action:       p.Release.Action,
@@ -130,12 +142,15 @@ func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Po
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
 		setAction(&p.LeaderLock.Action, "leaderLock.action", settings.LeaderLock.Action, kind, report, recreate, evict, remove),
 		setAction(&p.HeldResourceAction, "heldResource.action", settings.HeldResource.Action, kind, report, recreate),
+		setOneOf(&p.OutdatedPodAction, "outdatedPod.action", settings.OutdatedPod.Action, report, evict, remove),
+		setOneOf(&p.LeftoverPodAction, "leftoverPod.action", settings.LeftoverPod.Action, report, remove),
 		setOneOf(&p.SplitBrainAction, "splitBrain.action", settings.SplitBrain.Action, report, v1alpha1.ActionFence),
 		setOneOf(&p.Release.Action, "releaseLoop.action", settings.ReleaseLoop.Action, report, v1alpha1.ActionHold),
 		setDuration(&p.Release.TrialAfter, "releaseLoop.trialAfter", settings.ReleaseLoop.TrialAfter),
 		setDuration(&p.Release.PendingAfter, "releaseLoop.pendingAfter", settings.ReleaseLoop.PendingAfter),
 		setDuration(&p.Release.LeakedAfter, "releaseLoop.leakedAfter", settings.ReleaseLoop.LeakedAfter),
 	)
+	p.StaleRevision.DeleteIfNeverReady = ptr.Deref(settings.StaleRevision.DeleteIfNeverReady, p.StaleRevision.DeleteIfNeverReady)
 	return p, err
 }
 

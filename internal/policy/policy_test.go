@@ -32,7 +32,9 @@ func TestBuiltInDefaults(t *testing.T) {
 		SplitBrain:    v1alpha1.SplitBrainSettings{Action: v1alpha1.ActionReport},
 		ReleaseLoop:   v1alpha1.ReleaseLoopSettings{Action: v1alpha1.ActionReport, TrialAfter: "10m", PendingAfter: "15m", LeakedAfter: "1h"},
 		MaxAttempts:   new(int32(3)),
-		StaleRevision: v1alpha1.StaleRevisionSettings{Action: v1alpha1.ActionEvict, UnreadyAfter: "10m"},
+		StaleRevision: v1alpha1.StaleRevisionSettings{Action: v1alpha1.ActionEvict, UnreadyAfter: "10m", DeleteIfNeverReady: new(false)},
+		OutdatedPod:   v1alpha1.OutdatedPodSettings{Action: v1alpha1.ActionReport},
+		LeftoverPod:   v1alpha1.LeftoverPodSettings{Action: v1alpha1.ActionReport},
 	}))
 }
 
@@ -45,7 +47,7 @@ func TestZeroOverridesADefault(t *testing.T) {
 func TestConfigAsEditorsSaveIt(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	want := policy.Config{Defaults: v1alpha1.Settings{Mode: v1alpha1.ModeObserve}}
+	want := policy.Config{Defaults: policy.Defaults{Settings: v1alpha1.Settings{Mode: v1alpha1.ModeObserve}}}
 	for _, text := range []string{
 		"defaults:\n  mode: Observe\n", "defaults:\r\n  mode: Observe\r\n", "\ufeffdefaults: {mode: Observe}",
 		"# careful\n---\ndefaults: {mode: Observe}\n---\n", `{"defaults": {"mode": "Observe"}}`,
@@ -162,7 +164,7 @@ func TestSharedActionsApplyOnlyToTheKindThatTheyFit(t *testing.T) {
 	for _, tc := range []struct{ shared, statefulSet, deployment v1alpha1.Action }{
 		{"", report, recreate}, {report, report, report}, {evict, evict, recreate}, {recreate, report, recreate},
 	} {
-		config := policy.Config{Defaults: v1alpha1.Settings{LeaderLock: v1alpha1.LeaderLockSettings{Action: tc.shared}}}
+		config := policy.Config{Defaults: policy.Defaults{Settings: v1alpha1.Settings{LeaderLock: v1alpha1.LeaderLockSettings{Action: tc.shared}}}}
 		g := guard("zk", 0, v1alpha1.Settings{})
 		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.LeaderLock.Action).To(Equal(tc.statefulSet))
 		g.Spec.TargetRef.Kind = v1alpha1.KindDeployment

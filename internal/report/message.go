@@ -73,7 +73,12 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 	case v1alpha1.StepRemovePod:
 		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
 	case v1alpha1.StepAwaitReplacement:
+		if remedy.Type == v1alpha1.FindingLeftoverPod {
+			return "Wait for " + remedy.Pod + " to go"
+		}
 		return "Wait for the new " + remedy.Pod
+	case v1alpha1.StepAwaitRecovery:
+		return "Verify the new pod"
 	case v1alpha1.StepRehearse:
 		return "Restart one new pod as a test"
 	case v1alpha1.StepProbation:

@@ -8,6 +8,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -15,13 +16,22 @@ import (
 // it is stored. The cache can be out of date, and has only part of each object.
 func (r Result) NeedsLiveRead() bool {
 	return r.remedyMoves() || r.Decision.MissingInputs != 0 || r.Decision.Background.Changes() ||
-		r.forgetsAFailure() || r.targetReplicaSetIsMissing() || r.hasUnconfirmedFinding()
+		r.forgetsAFailure() || r.targetReplicaSetIsMissing() || r.hasUnconfirmedFinding() || r.rechecksEvidence()
+}
+
+// rechecksEvidence reports whether a remedy has a pod yet to remove, for a finding that the cache cannot show.
+func (r Result) rechecksEvidence() bool {
+	remedy := r.Input.Guard.Status.Remedy
+	return remedy != nil && remedy.Evidence.Unwatched && handover.Preparing(remedy) && r.Input.Snapshot.Workload != nil
 }
 
 // Wanted returns what a live read must add for this result. No evidence is read for a finding that is
 // about to be repaired.
 func (r Result) Wanted() rollout.Wanted {
 	wanted := rollout.Wanted{Inputs: r.Decision.MissingInputs}
+	if r.rechecksEvidence() {
+		wanted.Inputs |= rollout.InputEvidence
+	}
 	for _, v := range r.Decision.Verdicts {
 		if !v.WantsEvidence() || r.Decision.Effect != nil || v.Allowed() || v.RateLimited() {
 			continue
@@ -39,6 +49,21 @@ func (r Result) Wanted() rollout.Wanted {
 
 // NeedsEvidence reports whether the result has a finding that Events and logs could explain or refute.
 func (r Result) NeedsEvidence() bool { return r.Wanted().Inputs.Has(rollout.InputEvidence) }
+
+// MayActOnEvidence reports whether a change to something that is not watched could set off a remedy.
+func (r Result) MayActOnEvidence() bool {
+	return slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool {
+		if v.Unwatched || v.Culprit.Pod == nil || r.Input.Policy.OutdatedPodAction == v1alpha1.ActionReport {
+			return v.Unwatched && v.Action != v1alpha1.ActionReport
+		}
+		for object := range r.Input.Snapshot.Evidence.Config {
+			if object.Kind == rollout.KindSecret {
+				return true
+			}
+		}
+		return v.Health.CannotPull()
+	})
+}
 
 // OnlyRemovesAPod reports whether all that happens is the plain removal of one pod. That is the most
 // common remedy, and needs less to be read live.

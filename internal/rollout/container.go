@@ -10,6 +10,7 @@ import (
 const (
 	reasonCrashLoop = "CrashLoopBackOff"
 	reasonImagePull = "ImagePullBackOff"
+	reasonNotReady  = "NotReady"
 
 	// stableRun is how long a container must run for the kubelet to forget its earlier crashes.
 	stableRun = 10 * time.Minute

@@ -23,22 +23,35 @@ type Evidence struct {
 	Logs map[ContainerID]string
 	// Claims are the PersistentVolumeClaims that they mount, by name.
 	Claims map[string]*corev1.PersistentVolumeClaim
-	// ConfigMapChanged says when each ConfigMap that they read was last written.
-	ConfigMapChanged map[string]time.Time
-	// PullSecrets are those that the pods' ServiceAccount has now.
-	PullSecrets []string
+	// Config has the ConfigMaps that they read, and the Secrets if those may be listed.
+	Config map[Reference]ConfigState
+	// PullSecrets are those that the pods' ServiceAccount has now, and PullSecretsWritten when they were last written, if that is known.
+	PullSecrets        []string
+	PullSecretsWritten time.Time
 	// Nodes are the first of the cluster's nodes, and are read only if a pod cannot be scheduled.
 	// AllNodes is true if there are no others.
 	Nodes    []*corev1.Node
 	AllNodes bool
 	// Free is what is not requested on the nodes of some old pods.
 	Free map[string]corev1.ResourceList
+	// Unscheduled are the first pods without a node, of any namespace. They are read with Free, and
+	// UnscheduledKnown says whether that worked.
+	Unscheduled      []*corev1.Pod
+	UnscheduledKnown bool
 	// Namesake is a pod that has the name of the first missing pod, and is not the workload's.
 	Namesake *corev1.Pod
 	// Revisions are the workload's ControllerRevisions.
 	Revisions []*appsv1.ControllerRevision
 	// Unread names what could not be read, as in "Events".
 	Unread []string
+}
+
+// ConfigState describes the keys that pods read of one ConfigMap or Secret.
+type ConfigState struct {
+	// Written is when a manager of those keys last wrote to the object, which may have been to another field.
+	Written time.Time
+	// Digest is a hash of their values. A Secret has none.
+	Digest string
 }
 
 // ContainerID names one container of one pod.

@@ -48,6 +48,14 @@ func (h Health) Broken() bool {
 	return h.State == Unschedulable || h.State == CannotStart || h.State == CrashLooping
 }
 
+// ReasonOfRunningPod reports whether a Health's Reason is that of a pod whose containers have started.
+func ReasonOfRunningPod(reason string) bool {
+	return reason == reasonCrashLoop || reason == reasonNotReady
+}
+
+// CannotPull reports whether the pod's image cannot be pulled.
+func (h Health) CannotPull() bool { return h.State == CannotStart && h.Reason == reasonImagePull }
+
 // Describe completes "The pod ...". It stays the same for as long as the state does.
 func (h Health) Describe() string {
 	switch h.State {
@@ -98,7 +106,7 @@ func (p Pod) Health(now time.Time) Health {
 		}
 	}
 	if running {
-		return Health{State: Unready, Since: p.ReadinessSince(), Reason: "NotReady"}
+		return Health{State: Unready, Since: p.ReadinessSince(), Reason: reasonNotReady}
 	}
 	return Health{State: Starting, Since: idleSince, Reason: "ContainerCreating"}
 }

@@ -9,18 +9,35 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// What elections append to a host's name: "_" and anything for client-go, controller-runtime and
-// Knative, a fixed text for cert-manager, and a UUID for some others.
 var (
+	// identitySuffix is what most elections append to a host's name: "_" and anything for client-go,
+	// controller-runtime and Knative, a fixed text for cert-manager, and a UUID for some others.
 	identitySuffix = regexp.MustCompile(`(_.*|-external-cert-manager-controller|-` + uuidPattern + `)$`)
 	uniqueSuffix   = regexp.MustCompile(`[_-]` + uuidPattern + `$`)
+
+	separator     = regexp.MustCompile(`^[^A-Za-z0-9]`)
+	generatedName = regexp.MustCompile(`-` + randomPattern + `$`)
+	// otherPod matches a suffix that makes a name into another pod's: it has an ordinal or a generated
+	// part, or is a name in the cluster's DNS.
+	otherPod = regexp.MustCompile(`^[-a-z0-9.]*(-[0-9]+|-` + randomPattern + `|\.svc)\b`)
 )
 
-const uuidPattern = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`
+const (
+	uuidPattern = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`
+	// randomPattern is what the API server appends to a generateName.
+	randomPattern = `[bcdfghjklmnpqrstvwxz2456789]{5}`
+)
 
-// IdentityNames reports whether a holder identity is made from a pod's own name.
+// IdentityNames reports whether a holder identity is a pod's name, alone or followed by a separator. So
+// db-1-manager names db-1, while db-10 and db-1-0 do not.
 func IdentityNames(identity, podName string) bool {
-	return identityHost(identity) == podName
+	rest, prefixed := strings.CutPrefix(identityHost(identity), podName)
+	return prefixed && podName != "" && (rest == "" || separator.MatchString(rest) && (generatedName.MatchString(podName) || !otherPod.MatchString(rest)))
+}
+
+// IdentityExtends reports whether an identity names a pod in a way that could also be the name of another pod.
+func IdentityExtends(identity, podName string) bool {
+	return IdentityNames(identity, podName) && identityHost(identity) != podName
 }
 
 // IdentityIsUnique reports whether a holder identity belongs to one run of one process.
@@ -37,12 +54,13 @@ func (p Pod) AnswersTo(identity string) bool {
 	switch {
 	case host == "":
 		return false
-	case host == p.Name || host == string(p.UID):
+	case IdentityNames(identity, p.Name) || host == string(p.UID) || host == withoutDots(p.Name):
 		return true
 	case p.Spec.HostNetwork:
 		// Either the node's name or its hostname may be the one with a domain.
 		node := p.Spec.NodeName
-		return node != "" && (host == node || strings.HasPrefix(node, host+".") || strings.HasPrefix(host, node+"."))
+		return node != "" && (host == node || strings.HasPrefix(node, host+".") || strings.HasPrefix(host, node+".") ||
+			host == withoutDots(node))
 	case ptr.Deref(p.Spec.HostnameOverride, "") != "":
 		return host == *p.Spec.HostnameOverride
 	}
@@ -52,3 +70,6 @@ func (p Pod) AnswersTo(identity string) bool {
 	}
 	return host == hostname || p.Spec.Subdomain != "" && strings.HasPrefix(host, hostname+"."+p.Spec.Subdomain+"."+p.Namespace+".svc")
 }
+
+// withoutDots is a hostname as the CSI sidecars write it.
+func withoutDots(name string) string { return strings.ReplaceAll(name, ".", "-") }

@@ -24,9 +24,10 @@ func TestAnswersTo(t *testing.T) {
 	}{
 		"its name": {
 			plain,
-			[]string{"zk-1", "zk-1_" + id, "zk-1-" + id, "zk-1-external-cert-manager-controller", "zk-1@a"},
-			[]string{"", "_", id, "zk", "zk-10_" + id, "zk-1-0", "zk-1-backup_" + id, "x-zk-1", "node_" + id, "zk-1.other"},
+			[]string{"zk-1", "zk-1_" + id, "zk-1-" + id, "zk-1-external-cert-manager-controller", "zk-1-external-manager", "zk-1@a", "zk-1:7", "zk-1.zk"},
+			[]string{"", "_", id, "zk", "zk-10_" + id, "zk-1-0", "zk-1-0-manager", "zk-1-replica-0_" + id, "zk-1-backup-x7k2p", "x-zk-1", "node_" + id},
 		},
+		"a generated name": {func(p *rollout.Pod) { p.Name = "app-5d4f-x7k2p" }, []string{"app-5d4f-x7k2p-1234"}, []string{"app-5d4f-x7k2pq", "app-5d4f"}},
 		"spec.hostname":    {func(p *rollout.Pod) { p.Spec.Hostname = "h" }, []string{"h_" + id, "zk-1"}, []string{"h2"}},
 		"hostnameOverride": {func(p *rollout.Pod) { p.Spec.HostnameOverride = new("h.example") }, []string{"h.example_" + id}, []string{"h"}},
 		"its full name": {
@@ -34,7 +35,8 @@ func TestAnswersTo(t *testing.T) {
 		},
 		"a name that is cut": {func(p *rollout.Pod) { p.Name = long }, []string{long[:62] + "_" + id}, []string{long[:61]}},
 		"the host's network": {
-			func(p *rollout.Pod) { p.Spec.HostNetwork, p.Spec.NodeName = true, "n1.internal" }, []string{"n1_" + id, "n1.internal"}, []string{"n", "n10"},
+			func(p *rollout.Pod) { p.Spec.HostNetwork, p.Spec.NodeName = true, "n1.internal" }, []string{"n1_" + id, "n1.internal", "n1-internal"},
+			[]string{"n", "n10", "n1-other"},
 		},
 	} {
 		pod, g := Pod("zk-1", "a", tc.pod), NewWithT(t)

@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	podresource "k8s.io/component-helpers/resource"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	podresource "k8s.io/component-helpers/resource"
 )
 
 // What a pod needs for itself alone, and so keeps from its successor.

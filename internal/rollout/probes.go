@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // ProbeBudget returns how long a probe can keep failing before the kubelet kills the container.
@@ -137,6 +138,13 @@ func (p Pod) ProbeExplains(probe *corev1.Probe, exit *corev1.ContainerStateTermi
 	return ran >= max(earliestKill(probe)-rounding, rounding) && ran <= ProbeBudget(probe)+p.killGrace(probe)+slowKubelet
 }
 
+// KilledAtStartup reports whether a container's startup probe killed its last run, and has not passed since.
+func (p Pod) KilledAtStartup(c Container) bool {
+	exit := c.LastExit()
+	return exit != nil && exit.Reason != "OOMKilled" && !ptr.Deref(c.Started, false) && p.ProbeExplains(c.Spec.StartupProbe, exit) &&
+		!p.ReadinessSince().After(exit.StartedAt.Add(time.Second))
+}
+
 // KilledWithin reports whether a container that fails its probes would be killed within d.
 func (p Pod) KilledWithin(d time.Duration) bool {
 	return slices.ContainsFunc(p.Containers(), func(c Container) bool {
@@ -166,4 +174,12 @@ func (p Pod) StartTime() time.Duration {
 		return 0
 	}
 	return max(0, p.ReadinessSince().Sub(started)) + p.InitTime() + time.Second
+}
+
+// Handlers returns what the container's startup, readiness and liveness probes ask.
+func (c Container) Handlers() (handlers []corev1.ProbeHandler) {
+	for _, probe := range []*corev1.Probe{c.Spec.StartupProbe, c.Spec.ReadinessProbe, c.Spec.LivenessProbe} {
+		handlers = append(handlers, ptr.Deref(probe, corev1.Probe{}).ProbeHandler)
+	}
+	return handlers
 }

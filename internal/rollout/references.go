@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -20,7 +19,8 @@ const (
 	KindServiceAccount = "ServiceAccount"
 )
 
-const kindSecret = "Secret"
+// KindSecret is a kind of Reference whose content the guardian never reads.
+const KindSecret = "Secret"
 
 // Reference is an object, or one key of it, without which a pod cannot be created or started.
 type Reference struct {
@@ -59,7 +59,7 @@ func References(spec *corev1.PodSpec) []Reference {
 	// Any other pull policy can use the image that the node already has.
 	if slices.ContainsFunc(containers, func(c corev1.Container) bool { return c.ImagePullPolicy == corev1.PullAlways }) {
 		for _, secret := range spec.ImagePullSecrets {
-			list.add(kindSecret, secret.Name, nil)
+			list.add(KindSecret, secret.Name, nil)
 		}
 	}
 	slices.SortFunc(list, func(a, b Reference) int {
@@ -85,18 +85,18 @@ func (l *referenceList) addVolume(volume *corev1.Volume) {
 	case volume.ConfigMap != nil:
 		l.add(KindConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Optional, volume.ConfigMap.Items...)
 	case volume.Secret != nil:
-		l.add(kindSecret, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items...)
+		l.add(KindSecret, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items...)
 	case volume.PersistentVolumeClaim != nil:
 		l.add(KindClaim, volume.PersistentVolumeClaim.ClaimName, nil)
 	case volume.CSI != nil && volume.CSI.NodePublishSecretRef != nil:
-		l.add(kindSecret, volume.CSI.NodePublishSecretRef.Name, nil)
+		l.add(KindSecret, volume.CSI.NodePublishSecretRef.Name, nil)
 	case volume.Projected != nil:
 		for _, source := range volume.Projected.Sources {
 			if from := source.ConfigMap; from != nil {
 				l.add(KindConfigMap, from.Name, from.Optional, from.Items...)
 			}
 			if from := source.Secret; from != nil {
-				l.add(kindSecret, from.Name, from.Optional, from.Items...)
+				l.add(KindSecret, from.Name, from.Optional, from.Items...)
 			}
 		}
 	}
@@ -108,7 +108,7 @@ func (l *referenceList) addEnvironment(c *corev1.Container) {
 			l.add(KindConfigMap, from.Name, from.Optional)
 		}
 		if from := source.SecretRef; from != nil {
-			l.add(kindSecret, from.Name, from.Optional)
+			l.add(KindSecret, from.Name, from.Optional)
 		}
 	}
 	for _, variable := range c.Env {
@@ -117,7 +117,7 @@ func (l *referenceList) addEnvironment(c *corev1.Container) {
 			l.add(KindConfigMap, from.Name, from.Optional, corev1.KeyToPath{Key: from.Key})
 		}
 		if from := source.SecretKeyRef; from != nil {
-			l.add(kindSecret, from.Name, from.Optional, corev1.KeyToPath{Key: from.Key})
+			l.add(KindSecret, from.Name, from.Optional, corev1.KeyToPath{Key: from.Key})
 		}
 	}
 }
@@ -133,41 +133,7 @@ func (p Pod) AllClaimNames() []string {
 	return names
 }
 
-// ConfigMapNames returns the ConfigMaps that some container of the pod reads.
-func (p Pod) ConfigMapNames() (names []string) {
-	for _, c := range p.Containers() {
-		names = slices.AppendSeq(names, maps.Keys(p.ConfigMapsOf(c)))
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// ConfigMapsOf returns the ConfigMaps that a container requires. A value is true if the container gets a
-// copy when it starts, and false if it mounts the ConfigMap and so sees changes.
-func (p Pod) ConfigMapsOf(c Container) map[string]bool {
-	copied := map[string]bool{}
-	add := func(list referenceList, isCopy bool) {
-		for _, reference := range list {
-			// Every pod mounts the cluster's certificate with its token.
-			if reference.Kind == KindConfigMap && reference.Name != "kube-root-ca.crt" && reference.Name != "openshift-service-ca.crt" {
-				copied[reference.Name] = copied[reference.Name] || isCopy
-			}
-		}
-	}
-	var variables referenceList
-	variables.addEnvironment(&c.Spec)
-	add(variables, true)
-	for _, mount := range c.Spec.VolumeMounts {
-		if i := slices.IndexFunc(p.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name }); i >= 0 {
-			var mounted referenceList
-			mounted.addVolume(&p.Spec.Volumes[i])
-			add(mounted, mount.SubPath != "" || mount.SubPathExpr != "")
-		}
-	}
-	return copied
-}
-
-// LastWritten returns when a manager of one of some top-level fields, such as "f:spec", last wrote to an
+// LastWritten returns when a manager of one of some fields, such as "f:spec", last wrote to an
 // object. Without managed fields, that is when the object was created.
 func LastWritten(object metav1.Object, fields ...string) time.Time {
 	last := object.GetCreationTimestamp().Time

@@ -26,8 +26,15 @@ func (p Pod) HasWorked(now time.Time) bool {
 	if p.WasEverReady() {
 		return true
 	}
-	return len(p.Spec.Containers) > 0 &&
-		slices.Contains(p.ServingContainers(now), cmp.Or(p.Annotations[AnnotationDefaultContainer], p.Spec.Containers[0].Name))
+	return slices.Contains(p.ServingContainers(now), p.MainContainer())
+}
+
+// MainContainer names the container that kubectl would choose.
+func (p Pod) MainContainer() string {
+	if len(p.Spec.Containers) == 0 {
+		return ""
+	}
+	return cmp.Or(p.Annotations[AnnotationDefaultContainer], p.Spec.Containers[0].Name)
 }
 
 // ServingContainers names the containers that run and are Ready. It leaves out one that

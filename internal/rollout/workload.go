@@ -27,7 +27,7 @@ type Workload interface {
 	APIObject() Object
 	// Target names the workload as a guard does.
 	Target() v1alpha1.TargetReference
-	// Template is the pod template. In a snapshot from the cache it has no containers.
+	// Template is the pod template. In a snapshot from the cache it has at most the timing of startup probes.
 	Template() *corev1.PodTemplateSpec
 	Selector() *metav1.LabelSelector
 	Replicas() int

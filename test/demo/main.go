@@ -50,6 +50,7 @@ func run(keep bool) (err error) {
 	s := &script{cluster: on}
 	staleRevision(ctx, s)
 	leaderLock(ctx, s)
+	proactive(ctx, s)
 	releaseLoop(ctx, s)
 	if s.err != nil || !keep {
 		return s.err

@@ -44,6 +44,9 @@ func TestChaos(t *testing.T) {
 			"for life": func(s *stage.Stage) { handover(s, v1alpha1.LockConfigMap, stage.Operator()) },
 			"lease":    func(s *stage.Stage) { handover(s, v1alpha1.LockLease, stage.Operator("--lock=lease")) },
 			"undo":     undo,
+			"outdated": proactive("copied ConfigMap"),
+			"leftover": proactive("unready surplus"),
+			"room":     proactive("memory"),
 		} {
 			for i := range 2 {
 				t.Run(fmt.Sprint(name, i), func(t *testing.T) {
@@ -127,4 +130,14 @@ func undo(s *stage.Stage) {
 	leader := upgrade.ExpectUndone(spec)
 	expectNothingStranded(s, guard)
 	s.Expect(removed(s)).NotTo(ContainElement(BeElementOf(upgrade.Old.UID, leader.UID)))
+}
+
+func proactive(deadlock string) func(*stage.Stage) {
+	return func(s *stage.Stage) {
+		stuck := stage.Deadlocks()[deadlock].Play(s)
+		guard := stuck.Guard(stage.Proactive)
+		s.ExpectRepaired(stuck, guard)
+		expectNothingStranded(s, guard)
+		s.Expect(removed(s)).NotTo(BeEmpty())
+	}
 }

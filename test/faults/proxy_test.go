@@ -38,7 +38,7 @@ type guardian struct {
 }
 
 func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) {
-	if err := errors.Join(on.InstallWithoutPods(ctx, "{fencing: {enabled: true}, limits: {remediesPerMinute: 10000}}"), on.InstallStores(ctx)); err != nil {
+	if err := errors.Join(on.InstallWithoutPods(ctx, "{fencing: {enabled: true}, podLogs: {enabled: true}, limits: {remediesPerMinute: 10000}}"), on.InstallStores(ctx)); err != nil {
 		return nil, err
 	}
 	upstream, err := forwardTo(on, on.Config.Host)

@@ -75,3 +75,24 @@ func TestOptOutWhileTheControllerIsDown(t *testing.T) {
 	guard.AwaitFinding(v1alpha1.FindingStaleRevision)
 	s.ExpectKept(broken)
 }
+
+func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
+	for name, deadlock := range stage.Deadlocks() {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			stuck := deadlock.Play(s)
+			crashes := shared.crashAfterEveryWrite(s)
+
+			s.ExpectRepaired(stuck, stuck.Guard(stage.Proactive))
+
+			s.Expect(crashes.Load()).To(BeNumerically(">", len(s.Changes())))
+		})
+	}
+	t.Run("a wait that a log proves", func(t *testing.T) {
+		s := newStage(t)
+		upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--lock=lease", "--log-election", "--identity-suffix=-external-manager")})
+		shared.crashAfterEveryWrite(s)
+		upgrade.Guard().AwaitOutcome(v1alpha1.OutcomeSucceeded)
+		s.AwaitLeader("v2")
+	})
+}

@@ -144,7 +144,7 @@ func TestManifestChangesEndTheOtherDeadlocks(t *testing.T) {
 		},
 		"a claim": func(s *stage.Stage) {
 			first, second := s.AddNode("first", nil), s.AddNode("second", nil)
-			template := templates{s.OnOwnNodes(), stage.OnNode(first.Name), claim(s, corev1.ReadWriteOnce)}
+			template := templates{s.OnOwnNodes(), stage.OnNode(first.Name), s.Claim(corev1.ReadWriteOnce)}
 			cureDeployment(s, apply, v1alpha1.FindingHeldResource, template, stage.OnNode(second.Name))
 		},
 		"a quota": func(s *stage.Stage) {

@@ -19,12 +19,6 @@ func container(change func(*corev1.Container)) stage.Template {
 	return func(spec *corev1.PodSpec) { change(&spec.Containers[0]) }
 }
 
-func withRequest(name corev1.ResourceName, amount string) stage.Template {
-	return container(func(c *corev1.Container) {
-		c.Resources.Requests = corev1.ResourceList{name: resource.MustParse(amount)}
-	})
-}
-
 // expectExplained checks that a report changes nothing, does not blame the template for no reason, and comes to rest.
 func expectExplained(s *stage.Stage, finding v1alpha1.Finding) {
 	s.T.Helper()
@@ -111,26 +105,14 @@ func TestReadyOldPodThatRepelsANewOneIsNamed(t *testing.T) {
 
 func TestOldPodThatHoldsRoomIsNamed(t *testing.T) {
 	t.Parallel()
-	spread := func(spec *corev1.PodSpec) {
-		spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-			MaxSkew: 1, MinDomains: new(int32(2)), TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule,
-			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "app"}},
-		}}
-	}
-	for held, tc := range map[string]struct{ old, next stage.Template }{
-		"the memory that the new pod needs": {withRequest(corev1.ResourceMemory, "40Gi"), withRequest(corev1.ResourceMemory, "50Gi")},
-		"its slot in the topology spread":   {spread, stage.Release("v2")},
+	for held, holding := range map[string]func(*stage.Stage) templates{
+		"the memory that the new pod needs": (*stage.Stage).MostOfTheMemory, "its slot in the topology spread": (*stage.Stage).OnlySpreadSlot,
 	} {
 		t.Run(held, func(t *testing.T) {
 			s := newStage(t)
-			s.Needs("minDomains", 28)
-			s.AddNode("0", nil)
-			app := s.Deployment(1, s.OnOwnNodes(), tc.old).AwaitRolledOut()
-			old := app.AwaitPodOf("", stage.Ready)
-			app.Apply(s.OnOwnNodes(), tc.old, tc.next)
+			app := s.HeldUpgrade(holding(s), stage.Unschedulable)
 
-			finding := app.Guard(stage.RecreatingHolders).AwaitCause(v1alpha1.FindingHeldResource, "HeldByOldPod", old.Name+" holds "+held, "maxSurge to 0")
-			expectExplained(s, finding)
+			expectExplained(s, app.Guard().AwaitCause(v1alpha1.FindingHeldResource, "HeldByOldPod", app.Old.Name+" holds "+held, "maxSurge to 0"))
 			s.MustKubectl(`patch deployment app --patch={"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}`)
 			app.AwaitRolledOut()
 		})
@@ -140,8 +122,8 @@ func TestOldPodThatHoldsRoomIsNamed(t *testing.T) {
 func TestPodThatNoNodeCouldTakeIsNotBlamedOnTheOldPod(t *testing.T) {
 	s := newStage(t)
 	s.AddNode("0", nil)
-	app := s.Deployment(1, s.OnOwnNodes(), withRequest(corev1.ResourceMemory, "40Gi")).AwaitRolledOut()
-	app.Apply(s.OnOwnNodes(), withRequest(corev1.ResourceMemory, "65Gi"))
+	app := s.Deployment(1, s.OnOwnNodes(), stage.Requests(corev1.ResourceMemory, "40Gi")).AwaitRolledOut()
+	app.Apply(s.OnOwnNodes(), stage.Requests(corev1.ResourceMemory, "65Gi"))
 	app.Guard().AwaitCause(v1alpha1.FindingFailingRevision, "InsufficientResources", "65Gi of memory")
 }
 

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
@@ -33,23 +32,6 @@ func hostPort(s *stage.Stage, port int32) templates {
 	return templates{stage.OnNode(node.Name), func(spec *corev1.PodSpec) {
 		spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 8080, HostPort: port}}
 	}}
-}
-
-func claim(s *stage.Stage, mode corev1.PersistentVolumeAccessMode) stage.Template {
-	modes, size := []corev1.PersistentVolumeAccessMode{mode}, corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
-	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}, Spec: corev1.PersistentVolumeSpec{
-		AccessModes: modes, Capacity: size, ClaimRef: &corev1.ObjectReference{Namespace: s.Namespace, Name: "data"},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "fixtures.invalid", VolumeHandle: s.Namespace}},
-	}}
-	s.Create(volume, &corev1.PersistentVolumeClaim{ObjectMeta: s.Meta("data"), Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: modes, StorageClassName: new(""), VolumeName: volume.Name, Resources: corev1.VolumeResourceRequirements{Requests: size},
-	}})
-	s.DeleteAtEnd(volume)
-	return func(spec *corev1.PodSpec) {
-		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"},
-		}}}
-	}
 }
 
 func quota(s *stage.Stage, name corev1.ResourceName, amount string) {
@@ -86,12 +68,12 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 		}, "a share of ResourceQuota team", "raise the quota"},
 		"ReadWriteOnce": {func(s *stage.Stage) stage.Deployment {
 			first, second := s.AddNode("first", nil), s.AddNode("second", nil)
-			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), stage.OnNode(first.Name), claim(s, corev1.ReadWriteOnce)}, stage.OnNode(second.Name))
+			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), stage.OnNode(first.Name), s.Claim(corev1.ReadWriteOnce)}, stage.OnNode(second.Name))
 		}, "the ReadWriteOnce claim data", "maxUnavailable to 100%"},
 		"ReadWriteOncePod": {func(s *stage.Stage) stage.Deployment {
 			s.Needs("ReadWriteOncePod", 27)
 			s.AddNode("only", nil)
-			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), claim(s, corev1.ReadWriteOncePod)})
+			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), s.Claim(corev1.ReadWriteOncePod)})
 		}, "the ReadWriteOncePod claim data", "maxUnavailable to 100%"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -48,11 +48,16 @@ func TestOldPodThatHoldsAnUndeclaredPortOrAFileLock(t *testing.T) {
 			app := s.Deployment(1, first...).AwaitRolledOut()
 			old := app.AwaitPodOf("", stage.Ready)
 			app.Apply(append(first, stage.Release("v2"))...)
-			expectExplained(s, app.Guard().AwaitCause(v1alpha1.FindingHeldResource, "HeldByOldPod", old.Name+" holds "+held, "Its log has"))
+			guard := app.Guard()
+			expectExplained(s, guard.AwaitCause(v1alpha1.FindingHeldResource, "HeldByOldPod", old.Name+" holds "+held, "Its log has"))
 
 			// A dump has no logs.
 			dump := s.MustKubectl("get deployments,replicasets,pods,events --output=yaml")
 			s.Expect(s.Scan(dump, "--filename=- --stuck-after=2s")).To(ContainElement(HaveField("Cause", ContainSubstring("probably holds "+held))))
+
+			guard.Edit(stage.Proactive)
+			guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+			app.AwaitRolledOut()
 		})
 	}
 }

@@ -18,12 +18,6 @@ import (
 
 // These rollouts stall although no pod fails.
 
-func podQuota(s *stage.Stage, pods string) {
-	s.T.Helper()
-	s.MustKubectl("create quota team --hard=pods=" + pods)
-	s.Eventually(s.MustKubectl).WithArguments("get quota team --output=jsonpath={.status.used.pods}").ShouldNot(BeEmpty())
-}
-
 func TestPodThatAdmissionRefuses(t *testing.T) {
 	t.Parallel()
 	const probe = "run probe --image=none"
@@ -36,7 +30,7 @@ func TestPodThatAdmissionRefuses(t *testing.T) {
 			s.Policy(stage.Rule(admissionv1.Create, "", "pods"), "false", probe)
 			return "ValidatingAdmissionPolicy " + s.Namespace
 		},
-		"QuotaExceeded": func(s *stage.Stage) string { podQuota(s, "0"); return "ResourceQuota team" },
+		"QuotaExceeded": func(s *stage.Stage) string { s.PodQuota("0"); return "ResourceQuota team" },
 		"WebhookUnavailable": func(s *stage.Stage) string {
 			hook := &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}, Webhooks: []admissionv1.ValidatingWebhook{{
 				Name: "down.fixtures.invalid", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
@@ -114,7 +108,7 @@ func TestScaleDownBehindUnreadySurplusPods(t *testing.T) {
 func TestSurplusPodThatHoldsTheQuotaOfALowerOne(t *testing.T) {
 	s := newStage(t)
 	zk := s.StatefulSet(2).AwaitRolledOut()
-	podQuota(s, "1")
+	s.PodQuota("1")
 	s.MustKubectl("delete pod zk-0")
 	zk.Edit(func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(1)) })
 	s.ExpectKept(s.AwaitPod("zk-1", stage.Ready))
@@ -126,15 +120,7 @@ func TestSurplusPodThatHoldsTheQuotaOfALowerOne(t *testing.T) {
 
 func TestRecreateStrategyBehindAnEndedPod(t *testing.T) {
 	s := newStage(t)
-	app := s.Deployment(1, stage.Args("--ignore-sigterm")).AwaitRolledOut()
-	app.Edit(func(spec *appsv1.DeploymentSpec) {
-		spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
-	})
-	ended := app.AwaitPodOf("", stage.Ready)
-	s.Edit(ended, func() { ended.Spec.ActiveDeadlineSeconds = new(int64(1)) })
-	s.AwaitPod(ended.Name, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
-	app.AwaitPodOf("", stage.Ready)
-	app.AwaitRolledOut()
+	app, ended := s.EndedPodAndRecreate()
 	guard := app.Guard()
 	app.Apply(stage.Release("v2"))
 

@@ -42,6 +42,9 @@ func OnStale(action v1alpha1.Action) GuardOption {
 	return func(spec *v1alpha1.RolloutGuardSpec) { spec.StaleRevision.Action = action }
 }
 
+// Proactive chooses the built-in profile.
+func Proactive(spec *v1alpha1.RolloutGuardSpec) { spec.Profile = v1alpha1.ProfileProactive }
+
 // Suspended sets suspend.
 func Suspended(suspend bool) GuardOption {
 	return func(spec *v1alpha1.RolloutGuardSpec) { spec.Suspend = suspend }

@@ -66,6 +66,9 @@ func (s *Stage) StatefulSet(replicas int32, options ...SetOption) StatefulSet {
 	return zk
 }
 
+// ExistingStatefulSet is the StatefulSet zk, where something else creates it.
+func (s *Stage) ExistingStatefulSet() StatefulSet { return StatefulSet{stage: s} }
+
 // Object returns an object with only the StatefulSet's name.
 func (w StatefulSet) Object() *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{ObjectMeta: w.stage.Meta("zk")}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -93,9 +94,17 @@ func (s *sandbox) writeAccount(ctx context.Context) error {
 	)
 }
 
+// PrivateSuffix, after a fixture's image, lets only a pod with a pull Secret run it.
+const PrivateSuffix = "-private"
+
 // launch starts a container's process, or returns why it cannot.
 func (s *sandbox) launch(ctx context.Context, spec corev1.Container) (started *process.Process, socket string, failure corev1.ContainerStateWaiting) {
-	program, pulled := s.kubelet.Programs[spec.Image]
+	image, private := strings.CutSuffix(spec.Image, PrivateSuffix)
+	if private && len(s.pod.Spec.ImagePullSecrets) == 0 {
+		return nil, "", corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf(
+			`failed to pull and unpack image %q: pull access denied, repository does not exist or may require authorization`, spec.Image)}
+	}
+	program, pulled := s.kubelet.Programs[image]
 	if !pulled {
 		return nil, "", corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf(
 			`failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: failed to do request: dial tcp: lookup fixtures.invalid: no such host`, spec.Image)}
@@ -135,6 +144,12 @@ func (s *sandbox) environment(ctx context.Context, spec corev1.Container) ([]str
 		case from == nil:
 		case from.FieldRef != nil:
 			value = downward[from.FieldRef.FieldPath]
+		case from.ConfigMapKeyRef != nil:
+			configMap, err := s.kubelet.client.CoreV1().ConfigMaps(s.pod.Namespace).Get(ctx, from.ConfigMapKeyRef.Name, metav1.GetOptions{})
+			if err != nil {
+				return nil, err
+			}
+			value = configMap.Data[from.ConfigMapKeyRef.Key]
 		case from.SecretKeyRef != nil:
 			secret, err := s.secret(ctx, from.SecretKeyRef.Name)
 			if err != nil {

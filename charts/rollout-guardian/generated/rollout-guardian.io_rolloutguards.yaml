@@ -113,8 +113,8 @@ spec:
                 x-kubernetes-list-type: atomic
               heldResource:
                 description: |-
-                  HeldResource covers a new pod that needs a volume, host port, node, extended resource or
-                  quota which an old pod holds.
+                  HeldResource covers a new pod that needs something which an old pod holds: a volume, a port, a
+                  device, a file lock, a share of a quota, or a place on a node.
                 properties:
                   action:
                     description: Action is Report (the default) or, for a Deployment,
@@ -173,6 +173,18 @@ spec:
                     - name
                     type: object
                 type: object
+              leftoverPod:
+                description: LeftoverPod covers an ended or surplus pod that blocks
+                  the workload's controller.
+                properties:
+                  action:
+                    description: Action is Report (the default) or Delete.
+                    enum:
+                    - Report
+                    - Delete
+                    maxLength: 64
+                    type: string
+                type: object
               maxAttempts:
                 description: |-
                   MaxAttempts is how many remedies may fail for one target revision, and how many broken
@@ -191,8 +203,23 @@ spec:
                 - Approve
                 - Observe
                 type: string
+              outdatedPod:
+                description: OutdatedPod covers a failing pod whose ConfigMap, Secret
+                  or pull Secrets have changed since it took its copy.
+                properties:
+                  action:
+                    description: Action is Report (the default), Evict or Delete (which
+                      ignores PodDisruptionBudgets).
+                    enum:
+                    - Report
+                    - Evict
+                    - Delete
+                    maxLength: 64
+                    type: string
+                type: object
               profile:
-                description: Profile names a set of defaults from the installation.
+                description: |-
+                  Profile names a set of defaults: proactive, which is built in, or one from the installation.
                   Fields of this spec override it.
                 maxLength: 63
                 type: string
@@ -277,6 +304,11 @@ spec:
                     - Delete
                     maxLength: 64
                     type: string
+                  deleteIfNeverReady:
+                    description: |-
+                      DeleteIfNeverReady deletes a pod whose eviction a PodDisruptionBudget refuses, if the pod is on an
+                      abandoned revision and has never been Ready. The default is false.
+                    type: boolean
                   unreadyAfter:
                     description: UnreadyAfter is the longest that a pod which runs,
                       but is not Ready, is given. The default is 10m.
@@ -376,6 +408,12 @@ spec:
                 == 'Report') && (!has(self.releaseLoop) || (!has(self.releaseLoop.action)
                 || self.releaseLoop.action == 'Report') && (!has(self.releaseLoop.pruneSecrets)
                 || !self.releaseLoop.pruneSecrets))
+            - message: a DaemonSet is only reported on; set outdatedPod.action and
+                leftoverPod.action to Report, or leave them out
+              rule: self.targetRef.kind != 'DaemonSet' || (!has(self.outdatedPod)
+                || !has(self.outdatedPod.action) || self.outdatedPod.action == 'Report')
+                && (!has(self.leftoverPod) || !has(self.leftoverPod.action) || self.leftoverPod.action
+                == 'Report')
           status:
             default:
               observedGeneration: -1
@@ -540,8 +578,8 @@ spec:
                     x-kubernetes-list-type: atomic
                   heldResource:
                     description: |-
-                      HeldResource covers a new pod that needs a volume, host port, node, extended resource or
-                      quota which an old pod holds.
+                      HeldResource covers a new pod that needs something which an old pod holds: a volume, a port, a
+                      device, a file lock, a share of a quota, or a place on a node.
                     properties:
                       action:
                         description: Action is Report (the default) or, for a Deployment,
@@ -600,6 +638,18 @@ spec:
                         - name
                         type: object
                     type: object
+                  leftoverPod:
+                    description: LeftoverPod covers an ended or surplus pod that blocks
+                      the workload's controller.
+                    properties:
+                      action:
+                        description: Action is Report (the default) or Delete.
+                        enum:
+                        - Report
+                        - Delete
+                        maxLength: 64
+                        type: string
+                    type: object
                   maxAttempts:
                     description: |-
                       MaxAttempts is how many remedies may fail for one target revision, and how many broken
@@ -618,6 +668,20 @@ spec:
                     - Approve
                     - Observe
                     type: string
+                  outdatedPod:
+                    description: OutdatedPod covers a failing pod whose ConfigMap,
+                      Secret or pull Secrets have changed since it took its copy.
+                    properties:
+                      action:
+                        description: Action is Report (the default), Evict or Delete
+                          (which ignores PodDisruptionBudgets).
+                        enum:
+                        - Report
+                        - Evict
+                        - Delete
+                        maxLength: 64
+                        type: string
+                    type: object
                   releaseLoop:
                     description: ReleaseLoop covers the Helm release that the workload
                       belongs to.
@@ -699,6 +763,11 @@ spec:
                         - Delete
                         maxLength: 64
                         type: string
+                      deleteIfNeverReady:
+                        description: |-
+                          DeleteIfNeverReady deletes a pod whose eviction a PodDisruptionBudget refuses, if the pod is on an
+                          abandoned revision and has never been Ready. The default is false.
+                        type: boolean
                       unreadyAfter:
                         description: UnreadyAfter is the longest that a pod which
                           runs, but is not Ready, is given. The default is 10m.
@@ -825,6 +894,11 @@ spec:
                             was moving to.
                           maxLength: 253
                           type: string
+                        unwatched:
+                          description: |-
+                            Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                            watch. They are read again before each pod goes.
+                          type: boolean
                         waiter:
                           description: Waiter is the new pod that waited, and the
                             one that the fields above describe.
@@ -1049,6 +1123,11 @@ spec:
                             was moving to.
                           maxLength: 253
                           type: string
+                        unwatched:
+                          description: |-
+                            Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                            watch. They are read again before each pod goes.
+                          type: boolean
                         waiter:
                           description: Waiter is the new pod that waited, and the
                             one that the fields above describe.
@@ -1176,6 +1255,11 @@ spec:
                           was moving to.
                         maxLength: 253
                         type: string
+                      unwatched:
+                        description: |-
+                          Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                          watch. They are read again before each pod goes.
+                        type: boolean
                       waiter:
                         description: Waiter is the new pod that waited, and the one
                           that the fields above describe.
@@ -1368,6 +1452,11 @@ spec:
                           was moving to.
                         maxLength: 253
                         type: string
+                      unwatched:
+                        description: |-
+                          Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                          watch. They are read again before each pod goes.
+                        type: boolean
                       waiter:
                         description: Waiter is the new pod that waited, and the one
                           that the fields above describe.
@@ -1695,6 +1784,11 @@ spec:
                           was moving to.
                         maxLength: 253
                         type: string
+                      unwatched:
+                        description: |-
+                          Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                          watch. They are read again before each pod goes.
+                        type: boolean
                       waiter:
                         description: Waiter is the new pod that waited, and the one
                           that the fields above describe.
@@ -1965,6 +2059,37 @@ spec:
                 description: ShortOfSpec is set while the workload is not where its
                   spec says.
                 properties:
+                  configMaps:
+                    description: ConfigMaps are those that its failing pods read.
+                    items:
+                      description: SeenConfigMap tells a change to what the pods read
+                        from any other write to a ConfigMap.
+                      properties:
+                        changedAt:
+                          description: ChangedAt is when those last changed.
+                          format: date-time
+                          type: string
+                        digest:
+                          description: Digest is a hash of the keys that they read.
+                          maxLength: 64
+                          type: string
+                        name:
+                          description: Name is the ConfigMap's name.
+                          maxLength: 253
+                          type: string
+                        revision:
+                          description: Revision is that of the pods.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - changedAt
+                      - digest
+                      - name
+                      - revision
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
                   generation:
                     description: Generation is the workload's generation at that time.
                     format: int64

@@ -31,7 +31,7 @@ func LastPodRemedy(history []v1alpha1.RemedyRecord) *v1alpha1.RemedyRecord {
 }
 
 func (g Gate) attemptsVeto(v Verdict) *diagnose.Veto {
-	return cmp.Or(g.alreadyUndone(v), g.attemptsExhausted(g.Policy.MaxAttempts), g.fixesKeepFailing(v))
+	return cmp.Or(g.alreadyUndone(v), g.changeWasTried(v), g.attemptsExhausted(g.Policy.MaxAttempts), g.fixesKeepFailing(v))
 }
 
 func (g Gate) alreadyUndone(v Verdict) *diagnose.Veto {
@@ -42,6 +42,20 @@ func (g Gate) alreadyUndone(v Verdict) *diagnose.Veto {
 		Reason:   v1alpha1.BlockAttemptsExhausted,
 		Advice:   "This revision failed when it took over, and that had to be undone. Read status.history, then fix or revert the template.",
 		Next:     "Fix the template",
+		Waivable: true,
+	}
+}
+
+// changeWasTried stops at one outdated pod for each change, unless its replacement worked.
+func (g Gate) changeWasTried(v Verdict) *diagnose.Veto {
+	last := LastPodRemedy(g.Guard.Status.History)
+	if v.Type != v1alpha1.FindingOutdatedPod || last == nil || last.Type != v.Type || !last.Outcome.IsFailure() || last.StartedAt.Time.Before(v.ChangedAt) {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason:   v1alpha1.BlockAttemptsExhausted,
+		Advice:   fmt.Sprintf("The change was tried on pod %s, and that did not help. Read status.history; another change allows another try.", last.Pod),
+		Next:     "Read the history",
 		Waivable: true,
 	}
 }

@@ -38,7 +38,7 @@ func (g Gate) disruptionVetoes(v Verdict) []diagnose.Veto {
 
 // podWorks vetoes the plain removal of a pod that works. Only a handover verifies what comes after.
 func (g Gate) podWorks(pod rollout.Pod) *diagnose.Veto {
-	if !pod.Active() || g.Clock.Health(pod).State != rollout.Working {
+	if !pod.Active() || g.Clock.Health(pod).State != rollout.Working || g.surplusCanGo(pod) {
 		return nil
 	}
 	return &diagnose.Veto{
@@ -47,6 +47,14 @@ func (g Gate) podWorks(pod rollout.Pod) *diagnose.Veto {
 		Next:     "Check what the pod serves",
 		Waivable: true,
 	}
+}
+
+// surplusCanGo reports whether the spec no longer wants a pod, and either enough others are Ready or no
+// surplus pod that is not Ready could make way for a missing member instead.
+func (g Gate) surplusCanGo(pod rollout.Pod) bool {
+	gap := g.Workload.Gap(g.Pods)
+	onlyWay := gap.Missing > 0 && !slices.ContainsFunc(gap.Surplus, func(other rollout.Pod) bool { return !other.Ready() })
+	return g.StatefulSet() != nil && slices.ContainsFunc(gap.Surplus, pod.Is) && (g.CanSpareAReadyPod() || onlyWay)
 }
 
 // disruptionBudget vetoes an eviction that a PodDisruptionBudget would refuse. It names a Ready pod if

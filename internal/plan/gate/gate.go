@@ -86,14 +86,14 @@ func (g Gate) supports(f diagnose.Finding) bool {
 // vetoes runs the checks for a kind of remedy. Their order is part of a finding's ID, so changing it
 // would void the approvals that were given before an upgrade.
 func (g Gate) vetoes(v Verdict) []diagnose.Veto {
-	lost := g.lossVetoes(g.mayRemove(v))
+	lost := g.lossVetoes(g.mayRemove(v), v.Remedy.Kind != diagnose.RemovePod)
 	switch v.Remedy.Kind {
 	case diagnose.RemovePod, diagnose.HandOver:
 		return slices.Concat(lost, v.Blockers, g.disruptionVetoes(v),
 			diagnose.Vetoes(g.statusOutdated(), g.attemptsVeto(v), g.storm(), g.outsideWindow()), g.consentVetoes(v))
 	case diagnose.ResumeHandOver:
 		// It carries on a Recreate that was allowed before, so it needs no new approval and no window.
-		return slices.Concat(lost, v.Blockers, diagnose.Vetoes(diagnose.NodeUnreachable(v.Pod), g.workloadPaused(), g.statusOutdated(), reportOnly(v)),
+		return slices.Concat(lost, v.Blockers, diagnose.Vetoes(diagnose.NodeUnreachable(v.Pod), g.workloadPaused(), g.statusOutdated(), g.reportOnly(v)),
 			g.Halted(), diagnose.Vetoes(g.observeMode(v), g.attemptsExhausted(g.Policy.MaxAttempts+1)))
 	case diagnose.FencePod:
 		return slices.Concat(diagnose.Vetoes(podOptedOut(v.Pod)), v.Blockers, g.fenceVetoes(g.Guard.PodFence(v.Subject())),
@@ -101,7 +101,7 @@ func (g Gate) vetoes(v Verdict) []diagnose.Veto {
 	case diagnose.HoldRelease:
 		return slices.Concat(v.Blockers, g.holdVetoes(v), g.consentVetoes(v))
 	case diagnose.PruneSecrets:
-		return slices.Concat(v.Blockers, diagnose.Vetoes(reportOnly(v)), g.Halted(), diagnose.Vetoes(g.outsideWindow(), g.mode(v)))
+		return slices.Concat(v.Blockers, diagnose.Vetoes(g.reportOnly(v)), g.Halted(), diagnose.Vetoes(g.outsideWindow(), g.mode(v)))
 	default:
 		if slices.ContainsFunc(v.Blockers, func(veto diagnose.Veto) bool { return !veto.Waivable }) {
 			return v.Blockers

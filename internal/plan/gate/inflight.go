@@ -48,7 +48,7 @@ func (g Gate) CheckEffect(effect effects.Effect, remedy *v1alpha1.Remedy) *diagn
 	}
 	// An undo is the way back, so it needs none.
 	undoing := remedy.Handover != nil && remedy.Handover.UndoReason != ""
-	for _, veto := range g.lossVetoes(effect.Removes(g.Snapshot)) {
+	for _, veto := range g.lossVetoes(effect.Removes(g.Snapshot), remedy.Handover != nil) {
 		if !waived(veto, remedy.Intent) && (!undoing || veto.Reason != v1alpha1.BlockNoWayBack) {
 			return &veto
 		}

@@ -12,9 +12,9 @@ import (
 
 // This file checks what would be lost with a pod.
 
-// lossVetoes returns the vetoes against removing some pods.
-func (g Gate) lossVetoes(pods []rollout.Pod) []diagnose.Veto {
-	failing := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return !g.failedAfterWorking(pod) })
+// lossVetoes returns the vetoes against removing some pods, in a handover or not.
+func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
+	failing := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return !g.failedAfterWorking(pod, handover) })
 	return diagnose.Vetoes(
 		diagnose.FirstVeto(pods, podOptedOut), diagnose.FirstVeto(pods, wouldDeleteClaim),
 		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(failing, localData), diagnose.FirstVeto(failing, g.untriedRevision),
@@ -56,11 +56,12 @@ func wouldDeleteClaim(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// failedAfterWorking reports whether a StatefulSet's pod has worked on the settled revision, and is
-// not Ready now. Unlike a pod of a bad template, such a pod may hold data or recover by itself.
-func (g Gate) failedAfterWorking(pod rollout.Pod) bool {
-	return g.StatefulSet() != nil && pod.Active() && !pod.NodeUnreachable && g.StatefulSet().OnSettledRevision(pod) &&
-		g.Clock.Health(pod).State != rollout.Working && pod.HasWorked(g.Clock.Now())
+// failedAfterWorking reports whether a pod has worked, and is not Ready now. Unlike a pod of a bad template,
+// it may hold data or recover by itself. That is a StatefulSet's pod on the settled revision, or any pod of the
+// latest template that is not one of a handover's own successors.
+func (g Gate) failedAfterWorking(pod rollout.Pod, handover bool) bool {
+	trusted := g.StatefulSet() != nil && g.StatefulSet().OnSettledRevision(pod) || !handover && pod.Revision == g.Workload.TargetRevision()
+	return trusted && pod.Active() && !pod.NodeUnreachable && g.Clock.Health(pod).State != rollout.Working && pod.HasWorked(g.Clock.Now())
 }
 
 func (g Gate) stillServing(pod rollout.Pod) *diagnose.Veto {
@@ -93,6 +94,9 @@ func localData(pod rollout.Pod) *diagnose.Veto {
 
 // untriedRevision vetoes replacing a second member before any pod has run the fix, which may be bad too.
 func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
+	if g.StatefulSet() == nil {
+		return nil
+	}
 	broken, found := g.FindPod(func(other rollout.Pod) bool {
 		return other.Active() && !other.Ready() && !g.StatefulSet().OnSettledRevision(other) && other.Revision != g.StatefulSet().TargetRevision()
 	})

@@ -6,12 +6,13 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 )
 
 // This file has the ways in which a guard's owner says no.
 
 func (g Gate) consentVetoes(v Verdict) []diagnose.Veto {
-	return slices.Concat(diagnose.Vetoes(reportOnly(v)), g.Halted(), diagnose.Vetoes(g.mode(v)))
+	return slices.Concat(diagnose.Vetoes(g.reportOnly(v)), g.Halted(), diagnose.Vetoes(g.mode(v)))
 }
 
 // Halted returns the vetoes that stop a guard altogether.
@@ -32,14 +33,22 @@ func (g Gate) statusOutdated() *diagnose.Veto {
 	}
 }
 
-func reportOnly(v Verdict) *diagnose.Veto {
+func (g Gate) reportOnly(v Verdict) *diagnose.Veto {
 	if v.Action != v1alpha1.ActionReport {
 		return nil
 	}
+	how := "Choose another action"
+	switch action, inProfile := policy.Enabling(v.Remedy.Setting, g.Guard.Spec.TargetRef.Kind); {
+	case inProfile:
+		how = fmt.Sprintf("Set it to %s, as the profile %s does,", action, v1alpha1.ProfileProactive)
+	case action != "":
+		how = fmt.Sprintf("Set it to %s", action)
+	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockReportOnly,
-		Advice: fmt.Sprintf("%s is Report. Choose another action to have the guardian %s, or do that by hand.", v.Remedy.Setting, v.Proposal),
-		Next:   "Repair by hand",
+		Reason:       v1alpha1.BlockReportOnly,
+		Advice:       fmt.Sprintf("%s is Report. %s to have the guardian %s, or do that by hand.", v.Remedy.Setting, how, v.Proposal),
+		Next:         "Repair by hand",
+		FollowsCause: v.Remedy.Kind == diagnose.RemovePod && v.Type != v1alpha1.FindingStaleRevision,
 	}
 }
 

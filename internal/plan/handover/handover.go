@@ -92,6 +92,11 @@ func (h handover) wellFormed() bool {
 // target returns the revision that the handover is for. The owner may have applied another since.
 func (h handover) target() string { return h.Remedy.Evidence.TargetRevision }
 
+// waitersRun reports whether the new pods start and then fail while they wait, as they do for a lock or a port.
+func (h handover) waitersRun() bool {
+	return h.state.Lock != nil || rollout.ReasonOfRunningPod(h.Remedy.Evidence.Reason)
+}
+
 // verdict returns the present verdict on the remedy's finding, or nil. A resource may by now be held
 // by another pod than at the start.
 func (h handover) verdict() *gate.Verdict {

@@ -33,11 +33,13 @@ func (h handover) watchPods() {
 		if held && holder.Is(pod) && !pod.Terminating() {
 			watched.Identity = lock.Identity
 		}
-		h.countCrashes(&watched, pod)
+		if h.state.Lock != nil {
+			h.countCrashes(&watched, pod)
+		}
 		switch {
 		case slices.ContainsFunc(h.ownLeases(), namesPod(watched)) || held && holder.Is(pod):
 			claimants = append(claimants, watched)
-		case h.state.Lock != nil:
+		case h.waitersRun():
 			others = append(others, watched)
 		}
 		h.state.InitSeconds = max(h.state.InitSeconds, toInt32(int(pod.InitTime().Seconds())))
@@ -87,11 +89,14 @@ func killedSinceRenewal(lock rollout.Lock, holder rollout.Pod) bool {
 		holder.AllExitedSince(lock.RenewedAt.Truncate(time.Second))
 }
 
-// missedRenewal reports whether a Lease has missed a renewal. A pod that somebody force-deleted is gone
-// from the API while its process still runs. The Lease does not say how often it is renewed: most
-// holders do so within a fifth of its duration, and the slowest known within a third.
+// missedRenewal reports whether a Lease's holder has stopped renewing it. A pod that somebody force-deleted is
+// gone from the API while its process still runs, and some programs renew only just before the Lease expires.
+// So the whole duration must pass, unless the kubelet was seen to end the process.
 func (h handover) missedRenewal(lock rollout.Lock) bool {
-	wait := lock.Duration / 2
+	wait := lock.Duration
+	if holder, held := h.Holder(lock); held && killedSinceRenewal(lock, holder) {
+		wait = lock.Duration / 2
+	}
 	if slices.ContainsFunc(h.state.Pods, func(watched v1alpha1.WatchedPod) bool { return watched.Orderly && namesPod(watched)(lock) }) {
 		wait = lock.Duration / 5
 	}

@@ -84,6 +84,13 @@ func (h handover) replacement(rehearsal *v1alpha1.Rehearsal) (rollout.Pod, bool)
 
 // waitsAgain reports whether the replacement has come as far as it can while the old pod is there.
 func (h handover) waitsAgain(replacement rollout.Pod) bool {
+	if h.Remedy.Evidence.Unwatched && h.waitersRun() {
+		// Its log must show the wait again, and no watch tells when it does.
+		const lookAgain, unproven = 2 * time.Second, v1alpha1.BlockLockWaitUnproven
+		h.Clock.WakeAt(h.Clock.Now().Add(lookAgain))
+		v := h.verdict()
+		return replacement.Ready() || v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(h.Remedy.Waived, unproven))
+	}
 	if h.state.Lock != nil {
 		return replacement.Launched()
 	}

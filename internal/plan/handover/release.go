@@ -58,7 +58,10 @@ func (h handover) beginRestart(revision string, next v1alpha1.RemedyStep) step.R
 	replaceable := h.Deployment() == nil || h.AdmissionRefusal(h.Deployment().Set(revision)) == ""
 	for i := range h.state.Pods {
 		pod, present := h.PodWithUID(h.state.Pods[i].UID)
-		h.state.Pods[i].Restart = replaceable && h.state.Lock != nil && present && pod.Revision == revision && pod.Launched()
+		waited := h.waitersRun() && present && pod.Revision == revision && pod.Launched()
+		if h.state.Pods[i].Restart = replaceable && waited; waited && h.state.Lock == nil {
+			h.state.Pods[i].ExitsAtTakeover = new(pod.Exits())
+		}
 	}
 	return h.proceed(next, step.Timeout)
 }

@@ -18,7 +18,8 @@ func (h handover) retireNextPod() step.Result {
 		}
 	}
 	// A new pod may have found room by other means. Kubernetes then retires an old pod for it, so it is verified too.
-	if h.verdict() == nil && slices.ContainsFunc(h.TargetPods(), func(pod rollout.Pod) bool { return pod.Spec.NodeName != "" }) {
+	hasWhatItNeeds := func(pod rollout.Pod) bool { return pod.Ready() || !h.waitersRun() && pod.Spec.NodeName != "" }
+	if h.verdict() == nil && slices.ContainsFunc(h.TargetPods(), hasWhatItNeeds) {
 		h.state.Turn = &v1alpha1.Turn{Successors: 1}
 		return h.proceed(v1alpha1.StepVerify, h.takeoverTimeout(deployment.TargetRevision()))
 	}

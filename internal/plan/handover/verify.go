@@ -165,18 +165,15 @@ func (h handover) countCrashes(watched *v1alpha1.WatchedPod, pod rollout.Pod) {
 }
 
 func (h handover) exitsSinceTakeover(pod rollout.Pod) int32 {
-	if h.state.Lock == nil {
-		// A pod that waits for a resource does not run, so any crash loop counts. Old restarts do not,
-		// and nor does one restart each of several pods.
-		if pod.ExitedAfter(h.Remedy.StartedAt.Time) && h.Clock.Health(pod).State == rollout.CrashLooping {
-			return pod.Exits()
-		}
-		return 0
-	}
 	for _, watched := range h.state.Pods {
 		if watched.UID == pod.UID && watched.ExitsAtTakeover != nil {
 			return pod.Exits() - *watched.ExitsAtTakeover
 		}
+	}
+	// Any crash loop counts for a pod that did not run while it waited for a resource. Old restarts do not,
+	// and nor does one restart each of several pods.
+	if h.state.Lock == nil && pod.ExitedAfter(h.Remedy.StartedAt.Time) && h.Clock.Health(pod).State == rollout.CrashLooping {
+		return pod.Exits()
 	}
 	return 0
 }

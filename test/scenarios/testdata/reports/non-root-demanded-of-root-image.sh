@@ -1,4 +1,4 @@
-# The pod now demands a non-root user but names none, and the image runs as root.
+# The pod now demands a non-root user while it runs as root. The fixture's image does not, so runAsUser stands in for that.
 # report: https://github.com/ionfury/homelab/pull/1019
 # target: deployment/app
 # culprit: (?i)(^|[^a-z-])(runAsNonRoot|non-root)
@@ -13,6 +13,7 @@ spec:
     metadata: {labels: {app: app}}
     spec:
       terminationGracePeriodSeconds: 2
+      securityContext: {runAsUser: 0}
       containers:
       - name: main
         image: fixtures.invalid/member:1

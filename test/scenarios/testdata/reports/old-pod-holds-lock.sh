@@ -13,6 +13,7 @@ spec:
     metadata: {labels: {app: app}}
     spec:
       terminationGracePeriodSeconds: 2
+      securityContext: {runAsUser: 0}
       volumes: [{name: state, hostPath: {path: "/run/$NS/state", type: DirectoryOrCreate}}]
       containers:
       - name: main

@@ -1,0 +1,48 @@
+package diagnose
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// What client-go, and so controller-runtime, and operator-lib write in their plain and structured logs.
+var (
+	asksForLock = regexp.MustCompile(`(?i)attempting to acquire leader lease`)
+	// findsLockHeld names the pod that holds a leader-for-life lock.
+	findsLockHeld = regexp.MustCompile(`Found existing lock`)
+	// stopsWaiting matches a pod that has the lock, may not ask for it, or has failed in some other way.
+	stopsWaiting = regexp.MustCompile(`(?i)successfully acquired lease|became the leader|error (retrieving|initially creating) (resource|lease|leader)|` +
+		`forbidden|panic|fatal|^F\d{4} `)
+)
+
+// logShowsWait reports whether a new pod's log ends with its asking for a lock.
+//
+// Most programs write those words and are Ready all the same, so a bad release may too. The log therefore
+// counts only if the holder was not Ready before it led, and has the same probes.
+func (in Input) logShowsWait(waiter, holder rollout.Pod, lock rollout.Lock) bool {
+	container, _ := waiter.FailingContainer(in.Clock.Now())
+	if !in.waits(waiter) || !holder.Ready() || holder.ReadinessSince().Add(time.Second).Before(lock.AcquiredAt) || !hasSameProbes(holder, container) {
+		return false
+	}
+	asks, subject := asksForLock, lock.Namespace+"/"+lock.Name
+	if lock.ForLife() {
+		asks, subject = findsLockHeld, holder.Name
+	}
+	names, waits := regexp.MustCompile(`(^|[^\w-])`+regexp.QuoteMeta(subject)+`($|\.\.\.|[^\w.-])`), false
+	for line := range strings.Lines(in.Evidence.Logs[rollout.ContainerID{Pod: waiter.UID, Container: container.Spec.Name}]) {
+		waits = !stopsWaiting.MatchString(line) && (waits || asks.MatchString(line) && names.MatchString(line))
+	}
+	return waits
+}
+
+func hasSameProbes(pod rollout.Pod, container rollout.Container) bool {
+	return slices.ContainsFunc(pod.Containers(), func(own rollout.Container) bool {
+		return own.Spec.Name == container.Spec.Name && equality.Semantic.DeepEqual(own.Handlers(), container.Handlers())
+	})
+}

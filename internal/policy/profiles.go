@@ -1,0 +1,71 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// proactive turns on every pod remedy that is verified or loses nothing. Its waits end well within
+// the three minutes that a pipeline often allows.
+func proactive() v1alpha1.Settings {
+	return v1alpha1.Settings{
+		StuckAfter:    "30s",
+		StaleRevision: v1alpha1.StaleRevisionSettings{Action: v1alpha1.ActionEvict, UnreadyAfter: "90s", DeleteIfNeverReady: new(true)},
+		LeaderLock:    v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionRecreate}, // This passes over a StatefulSet, which has no undo.
+		HeldResource:  v1alpha1.HeldResourceSettings{Action: v1alpha1.ActionRecreate},
+		OutdatedPod:   v1alpha1.OutdatedPodSettings{Action: v1alpha1.ActionEvict},
+		LeftoverPod:   v1alpha1.LeftoverPodSettings{Action: v1alpha1.ActionDelete},
+	}
+}
+
+// Enabling returns the action that turns a setting's remedy on, and whether the built-in profile chooses it.
+func Enabling(setting string, kind v1alpha1.WorkloadKind) (action v1alpha1.Action, inProfile bool) {
+	switch profile := proactive(); setting {
+	case "staleRevision.action":
+		return profile.StaleRevision.Action, true
+	case "leaderLock.action":
+		if kind != v1alpha1.KindDeployment {
+			return v1alpha1.ActionEvict, false
+		}
+		return profile.LeaderLock.Action, true
+	case "heldResource.action":
+		return profile.HeldResource.Action, true
+	case "outdatedPod.action":
+		return profile.OutdatedPod.Action, true
+	case "leftoverPod.action":
+		return profile.LeftoverPod.Action, true
+	case "splitBrain.action":
+		return v1alpha1.ActionFence, false
+	case "releaseLoop.action":
+		return v1alpha1.ActionHold, false
+	default:
+		return "", false
+	}
+}
+
+// profile finds a profile. The name "" stands for an empty one.
+func (c Config) profile(name string) (settings v1alpha1.Settings, known bool) {
+	if settings, known = c.Profiles[name]; !known && name == v1alpha1.ProfileProactive {
+		return proactive(), true
+	}
+	return settings, known || name == ""
+}
+
+func (c Config) profileNames() []string {
+	names := append(slices.Collect(maps.Keys(c.Profiles)), v1alpha1.ProfileProactive)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (c Config) unknownProfile(name string) *Problem {
+	return &Problem{
+		Reason: v1alpha1.ReasonUnknownProfile,
+		Message: fmt.Sprintf("This guard does nothing because profile %q does not exist. Choose one of %s, or add it to the chart's profiles value.",
+			name, strings.Join(c.profileNames(), ", ")),
+		Next: "Correct the profile",
+	}
+}

@@ -1,0 +1,104 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// ConfigUse is a ConfigMap or a Secret that a container reads. An empty Key stands for all of it.
+type ConfigUse struct {
+	Reference
+
+	// Copied is true if the container gets a copy when it starts, and false if it sees later changes.
+	Copied bool
+}
+
+// Whole returns the reference without its key.
+func (r Reference) Whole() Reference { return Reference{Kind: r.Kind, Name: r.Name} }
+
+// ConfigKeys returns the keys that the pod's containers read of each ConfigMap and Secret, sorted.
+func (p Pod) ConfigKeys() map[Reference][]string {
+	keys := map[Reference][]string{}
+	for _, c := range p.Containers() {
+		for _, use := range p.ConfigOf(c) {
+			all := append(keys[use.Whole()], use.Key)
+			slices.Sort(all)
+			keys[use.Whole()] = slices.Compact(all)
+		}
+	}
+	return keys
+}
+
+// ConfigOf returns what a container reads, whether or not that is optional.
+func (p Pod) ConfigOf(c Container) (uses []ConfigUse) {
+	add := func(kind, name, key string, copied bool) {
+		// Every pod mounts the cluster's certificate with its token.
+		if name != "" && name != "kube-root-ca.crt" && name != "openshift-service-ca.crt" {
+			uses = append(uses, ConfigUse{Reference{kind, name, key}, copied})
+		}
+	}
+	for _, source := range c.Spec.EnvFrom {
+		add(KindConfigMap, ptr.Deref(source.ConfigMapRef, corev1.ConfigMapEnvSource{}).Name, "", true)
+		add(KindSecret, ptr.Deref(source.SecretRef, corev1.SecretEnvSource{}).Name, "", true)
+	}
+	for _, variable := range c.Spec.Env {
+		source := ptr.Deref(variable.ValueFrom, corev1.EnvVarSource{})
+		configMap, secret := ptr.Deref(source.ConfigMapKeyRef, corev1.ConfigMapKeySelector{}), ptr.Deref(source.SecretKeyRef, corev1.SecretKeySelector{})
+		add(KindConfigMap, configMap.Name, configMap.Key, true)
+		add(KindSecret, secret.Name, secret.Key, true)
+	}
+	for _, mount := range c.Spec.VolumeMounts {
+		for _, source := range p.configSources(mount.Name) {
+			for _, key := range source.keysAt(mount.SubPath) {
+				add(source.kind, source.name, key, cmp.Or(mount.SubPath, mount.SubPathExpr) != "")
+			}
+		}
+	}
+	return uses
+}
+
+// configSource is a ConfigMap or Secret in a volume.
+type configSource struct {
+	kind, name string
+	items      []corev1.KeyToPath
+}
+
+func (p Pod) configSources(volumeName string) (sources []configSource) {
+	i := slices.IndexFunc(p.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == volumeName })
+	if i < 0 {
+		return nil
+	}
+	volume := &p.Spec.Volumes[i]
+	if from := volume.ConfigMap; from != nil {
+		sources = append(sources, configSource{KindConfigMap, from.Name, from.Items})
+	}
+	if from := volume.Secret; from != nil {
+		sources = append(sources, configSource{KindSecret, from.SecretName, from.Items})
+	}
+	for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+		if from := source.ConfigMap; from != nil {
+			sources = append(sources, configSource{KindConfigMap, from.Name, from.Items})
+		}
+		if from := source.Secret; from != nil {
+			sources = append(sources, configSource{KindSecret, from.Name, from.Items})
+		}
+	}
+	return sources
+}
+
+// keysAt returns the keys that a mount with a subPath, or none, shows.
+func (s configSource) keysAt(subPath string) (keys []string) {
+	if len(s.items) == 0 {
+		return []string{subPath}
+	}
+	for _, item := range s.items {
+		if subPath == "" || item.Path == subPath || strings.HasPrefix(item.Path, subPath+"/") {
+			keys = append(keys, item.Key)
+		}
+	}
+	return keys
+}
