@@ -2,10 +2,10 @@ package controllers
 
 import (
 	"context"
-	"k8s.io/client-go/tools/events"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"

@@ -35,7 +35,8 @@ func TestAnswersTo(t *testing.T) {
 		},
 		"a name that is cut": {func(p *rollout.Pod) { p.Name = long }, []string{long[:62] + "_" + id}, []string{long[:61]}},
 		"the host's network": {
-			func(p *rollout.Pod) { p.Spec.HostNetwork, p.Spec.NodeName = true, "n1.internal" }, []string{"n1_" + id, "n1.internal", "n1-internal"},
+			func(p *rollout.Pod) { p.Spec.HostNetwork, p.Spec.NodeName = true, "n1.internal" },
+			[]string{"n1_" + id, "n1.internal", "n1-internal"},
 			[]string{"n", "n10", "n1-other"},
 		},
 	} {

@@ -158,6 +158,7 @@ func (e examination) stuckRevision() string {
 	}
 	return ""
 }
+
 func (e examination) template(revision string) *corev1.PodTemplateSpec {
 	for _, known := range e.snapshot.Revisions() {
 		if known.Name == revision {

@@ -52,8 +52,8 @@ func TestBadReleaseThatLogsTheSameWords(t *testing.T) {
 		holding func(*stage.Stage) templates
 		line    string
 	}{
-		"of another port":          {(*stage.Stage).UndeclaredPort, "listen tcp :9100: bind: address already in use"},
-		"of a file elsewhere":      {(*stage.Stage).LockedFile, "cannot lock /var/run/app.pid: resource temporarily unavailable"},
+		"of another port":       {(*stage.Stage).UndeclaredPort, "listen tcp :9100: bind: address already in use"},
+		"of a file elsewhere":   {(*stage.Stage).LockedFile, "cannot lock /var/run/app.pid: resource temporarily unavailable"},
 		"with no port to share": {func(*stage.Stage) templates { return nil }, "listen tcp :8080: bind: address already in use"},
 	} {
 		t.Run(name, func(t *testing.T) {

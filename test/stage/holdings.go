@@ -94,4 +94,3 @@ func (s *Stage) Claim(mode corev1.PersistentVolumeAccessMode) Template {
 		}}}
 	}
 }
-

@@ -49,7 +49,9 @@ func modeVariable() corev1.EnvVar {
 }
 
 // WithMode gives the member the mode as a variable.
-func WithMode(spec *corev1.PodSpec) { spec.Containers[0].Env = append(spec.Containers[0].Env, modeVariable()) }
+func WithMode(spec *corev1.PodSpec) {
+	spec.Containers[0].Env = append(spec.Containers[0].Env, modeVariable())
+}
 
 // ReadsSettings reads the mode at each start.
 func ReadsSettings(spec *corev1.PodSpec) {

@@ -9,23 +9,31 @@ func (e DeleteLease) String() string { return "delete Lease " + e.Lease.Name }
 func (e ScaleDown) String() string {
 	return fmt.Sprintf("scale ReplicaSet %s down to %d", e.ReplicaSet.Name, e.Replicas)
 }
+
 func (e Rescale) String() string {
 	return fmt.Sprintf("scale ReplicaSet %s to %d", e.ReplicaSet.Name, e.Replicas)
 }
+
 func (e SetOwners) String() string { return "change the controller of ReplicaSet " + e.ReplicaSet.Name }
+
 func (e SetFinalizers) String() string {
 	return fmt.Sprintf("set the finalizers of ReplicaSet %s to %v", e.ReplicaSet.Name, e.Finalizers)
 }
+
 func (e RetryCreation) String() string {
 	return "make ReplicaSet " + e.ReplicaSet.Name + " try again to create its pods"
 }
+
 func (e SetFields) String() string { return "restore the fields of Deployment " + e.Deployment.Name }
+
 func (e Disown) String() string {
 	return "give up the field ownership in Deployment " + e.Deployment.Name
 }
+
 func (e Nudge) String() string {
 	return fmt.Sprintf("annotate %s/%s to wake its operator", e.Resource, e.Owner.Name)
 }
+
 func (e DeleteSecrets) String() string {
 	return fmt.Sprintf("delete up to %d leaked Secrets", len(e.Secrets))
 }
