@@ -85,7 +85,7 @@ linters:
       - {linters: [lll], source: "^\\s*// \\+kubebuilder"}
       - {linters: [revive], path: _test\.go, text: dot-imports}
       # Test rigs and build tools run programs and open files of their caller's choosing.
-      - {linters: [gosec], path: "^(test|hack)/|rollouttest|_test\\.go", text: "G(101|115|204|304|404|70[0-9])"}
+      - {linters: [gosec], path: "^(test|hack)/|rollouttest|reviewtest|_test\\.go", text: "G(101|115|204|304|404|70[0-9])"}
 
 formatters:
   enable: [gci, gofumpt]

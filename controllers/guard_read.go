@@ -79,7 +79,7 @@ func (r *guardReconciler) dryRun(ctx context.Context, namespace string, writes [
 		case act.Overtaken(answer) || apierrors.IsTooManyRequests(answer):
 			err = errOutdated // A conflict or a busy server says nothing about admission.
 		case answer != nil:
-			return answer.Error(), nil
+			return answer.Error(), nil //nolint:nilerr // A refusal is the result.
 		}
 	}
 	return "", err

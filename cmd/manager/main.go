@@ -59,7 +59,8 @@ func main() {
 	flag.BoolVar(&o.leaderElect, "leader-elect", true, "Act only while holding a Lease, so that several replicas can run.")
 	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "The guardian's own namespace, which has that Lease. In a pod, the default is the pod's.")
 	flag.StringVar(&o.leaseName, "leader-election-id", controllers.Name, "Name of that Lease.")
-	flag.DurationVar(&o.leaseDuration, "leader-election-lease-duration", 15*time.Second, "How long that Lease lasts. A leader stops if it cannot renew it for two thirds of that.")
+	flag.DurationVar(&o.leaseDuration, "leader-election-lease-duration", 15*time.Second,
+		"How long that Lease lasts. A leader stops if it cannot renew it for two thirds of that.")
 	flag.StringVar(&o.drain, "drain", "", "For an uninstall: scale this Deployment of the guardian to zero, finish or undo its remedies, and exit.")
 	flag.BoolVar(&o.drainAsHook, "drain-as-hook", false, "Make --drain do nothing unless Helm or Argo CD manages the Deployment.")
 	flag.DurationVar(&o.drainTimeout, "drain-timeout", 3*time.Minute, "How long --drain waits, before it gives ReplicaSets back and drops the remedies.")

@@ -137,7 +137,7 @@ func TestNodeCauses(t *testing.T) {
 			want{"KubeletRejected", "Node/node", texts{`(SysctlForbidden): "forbidden sysctl`}, nil},
 		},
 		"a rejection with no message": {explain(app(creating, ended("OutOfcpu", ""))), want{reason: "KubeletRejected", says: texts{"(OutOfcpu)."}}},
-		"an eviction":                 {explain(app(exited, ended("Evicted", "The node was low on resource: memory. "))), want{reason: "Evicted", says: texts{"low on"}}},
+		"an eviction":                 {explain(app(exited, ended("Evicted", "low on resource: memory. "))), want{reason: "Evicted", says: texts{"low on"}}},
 		"a sandbox": {
 			explain(app(creating), warning("FailedCreatePodSandBox",
 				`Failed to create pod sandbox: rpc error: code = Unknown desc = failed to setup network for sandbox "`+id+`": no IP addresses available`)),

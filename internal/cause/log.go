@@ -17,7 +17,8 @@ var (
 	timestamp = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ |\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(Z|[+-]\d\d:?\d\d)?\]? ?`)
 	// stackFrame matches the lines of a Go, Java, Python or Node.js stack trace.
 	stackFrame = regexp.MustCompile(`^\s+(at |File "|\.\.\. \d+ |/\S+:\d+)|^goroutine \d+ |^created by |^\S+\([^ ]*(, \S+)*\)$|^Traceback |^exit status \d+$`)
-	telling    = regexp.MustCompile(`(?i)error|fatal|panic|exception|fail|cannot|can't|could not|unable|denied|refused|invalid|not found|no such|in use|^[EF]\d{4} `)
+	telling    = regexp.MustCompile(
+		`(?i)error|fatal|panic|exception|fail|cannot|can't|could not|unable|denied|refused|invalid|not found|no such|in use|^[EF]\d{4} `)
 	// pythonFrame matches a frame of a Python stack trace, with its lines of source.
 	pythonFrame = regexp.MustCompile(`(?m)^ +File ".*\n(    .*\n)*`)
 	// noLog is what the kubelet sends, with a success code, in place of a log that has been rotated away.
@@ -43,7 +44,7 @@ func LastLines(log string) []string {
 		}
 	}
 	if len(errors) > 0 {
-		all = append(errors, all[len(all)-1]) // A program's last word counts, however it is put.
+		all = slices.Concat(errors, all[len(all)-1:]) // A program's last word counts, however it is put.
 	}
 	all = slices.Compact(all)
 	return all[max(0, len(all)-most):]

@@ -23,7 +23,8 @@ import (
 func (c Case) lastRun() (rollout.Container, *corev1.ContainerStateTerminated) {
 	container, _ := c.failing()
 	exit := container.LastExit()
-	if exit == nil || c.Pod.Health(c.Now).State != rollout.CrashLooping && container.State.Running != nil && c.Pod.ReadinessSince().After(container.State.Running.StartedAt.Time) {
+	if exit == nil || c.Pod.Health(c.Now).State != rollout.CrashLooping && container.State.Running != nil &&
+		c.Pod.ReadinessSince().After(container.State.Running.StartedAt.Time) {
 		return container, nil
 	}
 	return container, exit
@@ -60,7 +61,10 @@ func killedByProbe(c Case) *v1alpha1.Cause {
 		reason v1alpha1.CauseReason
 		advice string
 	}{
-		{"startup", container.Spec.StartupProbe, v1alpha1.CauseStartupProbeFailed, "If the program needs longer, raise the probe's failureThreshold. Otherwise correct the probe."},
+		{
+			"startup", container.Spec.StartupProbe, v1alpha1.CauseStartupProbeFailed,
+			"If the program needs longer, raise the probe's failureThreshold. Otherwise correct the probe.",
+		},
 		{"liveness", container.Spec.LivenessProbe, v1alpha1.CauseLivenessProbeFailed, "Correct the probe or, if the program is slow to start, add a startup probe."},
 	} {
 		kills := "kills"

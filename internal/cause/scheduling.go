@@ -83,7 +83,8 @@ func WithoutCounts(message string) string {
 // no such rule itself.
 func (c Case) repelledBy(message string) (rollout.Pod, bool) {
 	return c.FindPod(func(other rollout.Pod) bool {
-		return strings.Contains(message, "existing pods anti-affinity") && other.Spec.NodeName != "" && !other.Finished() && other.Repels(c.Pod) && !c.Pod.Repels(other)
+		return strings.Contains(message, "existing pods anti-affinity") && other.Spec.NodeName != "" && !other.Finished() &&
+			other.Repels(c.Pod) && !c.Pod.Repels(other)
 	})
 }
 

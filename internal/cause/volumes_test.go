@@ -65,7 +65,9 @@ func TestUnboundClaims(t *testing.T) {
 	}
 	const object, noClass = "PersistentVolumeClaim/data", `storageclass.storage.k8s.io "fast" not found`
 	podCases{
-		"a missing class": {explain(pod, claim("Pending", "Warning", "ProvisioningFailed", noClass)), want{reason: "MissingStorageClass", object: "StorageClass/fast"}},
+		"a missing class": {
+			explain(pod, claim("Pending", "Warning", "ProvisioningFailed", noClass)), want{reason: "MissingStorageClass", object: "StorageClass/fast"},
+		},
 		"no class": {
 			explain(pod, claim("Pending", "Normal", "FailedBinding", "no persistent volumes available for this claim and no storage class is set")),
 			want{"ClaimNotBound", object, texts{"has no storage class"}, nil},

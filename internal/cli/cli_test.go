@@ -159,7 +159,8 @@ func TestGuardThatCannotWorkIsNotSaidToAct(t *testing.T) {
 	stalled := `
 - apiVersion: rollout-guardian.io/v1alpha1
   kind: RolloutGuard
-  metadata: {name: operator, namespace: ` + regexp.MustCompile(`name: operator\b.*?namespace: (\w+)`).FindStringSubmatch(strings.ReplaceAll(dump, "\n", " "))[1] + `, generation: 1}
+  metadata: {name: operator, namespace: ` + regexp.MustCompile(`name: operator\b.*?namespace: (\w+)`).
+		FindStringSubmatch(strings.ReplaceAll(dump, "\n", " "))[1] + `, generation: 1}
   spec: {targetRef: {kind: Deployment, name: operator}, profile: typo}
   status:
     observedGeneration: 1

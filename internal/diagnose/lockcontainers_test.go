@@ -44,7 +44,8 @@ func TestWhichContainerMustBeUnready(t *testing.T) {
 		}
 		snapshot := Deployment(Pod("app-old", "a", both), Pod("app-new", "b", NewFor(time.Hour), both))
 		snapshot.Locks = []rollout.Lock{Lease("lock", "app-old")}
-		snapshot.Workload.Template().Spec.Containers, snapshot.Workload.Template().Annotations = tc.template, map[string]string{rollout.AnnotationDefaultContainer: tc.annotation}
+		snapshot.Workload.Template().Spec.Containers = tc.template
+		snapshot.Workload.Template().Annotations = map[string]string{rollout.AnnotationDefaultContainer: tc.annotation}
 		in := inputOf(snapshot)
 		in.Policy.LeaderLock.Lock = &snapshot.Locks[0].LockReference
 

@@ -77,7 +77,8 @@ func changedFields(revisions []rollout.Revision) string {
 		if i == 1 {
 			first = paths
 		}
-		if !slices.Equal(paths, first) || slices.ContainsFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".image") || strings.HasSuffix(path, ".args") }) {
+		if !slices.Equal(paths, first) ||
+			slices.ContainsFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".image") || strings.HasSuffix(path, ".args") }) {
 			return ""
 		}
 	}

@@ -16,7 +16,9 @@ import (
 func fencingSource() Source {
 	enforcement := Resource{ClusterScoped: true, NeedsFencing: true, Verbs: listWatch(), Wakes: WakeStuckGuards}
 	return Source{Input: rollout.InputFencing, Needed: func(Query) bool { return true }, Read: Observer.readFencing, Resources: []Resource{
-		resourceOf[v1alpha1.RolloutFence](v1alpha1.GroupVersion, nil, Resource{ClusterScoped: true, NeedsFencing: true, Verbs: listWatch(), Wakes: WakeGuardsOfFence}),
+		resourceOf[v1alpha1.RolloutFence](v1alpha1.GroupVersion, nil, Resource{
+			ClusterScoped: true, NeedsFencing: true, Verbs: listWatch(), Wakes: WakeGuardsOfFence,
+		}),
 		resourceOf[admissionv1.ValidatingAdmissionPolicy](admissionv1.SchemeGroupVersion, nil, enforcement),
 		resourceOf[admissionv1.ValidatingAdmissionPolicyBinding](admissionv1.SchemeGroupVersion, nil, enforcement),
 	}}

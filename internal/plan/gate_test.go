@@ -30,7 +30,9 @@ func TestGateStopsACarelessStep(t *testing.T) {
 
 	pod, set := effects.Object{UID: "zk-0@a"}, effects.Object{Name: "a"}
 	ofPods := []effects.Effect{effects.EvictPod{Pod: pod}, effects.DeletePod{Pod: pod}}
-	ofSets := []effects.Effect{effects.ScaleDown{ReplicaSet: set}, effects.Rescale{ReplicaSet: set}, effects.DeleteReplicaSet{ReplicaSet: set}, effects.DeletePod{Pod: pod}}
+	ofSets := []effects.Effect{
+		effects.ScaleDown{ReplicaSet: set}, effects.Rescale{ReplicaSet: set}, effects.DeleteReplicaSet{ReplicaSet: set}, effects.DeletePod{Pod: pod},
+	}
 	for _, tc := range []struct {
 		veto     v1alpha1.BlockReason
 		snapshot rollout.Snapshot

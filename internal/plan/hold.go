@@ -149,7 +149,9 @@ func (b *background) nudgeOnceOpen(hold *v1alpha1.Hold) (done bool) {
 		return true
 	}
 	owner := release.Owner
-	b.Effect = effects.Nudge{APIVersion: owner.APIVersion, Resource: owner.Resource, Owner: effects.Object{Name: owner.Name, UID: owner.UID}, Stamp: b.Clock.Stamp()}
+	b.Effect = effects.Nudge{
+		APIVersion: owner.APIVersion, Resource: owner.Resource, Owner: effects.Object{Name: owner.Name, UID: owner.UID}, Stamp: b.Clock.Stamp(),
+	}
 	return false
 }
 

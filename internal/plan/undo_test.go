@@ -34,7 +34,9 @@ func undoingAt(g *WithT, step v1alpha1.RemedyStep) *world {
 
 func TestUndoOutlastsTheControllersAbsence(t *testing.T) {
 	t.Parallel()
-	for step, effect := range map[v1alpha1.RemedyStep]effects.Effect{v1alpha1.StepUndoRescale: effects.SetFinalizers{}, v1alpha1.StepUndoVerify: effects.FreeLease{}} {
+	for step, effect := range map[v1alpha1.RemedyStep]effects.Effect{
+		v1alpha1.StepUndoRescale: effects.SetFinalizers{}, v1alpha1.StepUndoVerify: effects.FreeLease{},
+	} {
 		g := NewWithT(t)
 		w := undoingAt(g, step)
 		w.Now = w.Now.Add(24 * time.Hour)

@@ -127,7 +127,8 @@ func (r Report) needsAttention() state {
 // but two conditions stays as it is, a remedy in flight included.
 func Forbidden(guard *v1alpha1.RolloutGuard, refusal error) v1alpha1.RolloutGuardStatus {
 	status := *guard.Status.DeepCopy()
-	message := Shorten("The guardian lacks a permission. Restore its RBAC, with helm upgrade for example. The error was: "+refusal.Error(), v1alpha1.MaxMessageLength)
+	message := Shorten("The guardian lacks a permission. Restore its RBAC, with helm upgrade for example. The error was: "+refusal.Error(),
+		v1alpha1.MaxMessageLength)
 	for _, condition := range []metav1.Condition{
 		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionNeedsAttention, Status: metav1.ConditionTrue},
 	} {

@@ -105,7 +105,8 @@ func subject(pod, release string) string {
 }
 
 func startNote(guard string, intent v1alpha1.Intent) string {
-	note := fmt.Sprintf("RolloutGuard %s started the remedy %s for %s, because of %s.", guard, intent.Action, subject(intent.Pod, intent.Evidence.Release), intent.Type)
+	note := fmt.Sprintf("RolloutGuard %s started the remedy %s for %s, because of %s.",
+		guard, intent.Action, subject(intent.Pod, intent.Evidence.Release), intent.Type)
 	if len(intent.Waived) > 0 {
 		note += fmt.Sprintf(" An approval waived %v.", intent.Waived)
 	}

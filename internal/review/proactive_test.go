@@ -102,7 +102,9 @@ func TestWhichSurplusPodGivesUpItsQuota(t *testing.T) {
 func TestWhichChangeMakesAPodOutdated(t *testing.T) {
 	t.Parallel()
 	with := func(kind string, changedAgo time.Duration, options ...PodOption) review.Input {
-		pod := Pod("app-1", "b", append([]PodOption{NewFor(time.Hour), CrashingFor(time.Hour), Container(9, WaitingFor("CrashLoopBackOff"), Exited(1, 0, time.Minute))}, options...)...)
+		pod := Pod("app-1", "b", append([]PodOption{
+			NewFor(time.Hour), CrashingFor(time.Hour), Container(9, WaitingFor("CrashLoopBackOff"), Exited(1, 0, time.Minute)),
+		}, options...)...)
 		name := corev1.LocalObjectReference{Name: "settings"}
 		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
 			{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: name}}, {SecretRef: &corev1.SecretEnvSource{LocalObjectReference: name}},
@@ -145,13 +147,13 @@ func TestWhichLogProvesAWait(t *testing.T) {
 	}
 	proven, unproven := []string{"LeaderLock", "ObserveMode"}, []string{"LeaderLock", "LockWaitUnproven", "ObserveMode"}
 	outcomes{
-		"client-go":              {with(plain + "healthz check failed\n"), proven},
-		"client-go, structured":  {with(`I0301 12:00:00.000001 1 leaderelection.go:258] "Attempting to acquire leader lease..." lock="ns/app-lock"`), proven},
-		"controller-runtime":     {with(`{"level":"info","logger":"leaderelection","msg":"Attempting to acquire leader lease...","lock":"ns/app-lock"}`), proven},
-		"no log":                 {with(""), unproven},
-		"another lock":           {with("attempting to acquire leader lease ns/app-lock-v2...\n"), unproven},
-		"it may not read it":     {with(plain + `error retrieving resource lock ns/app-lock: leases "app-lock" is forbidden`), unproven},
-		"it panics":              {with(plain + "panic: nil map"), unproven},
-		"the holder needed none": {with(plain, ReadyFor(24*time.Hour+3*time.Second), func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }), unproven},
+		"client-go":             {with(plain + "healthz check failed\n"), proven},
+		"client-go, structured": {with(`I0301 12:00:00.000001 1 leaderelection.go:258] "Attempting to acquire leader lease..." lock="ns/app-lock"`), proven},
+		"controller-runtime":    {with(`{"level":"info","logger":"leaderelection","msg":"Attempting to acquire leader lease...","lock":"ns/app-lock"}`), proven},
+		"no log":                {with(""), unproven},
+		"another lock":          {with("attempting to acquire leader lease ns/app-lock-v2...\n"), unproven},
+		"it may not read it":    {with(plain + `error retrieving resource lock ns/app-lock: leases "app-lock" is forbidden`), unproven},
+		"it panics":             {with(plain + "panic: nil map"), unproven},
+		"Ready without it":      {with(plain, ReadyFor(24*time.Hour+3*time.Second), func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }), unproven},
 	}.run(t)
 }

@@ -25,7 +25,7 @@ func (p Pod) ConfigKeys() map[Reference][]string {
 	keys := map[Reference][]string{}
 	for _, c := range p.Containers() {
 		for _, use := range p.ConfigOf(c) {
-			all := append(keys[use.Whole()], use.Key)
+			all := slices.Concat(keys[use.Whole()], []string{use.Key})
 			slices.Sort(all)
 			keys[use.Whole()] = slices.Compact(all)
 		}

@@ -38,7 +38,8 @@ type guardian struct {
 }
 
 func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) {
-	if err := errors.Join(on.InstallWithoutPods(ctx, "{fencing: {enabled: true}, podLogs: {enabled: true}, limits: {remediesPerMinute: 10000}}"), on.InstallStores(ctx)); err != nil {
+	const values = "{fencing: {enabled: true}, podLogs: {enabled: true}, limits: {remediesPerMinute: 10000}}"
+	if err := errors.Join(on.InstallWithoutPods(ctx, values), on.InstallStores(ctx)); err != nil {
 		return nil, err
 	}
 	upstream, err := forwardTo(on, on.Config.Host)

@@ -115,4 +115,4 @@ spec:
 	s.ExpectChanges("evict zk-0")
 }
 
-var helmTimeout = flag.String("helm-timeout", "80s", "how long Helm waits for an upgrade, and again for its rollback") //nolint:gochecknoglobals // It is a flag.
+var helmTimeout = flag.String("helm-timeout", "80s", "how long Helm waits for an upgrade, and for its rollback") //nolint:gochecknoglobals // It is a flag.

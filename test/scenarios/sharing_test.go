@@ -30,14 +30,17 @@ func TestOldPodThatHoldsAnUndeclaredPortOrAFileLock(t *testing.T) {
 			once := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 			volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}, Spec: corev1.PersistentVolumeSpec{
 				Capacity: size, AccessModes: once, StorageClassName: s.Namespace,
-				PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/" + s.Namespace, Type: new(corev1.HostPathDirectoryOrCreate)}},
+				PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{
+					Path: "/run/" + s.Namespace, Type: new(corev1.HostPathDirectoryOrCreate),
+				}},
 			}}
 			s.Create(volume, &corev1.PersistentVolumeClaim{ObjectMeta: s.Meta("data"), Spec: corev1.PersistentVolumeClaimSpec{
 				AccessModes: once, StorageClassName: &s.Namespace, VolumeName: volume.Name, Resources: corev1.VolumeResourceRequirements{Requests: size},
 			}})
 			s.DeleteAtEnd(volume)
 			return templates{
-				stage.Args("--lock-file=/data/LOCK"), stage.Volume("data", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}),
+				stage.Args("--lock-file=/data/LOCK"),
+				stage.Volume("data", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}),
 				container(func(c *corev1.Container) { c.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}} }),
 			}
 		},

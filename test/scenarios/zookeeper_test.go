@@ -82,8 +82,10 @@ func TestZooKeeperLosesNoAcknowledgedWrite(t *testing.T) {
 func zooKeeperVolume(name string) *corev1.PersistentVolume {
 	return &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeSpec{
 		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}, StorageClassName: "zookeeper",
-		AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run/" + name, Type: new(corev1.HostPathDirectoryOrCreate)}},
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{
+			Path: "/run/" + name, Type: new(corev1.HostPathDirectoryOrCreate),
+		}},
 	}}
 }
 

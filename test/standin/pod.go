@@ -104,7 +104,9 @@ func (w *podWorker) reject(ctx context.Context, pod *corev1.Pod) (rejected bool)
 		recorder{kubelet: w.kubelet, pod: pod}.warn("SysctlForbidden", "%s", message)
 		time.Sleep(time.Second) // The real one's status takes about as long, which also paces the controller's retries.
 		failed := pod.DeepCopy()
-		failed.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "SysctlForbidden", Message: "Pod was rejected: " + message, StartTime: new(now()), QOSClass: pod.Status.QOSClass}
+		failed.Status = corev1.PodStatus{
+			Phase: corev1.PodFailed, Reason: "SysctlForbidden", Message: "Pod was rejected: " + message, StartTime: new(now()), QOSClass: pod.Status.QOSClass,
+		}
 		_, _ = w.kubelet.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, failed, metav1.UpdateOptions{})
 	}
 	return true

@@ -105,7 +105,8 @@ func (p *probes) ask(ctx context.Context, probe *corev1.Probe) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(probe.TimeoutSeconds)*time.Second)
 	defer cancel()
 	address := "10.244.0.2:" + probe.HTTPGet.Port.String()
-	refused := fmt.Errorf(`Get "http://%[1]s%[2]s": dial tcp %[1]s: connect: connection refused`, address, probe.HTTPGet.Path) //nolint:staticcheck // The kubelet's words.
+	//nolint:staticcheck // These are the kubelet's words.
+	refused := fmt.Errorf(`Get "http://%[1]s%[2]s": dial tcp %[1]s: connect: connection refused`, address, probe.HTTPGet.Path)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://pod"+probe.HTTPGet.Path, http.NoBody)
 	if err != nil || probe.HTTPGet.Port.String() != p.port {
 		return refused

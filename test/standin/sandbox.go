@@ -94,7 +94,7 @@ func (s *sandbox) writeAccount(ctx context.Context) error {
 	)
 }
 
-// PrivateSuffix, after a fixture's image, lets only a pod with a pull Secret run it.
+// PrivateSuffix can follow a fixture's image. Only a pod with a pull Secret can then run it.
 const PrivateSuffix = "-private"
 
 // launch starts a container's process, or returns why it cannot.
@@ -107,7 +107,8 @@ func (s *sandbox) launch(ctx context.Context, spec corev1.Container) (started *p
 	program, pulled := s.kubelet.Programs[image]
 	if !pulled {
 		return nil, "", corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf(
-			`failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: failed to do request: dial tcp: lookup fixtures.invalid: no such host`, spec.Image)}
+			`failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: failed to do request: dial tcp: lookup fixtures.invalid: no such host`,
+			spec.Image)}
 	}
 	env, err := s.environment(ctx, spec)
 	if err != nil {

@@ -106,7 +106,8 @@ func (h handover) retireFailed() step.Result {
 	unneeded := func(set metav1.Object) bool {
 		return rollout.Frozen(set) && (set.GetName() == target || h.ReadyPodsOf(set.GetName()) == 0)
 	}
-	effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(unneeded), h.removeFailedPod(), h.shrinkOthers(target, h.state.Fallback))
+	effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(unneeded), h.removeFailedPod(),
+		h.shrinkOthers(target, h.state.Fallback))
 	switch {
 	case effect == nil:
 		return h.proceed(v1alpha1.StepAwaitRelease, h.shutdownTimeout())

@@ -30,7 +30,7 @@ func (c Case) CheckTrimming(tb testing.TB, detectors []diagnose.Detector) error 
 		if _, isConfigMap := object.(*corev1.ConfigMap); isConfigMap {
 			continue // One with data is no lock, which is why every finding about a lock is confirmed live.
 		}
-		full, _ := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
+		full, _ := reflect.TypeAssert[client.Object](reflect.New(reflect.TypeOf(object).Elem()))
 		// A Deployment and its ReplicaSet must get the same template.
 		newFiller().Funcs(func(template *corev1.PodTemplateSpec, _ randfill.Continue) { newFiller().Fill(template) }).Fill(full)
 		fillDropped(reflect.ValueOf(object), reflect.ValueOf(full), reflect.ValueOf(trimOne(tb, full)))
@@ -56,11 +56,11 @@ func (c Case) findings(tb testing.TB, from observe.Observer, detectors []diagnos
 	input := c.Read(tb, from)
 	input.Detectors = detectors
 	for _, v := range review.Run(input).Decision.Judged {
-		text := fmt.Sprint(v.Type, v.Since.Unix(), v.Summary, v.PermanentFix, v.Remedy)
+		texts := []string{fmt.Sprint(v.Type, v.Since.Unix(), v.Summary, v.PermanentFix, v.Remedy)}
 		for _, blocker := range v.Blockers {
-			text += string(blocker.Reason) + blocker.Advice
+			texts = append(texts, string(blocker.Reason), blocker.Advice)
 		}
-		found = append(found, summary{v.Provisional, text})
+		found = append(found, summary{v.Provisional, fmt.Sprint(texts)})
 	}
 	return found
 }
