@@ -37,7 +37,10 @@ func (in Input) missedChange(pod rollout.Pod) (change, bool) {
 // into a pod only when it is created, and only if its template names none.
 func (in Input) newPullSecret(pod rollout.Pod) (change, bool) {
 	written := in.Evidence.PullSecretsWritten
-	if len(in.Workload.Template().Spec.ImagePullSecrets) > 0 || !written.IsZero() && written.Before(pod.CreationTimestamp.Time) {
+	if written.IsZero() {
+		written = pod.CreationTimestamp.Time
+	}
+	if len(in.Workload.Template().Spec.ImagePullSecrets) > 0 || written.Before(pod.CreationTimestamp.Time) {
 		return change{}, false
 	}
 	account := cmp.Or(pod.Spec.ServiceAccountName, "default")
@@ -64,7 +67,7 @@ func (in Input) changedConfig(pod rollout.Pod) (change, bool) {
 			case container.Spec.Name != failing.Spec.Name:
 			case running != nil && use.Copied && changed.After(running.StartedAt.Time):
 				since = fmt.Sprintf("container %s took its copy at its start", container.Spec.Name)
-			case running == nil && exit != nil && changed.After(exit.FinishedAt.Time):
+			case running == nil && exit != nil && changed.After(lastRead(exit, use)):
 				since = fmt.Sprintf("container %s last ran, and its back-off can take five minutes", container.Spec.Name)
 			}
 			if since != "" {
@@ -73,6 +76,14 @@ func (in Input) changedConfig(pod rollout.Pod) (change, bool) {
 		}
 	}
 	return change{}, false
+}
+
+// lastRead returns the latest time at which a run can have read something.
+func lastRead(run *corev1.ContainerStateTerminated, use rollout.ConfigUse) time.Time {
+	if use.Copied {
+		return run.FinishedAt.Add(-rollout.RunTime(run))
+	}
+	return run.FinishedAt.Time
 }
 
 // configChangedAt returns when the keys that the pods read last changed, or zero if the object was not read.

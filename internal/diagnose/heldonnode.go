@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +21,9 @@ import (
 var (
 	portInUse  = regexp.MustCompile(`(?i)address (already )?in use|EADDRINUSE|port \S* ?(is|was) already (in use|allocated)`)
 	portNumber = regexp.MustCompile(`(?i)(?::|port )([0-9]{2,5})\b`)
-	fileLocked = regexp.MustCompile(`(?i)\bf?lock(ed|s|file)?\b|LockObtainFailed|another (process|instance|server)|resource temporarily unavailable`)
+	fileLocked = regexp.MustCompile(`(?i)\bf?lock(ed|s|file)?\b|LockObtainFailed|another (process|instance|server)`)
+	// aboutAFile tells a file lock from one in a database, in a line that has no path.
+	aboutAFile = regexp.MustCompile(`(?i)flock|file|directory|\.lock\b|LockObtainFailed|temporarily unavailable|EAGAIN|EWOULDBLOCK|database is locked`)
 	// lockIsTaken matches the lines among those which say that somebody else has the lock.
 	lockIsTaken = regexp.MustCompile(`(?i)another|already|in use|\bheld\b|is locked|temporarily unavailable|would block|EAGAIN|EWOULDBLOCK|` +
 		`(cannot|can't|could ?n.t|could not|unable to|failed to|waiting (for|to)) (\w+ ){0,3}f?lock|LockObtainFailed`)
@@ -45,7 +48,8 @@ func (in Input) heldFromRunning(waiter rollout.Pod, old []rollout.Pod) (holding,
 			held.doubt = "No log shows that the new pod fails for that reason. Read its logs; with podLogs.enabled the guardian does so itself."
 		}
 		if len(old) > 1 {
-			held.obstacle = "There are several old pods, and retiring one of them may not free it for this new pod."
+			held.doubt += " There are several old pods, and the one that the ReplicaSet retires may not be the one in this pod's way."
+			held.doubt = strings.TrimSpace(held.doubt)
 		}
 		return held, true
 	}
@@ -83,11 +87,14 @@ func probedPort(container rollout.Container) string {
 	}
 }
 
-// mentions reports whether a port is in a pod's commands, variables or probes.
+// mentions reports whether a port is in a pod's commands, ports, variables or probes.
 func mentions(pod rollout.Pod, port string) bool {
 	asWord := regexp.MustCompile(`(^|[^0-9])` + regexp.QuoteMeta(port) + `($|[^0-9])`)
 	return port != "" && slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
 		texts := slices.Concat(c.Spec.Command, c.Spec.Args, []string{probedPort(c)})
+		for _, declared := range c.Spec.Ports {
+			texts = append(texts, strconv.Itoa(int(declared.ContainerPort)))
+		}
 		for _, variable := range c.Spec.Env {
 			texts = append(texts, variable.Value)
 		}
@@ -117,7 +124,8 @@ func heldFile(waiter, holder rollout.Pod, container rollout.Container, lines []s
 func saysLocked(line, folder string) bool {
 	paths := absolutePath.FindAllStringSubmatch(line, -1)
 	return fileLocked.MatchString(line) && lockIsTaken.MatchString(line) && !otherTrouble.MatchString(line) &&
-		(paths == nil || slices.ContainsFunc(paths, func(path []string) bool { return strings.HasPrefix(path[1]+"/", strings.TrimSuffix(folder, "/")+"/") }))
+		(paths == nil && aboutAFile.MatchString(line) ||
+			slices.ContainsFunc(paths, func(path []string) bool { return strings.HasPrefix(path[1]+"/", strings.TrimSuffix(folder, "/")+"/") }))
 }
 
 // sharedStorage names the claim, or the folder of their node, behind a mount that another pod also has. It returns "" for none.

@@ -75,10 +75,27 @@ func (in Input) fitsInPlaceOfAny(waiter rollout.Pod, revision string) bool {
 	return !slices.ContainsFunc(in.ActivePodsOf(revision), func(old rollout.Pod) bool { return !in.fitsInPlaceOf(old, lacking(waiter), waiter) })
 }
 
+// heldRoom finds processor or memory that a node has only without an old pod. The scheduler's complaint may be about another node.
 func (in Input) heldRoom(waiter, holder rollout.Pod) (holding, bool) {
-	resources := lacking(waiter)
-	what := "the " + strings.Join(resources, " and ") + " that the new pod needs on node " + holder.Spec.NodeName
-	return holding{what: what, isRoom: true}, resources != nil && in.fitsInPlaceOf(holder, resources, waiter)
+	resources, free := lacking(waiter), in.Evidence.Free[holder.Spec.NodeName]
+	fitsBeside := free != nil && !slices.ContainsFunc(resources, func(name string) bool {
+		wanted := waiter.Requests()[corev1.ResourceName(name)]
+		return wanted.Cmp(free[corev1.ResourceName(name)]) > 0
+	})
+	held := holding{what: "the " + strings.Join(resources, " and ") + " that the new pod needs on node " + holder.Spec.NodeName, contested: true}
+	if !samePlacementRules(waiter, holder) {
+		held.doubt = "The new pod has other claims, pod affinity or topology spread than the old one, which the scheduler checks only once there is room."
+	}
+	return held, resources != nil && !fitsBeside && in.fitsInPlaceOf(holder, resources, waiter)
+}
+
+func samePlacementRules(a, b rollout.Pod) bool {
+	rules := func(pod rollout.Pod) corev1.PodSpec {
+		affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+		affinity.NodeAffinity = nil
+		return corev1.PodSpec{Affinity: &affinity, TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints, ResourceClaims: pod.Spec.ResourceClaims}
+	}
+	return slices.Equal(a.ClaimNames(), b.ClaimNames()) && equality.Semantic.DeepEqual(rules(a), rules(b))
 }
 
 // heldSpreadSlot finds a hard topology spread that counts an old pod against a new one.
@@ -99,17 +116,17 @@ func (in Input) heldSpreadSlot(waiter, holder rollout.Pod) (holding, bool) {
 }
 
 func heldDevice(waiter, holder rollout.Pod) (holding, bool) {
-	if len(waiter.Spec.ResourceClaims) == 0 || len(holder.Spec.ResourceClaims) == 0 || !strings.Contains(waiter.SchedulerMessage(), "cannot allocate all claims") {
+	if len(waiter.Spec.ResourceClaims) == 0 || len(holder.Spec.ResourceClaims) == 0 || !waiter.LacksADevice() {
 		return holding{}, false
 	}
-	held := holding{what: "the device of ResourceClaim " + holder.Spec.ResourceClaims[0].Name}
+	held := holding{what: "the device of ResourceClaim " + holder.Spec.ResourceClaims[0].Name, contested: true}
 	if !equality.Semantic.DeepEqual(waiter.Spec.ResourceClaims, holder.Spec.ResourceClaims) {
 		held.doubt = "The new pod's ResourceClaims differ from the old one's, so it may ask for a device that does not exist."
 	}
 	return held, true
 }
 
-// roomWouldBeTaken vetoes freeing room that another pending pod could get first. Neither revision would then have a node.
+// roomWouldBeTaken vetoes freeing room or a device that another pending pod could get first. Neither revision would then have a node.
 func (in Input) roomWouldBeTaken(waiter, holder rollout.Pod) *Veto {
 	veto := &Veto{Reason: v1alpha1.BlockNoWayBack, Next: "Add capacity", Waivable: true}
 	if !in.Evidence.UnscheduledKnown {
@@ -134,11 +151,11 @@ func (in Input) roomWouldBeTaken(waiter, holder rollout.Pod) *Veto {
 // competesWith reports whether a pod waits for room, and could keep it against the waiter.
 func competesWith(rival, waiter rollout.Pod) bool {
 	preempted := ptr.Deref(rival.Spec.Priority, 0) < ptr.Deref(waiter.Spec.Priority, 0) && ptr.Deref(waiter.Spec.PreemptionPolicy, "") != corev1.PreemptNever
-	return rival.Active() && lacking(rival) != nil && !preempted
+	return rival.Active() && (rival.LacksADevice() && waiter.LacksADevice() || lacking(rival) != nil && !preempted)
 }
 
 func (in Input) wouldDisplace(rival, waiter, old rollout.Pod) bool {
 	node := in.evidenceNode(old)
 	return (node == nil || rollout.NodeRefusal(node, rival) == "") && in.fitsInPlaceOf(old, lacking(rival), rival) &&
-		!in.fitsInPlaceOf(old, lacking(waiter), rival, waiter)
+		(rival.LacksADevice() && waiter.LacksADevice() || !in.fitsInPlaceOf(old, lacking(waiter), rival, waiter))
 }

@@ -31,8 +31,8 @@ type holding struct {
 	doubt string
 	// logLine is the line of the new pod's log that shows it.
 	logLine string
-	// isRoom is true for processor or memory, which any pod could take.
-	isRoom bool
+	// contested is true if any pending pod could take it, as with processor or memory.
+	contested bool
 }
 
 func heldBy(holder rollout.Pod, what string) *v1alpha1.Cause {

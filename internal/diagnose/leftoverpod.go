@@ -86,7 +86,7 @@ func (in Input) CanSpareAReadyPod() bool {
 // is not told that the last running old pod has gone while an ended one exists.
 func (in Input) endedPodBeforeRecreate() []Finding {
 	deployment := in.Deployment()
-	ended, found := in.FindPod(func(pod rollout.Pod) bool { return pod.Revision != deployment.TargetRevision() && !pod.Terminating() })
+	ended, found := in.FindPod(func(pod rollout.Pod) bool { return !pod.Terminating() })
 	if !found || deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType || deployment.Spec.Paused || rollout.WantedPods(deployment.New) > 0 ||
 		slices.ContainsFunc(in.Pods, func(pod rollout.Pod) bool { return !pod.Finished() }) {
 		return nil

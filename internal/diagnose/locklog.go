@@ -16,9 +16,11 @@ var (
 	asksForLock = regexp.MustCompile(`(?i)attempting to acquire leader lease`)
 	// findsLockHeld names the pod that holds a leader-for-life lock.
 	findsLockHeld = regexp.MustCompile(`Found existing lock`)
-	// stopsWaiting matches a pod that has the lock, may not ask for it, or has failed in some other way.
-	stopsWaiting = regexp.MustCompile(`(?i)successfully acquired lease|became the leader|error (retrieving|initially creating) (resource|lease|leader)|` +
-		`forbidden|panic|fatal|^F\d{4} `)
+	// stopsWaiting matches a pod that has the lock, may not ask for it, or has crashed.
+	stopsWaiting = regexp.MustCompile(`(?i)successfully acquired lease|became the leader|forbidden|panic|fatal|^F\d{4} `)
+	// Any other error is a sign of a bad release, unless it is about a probe or the election itself.
+	errorLine     = regexp.MustCompile(`^E\d{4} |\bERROR\b|(?i:level"?[=:] ?"?error|^error\b)`)
+	expectedError = regexp.MustCompile(`(?i)healthz|readyz|livez|probe|readiness|leader|\blease\b|resource lock`)
 )
 
 // logShowsWait reports whether a new pod's log ends with its asking for a lock.
@@ -36,7 +38,8 @@ func (in Input) logShowsWait(waiter, holder rollout.Pod, lock rollout.Lock) bool
 	}
 	names, waits := regexp.MustCompile(`(^|[^\w-])`+regexp.QuoteMeta(subject)+`($|\.\.\.|[^\w.-])`), false
 	for line := range strings.Lines(in.Evidence.Logs[rollout.ContainerID{Pod: waiter.UID, Container: container.Spec.Name}]) {
-		waits = !stopsWaiting.MatchString(line) && (waits || asks.MatchString(line) && names.MatchString(line))
+		fails := stopsWaiting.MatchString(line) || errorLine.MatchString(line) && !expectedError.MatchString(line)
+		waits = !fails && (waits || asks.MatchString(line) && names.MatchString(line))
 	}
 	return waits
 }

@@ -101,9 +101,9 @@ func (in Input) startupProbeIsFixed(pod rollout.Pod) bool {
 			return target.Name == c.Spec.Name && rollout.ProbeBudget(target.StartupProbe) > rollout.ProbeBudget(c.Spec.StartupProbe)
 		})
 	})
-	// If that is only a sidecar, the main container may be the one at work.
+	// Any other container that runs unready may be the one at work.
 	return i >= 0 && !slices.ContainsFunc(containers, func(c rollout.Container) bool {
-		return c.Spec.Name == pod.MainContainer() && c.Spec.Name != containers[i].Spec.Name && c.State.Running != nil && !c.Ready
+		return c.Spec.Name != containers[i].Spec.Name && c.State.Running != nil && !c.Ready && c.RestartCount == 0
 	})
 }
 
@@ -117,6 +117,14 @@ func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 			Reason: v1alpha1.BlockMayBeRecovering,
 			Advice: "The pod runs on the revision of the last complete rollout, " +
 				"so it may be recovering its data or waiting for its peers. Read its logs.",
+			Next:     "Read the pod's logs",
+			Waivable: true,
+		}
+	}
+	if _, works := in.FindPod(func(other rollout.Pod) bool { return other.Revision == pod.Revision && other.Ready() }); works && len(pod.ClaimNames()) > 0 {
+		return &Veto{
+			Reason:   v1alpha1.BlockMayBeRecovering,
+			Advice:   "The pod runs and has a claim, and another member is Ready on its revision, so it may be recovering its data. Read its logs.",
 			Next:     "Read the pod's logs",
 			Waivable: true,
 		}

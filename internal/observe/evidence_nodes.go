@@ -22,7 +22,7 @@ func (g *gatherer) readNodes(ctx context.Context, unscheduled rollout.Pod) {
 	for i := range nodes.Items {
 		g.evidence.Nodes = append(g.evidence.Nodes, &nodes.Items[i])
 	}
-	if g.StatefulSet() != nil || !strings.Contains(unscheduled.SchedulerMessage(), "Insufficient") {
+	if g.StatefulSet() != nil || !strings.Contains(unscheduled.SchedulerMessage(), "Insufficient") && !unscheduled.LacksADevice() {
 		return
 	}
 	const mostMeasured = 5

@@ -118,6 +118,11 @@ func TestWhichChangeMakesAPodOutdated(t *testing.T) {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "db"})
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: "db", Ready: true, State: RunningFor(time.Hour)})
 	}
+	// Its last run was long, and ended after the change.
+	crashingSince := func(pod *rollout.Pod) {
+		UnreadyFor(40 * time.Second)(pod)
+		Container(1, WaitingFor("CrashLoopBackOff"), Exited(1, 50*time.Minute, 40*time.Second))(pod)
+	}
 	tried := with("ConfigMap", 30*time.Second)
 	tried.Guard.Status.History = []v1alpha1.RemedyRecord{{
 		Intent: v1alpha1.Intent{Type: v1alpha1.FindingOutdatedPod, Action: v1alpha1.ActionEvict, StartedAt: Ago(20 * time.Second)}, Outcome: v1alpha1.OutcomeFailed,
@@ -129,6 +134,7 @@ func TestWhichChangeMakesAPodOutdated(t *testing.T) {
 		"one that the last run saw":    {with("ConfigMap", 2*time.Minute), []string{"FailingRevision", "NewRevisionBroken"}},
 		"not for a pod with no image":  {with("ConfigMap", time.Second, PendingFor(time.Hour, "ErrImagePull")), []string{"FailingRevision", "NewRevisionBroken"}},
 		"not while a container serves": {with("ConfigMap", time.Second, servesBeside), []string{"OutdatedPod", "StillServing"}},
+		"not one that it worked with":  {with("ConfigMap", 20*time.Minute, crashingSince), []string{"OutdatedPod", "UntriedRevision"}},
 		"not twice":                    {tried, []string{"OutdatedPod", "AttemptsExhausted"}},
 	}.run(t)
 }
@@ -153,7 +159,19 @@ func TestWhichLogProvesAWait(t *testing.T) {
 		"no log":                {with(""), unproven},
 		"another lock":          {with("attempting to acquire leader lease ns/app-lock-v2...\n"), unproven},
 		"it may not read it":    {with(plain + `error retrieving resource lock ns/app-lock: leases "app-lock" is forbidden`), unproven},
+		"a passing API error":   {with(plain + `E0301 12:00:01.000001 1 leaderelection.go:436] error retrieving resource lock ns/app-lock: EOF`), proven},
+		"an error of its own":   {with(plain + `{"level":"error","msg":"no matches for kind Widget"}`), unproven},
 		"it panics":             {with(plain + "panic: nil map"), unproven},
 		"Ready without it":      {with(plain, ReadyFor(24*time.Hour+3*time.Second), func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }), unproven},
+	}.run(t)
+}
+
+func TestMemberThatRecoversOnAHalfFinishedRevision(t *testing.T) {
+	t.Parallel()
+	replaying := Pod("zk-0", "b", NewFor(time.Hour))
+	replaying.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
+	outcomes{
+		"beside a Ready one": {proactiveInput(StatefulSet(2, "a", "c", replaying, Pod("zk-1", "b"))), []string{"StaleRevision", "MayBeRecovering"}},
+		"as the first":       {proactiveInput(StatefulSet(2, "a", "c", replaying, Pod("zk-1", "a"))), []string{"StaleRevision", "Evict", "zk-0"}},
 	}.run(t)
 }

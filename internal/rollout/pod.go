@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -138,6 +139,11 @@ func (p Pod) SchedulerMessage() string {
 		return scheduled.Message
 	}
 	return ""
+}
+
+// LacksADevice reports whether the scheduler finds no device for one of the pod's ResourceClaims.
+func (p Pod) LacksADevice() bool {
+	return strings.Contains(p.SchedulerMessage(), "cannot allocate all claims")
 }
 
 // VolumesMounted reports whether the kubelet says that it is past mounting the pod's volumes.

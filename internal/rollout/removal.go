@@ -26,11 +26,11 @@ func (p Pod) HasWorked(now time.Time) bool {
 	if p.WasEverReady() {
 		return true
 	}
-	return slices.Contains(p.ServingContainers(now), p.MainContainer())
+	return slices.Contains(p.ServingContainers(now), p.mainContainer())
 }
 
-// MainContainer names the container that kubectl would choose.
-func (p Pod) MainContainer() string {
+// mainContainer names the container that kubectl would choose.
+func (p Pod) mainContainer() string {
 	if len(p.Spec.Containers) == 0 {
 		return ""
 	}
