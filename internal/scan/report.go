@@ -24,6 +24,9 @@ type Workload struct {
 	Namespace string                `json:"namespace"`
 	Kind      v1alpha1.WorkloadKind `json:"kind"`
 	Name      string                `json:"name"`
+	// File and Line say where its manifest begins, if it was read from a file. For a chart that is the template.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 	// Guard is the RolloutGuard that acts for it, if there is one.
 	Guard    string    `json:"guard,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
