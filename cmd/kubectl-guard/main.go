@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 
@@ -22,6 +23,7 @@ func main() {
 	// Libraries would print cluster text as it is. What matters comes back as an error or a note.
 	klog.SetLogger(logr.Discard())
 	log.SetLogger(logr.Discard())
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // That covers package log too.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends it at once.
 	os.Exit(cli.Run(ctx, version, os.Args[1:], genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))

@@ -106,9 +106,9 @@ func TestFolderIsReadWhole(t *testing.T) {
 	t.Parallel()
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(os.CopyFS(filepath.Join(dir, "below"), os.DirFS("testdata"))).To(Succeed())
-	output, _ := run(t, "", "scan -f "+dir)
+	output, _ := run(t, "", "scan --at 2026-03-01T12:00:00Z -v -f "+dir)
 	g.Expect(strings.Join(strings.Fields(output), " ")).To(And(ContainSubstring("5 workloads checked: 2 stuck"),
-		ContainSubstring("scan.json has documents that are not")))
+		ContainSubstring("scan.json: it has documents that are not")))
 }
 
 func TestBadInputIsRefusedWithItsCause(t *testing.T) {
@@ -124,7 +124,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{strings.Repeat("[", 201) + strings.Repeat("]", 201), "scan -f -", "more than 200 levels"},
 		{strings.Repeat("[", 1<<20), "scan -f -", "more than 200 levels"},
 		{strings.Repeat("{a: ", 1<<18), "scan -f -", "more than 200 levels"},
-		{strings.Repeat(" ", manifest.MaxBytes+1), "scan -f -", "limit of 64 MiB"},
+		{strings.Repeat(" ", manifest.MaxDocumentBytes+1), "scan -f -", "limit of 16 MiB"},
 		{"k\x00i\x00", "scan -f -", "save it as UTF-8"},
 		{"", "scan -f -", "has no Kubernetes objects"},
 		{"NAME READY\nzk 2/3", "scan -f -", "has no Kubernetes objects"},
@@ -149,8 +149,8 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 
 func TestNoRemovalIsSuggestedAgainstAVetoThatOnlyTheGuardSees(t *testing.T) {
 	t.Parallel()
-	output, _ := run(t, strings.Replace(read(t, "dump.yaml"), "[AwaitingApproval]", "[NodeUnreachable]", 1), "explain sts/zk -f -")
-	NewWithT(t).Expect(output).To(And(ContainSubstring("describe pod zk-1"), Not(ContainSubstring("delete pod")), ContainSubstring("judged as of now")))
+	output, _ := run(t, strings.Replace(read(t, "dump.yaml"), "[AwaitingApproval]", "[NodeUnreachable]", 1), "explain sts/zk --stuck-after=0s -f -")
+	NewWithT(t).Expect(output).To(And(ContainSubstring("describe pod zk-1"), Not(ContainSubstring("delete pod")), ContainSubstring("judged as of its latest")))
 }
 
 func TestGuardThatCannotWorkIsNotSaidToAct(t *testing.T) {

@@ -31,6 +31,7 @@ func (a *app) explainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		options = asOf(scanner, options)
 		explanation, err := scanner.Explain(command.Context(), namespace, target, options)
 		switch {
 		case err != nil:

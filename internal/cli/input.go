@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -11,20 +12,24 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/scan"
+	sources "github.com/rollout-guardian/rollout-guardian/internal/source"
 )
 
 // input holds the flags that scan and explain share.
 type input struct {
-	command    *cobra.Command
-	files      []string
-	at         string
-	stuckAfter time.Duration
+	command     *cobra.Command
+	files       []string
+	values, set []string
+	at          string
+	stuckAfter  time.Duration
 }
 
 func inputFlags(command *cobra.Command) *input {
 	in := &input{command: command}
-	command.Flags().StringArrayVarP(&in.files, "filename", "f", nil, "read this file, folder or - and no cluster")
-	command.Flags().StringVar(&in.at, "at", "", "when the dump was taken (default now)")
+	command.Flags().StringArrayVarP(&in.files, "filename", "f", nil, "read this file, folder, chart, archive or -,\nand no cluster")
+	command.Flags().StringSliceVar(&in.values, "values", nil, "a file of values for the charts, as in Helm")
+	command.Flags().StringArrayVar(&in.set, "set", nil, "values for the charts, as in Helm")
+	command.Flags().StringVar(&in.at, "at", "", "when the dump was taken\n(default its latest timestamp)")
 	command.Flags().DurationVar(&in.stuckAfter, "stuck-after", 0, "how long a pod must have been failing\n(default the guard's stuckAfter, or 1m)")
 	return in
 }
@@ -55,11 +60,50 @@ func (in *input) options(flags *genericclioptions.ConfigFlags) (options scan.Opt
 	return options, nil
 }
 
+// asOf judges a dump as of the time that it was taken, unless the user has given one.
+func asOf(scanner *scan.Scanner, options scan.Options) scan.Options {
+	if taken := scanner.Taken(); !options.Dated && !taken.IsZero() {
+		options.Now = taken
+	}
+	return options
+}
+
+// moreFiles is a cobra.PositionalArgs for -f a b, which is what a shell makes of a pattern.
+func (in *input) moreFiles(command *cobra.Command, args []string) error {
+	if len(in.files) == 0 {
+		return cobra.NoArgs(command, args)
+	}
+	in.files = append(in.files, args...)
+	return nil
+}
+
+// printPassedOver says in a line what was left out, and with verbose why.
+func (a *app) printPassedOver(passed []scan.PassedOver, verbose bool) {
+	files := map[string]bool{}
+	for _, one := range passed {
+		if files[one.File] = true; verbose {
+			a.out.paragraph("Passed over: ", one.File+": "+one.Reason)
+		}
+	}
+	switch {
+	case verbose || len(passed) == 0:
+	case len(passed) == 1:
+		a.out.paragraph("Note: ", "Passed over in "+passed[0].File+": "+passed[0].Reason)
+	default:
+		a.out.paragraph("Note: ", fmt.Sprintf("Passed over all or part of %s; -v says which and why.", plural(len(files), "file")))
+	}
+}
+
 // read returns the scanner, and the namespace that was asked for.
 func (a *app) read(ctx context.Context, in *input, source scan.Source, allNamespaces bool) (*scan.Scanner, string, error) {
 	if len(in.files) > 0 {
-		scanner, err := scan.FromFiles(in.files, a.streams.In, cmp.Or(*a.flags.Namespace, "default"))
+		scanner, err := scan.FromFiles(in.files, sources.Options{
+			Stdin: a.streams.In, Namespace: cmp.Or(*a.flags.Namespace, "default"), ValueFiles: in.values, Set: in.set,
+		})
 		return scanner, *a.flags.Namespace, err
+	}
+	if len(in.values)+len(in.set) > 0 {
+		return nil, "", errors.New("--values and --set are for a Helm chart; name one with -f")
 	}
 	c, err := a.connect(allNamespaces)
 	if err != nil {

@@ -25,9 +25,10 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		Example: `  kubectl guard scan -A
   kubectl guard scan -f dump.yaml --at 2026-03-01T12:00:00Z
   helm template ./chart | kubectl guard scan --strict -f -`,
-		Args: cobra.NoArgs,
 	}
 	in, output, allNamespaces := inputFlags(command), outputFlag(command), allNamespacesFlag(command, "scan every namespace")
+	command.Args = in.moreFiles
+	verbose := command.Flags().BoolP("verbose", "v", false, "say which files were passed over, and why")
 	strict := command.Flags().Bool("strict", false, "exit with 1 on a warning too")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		options, err := in.options(a.flags)
@@ -38,6 +39,7 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		if err != nil {
 			return err
 		}
+		options = asOf(scanner, options)
 		report, err := scanner.Scan(command.Context(), options)
 		if err != nil {
 			return err
@@ -45,6 +47,7 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		if output.structured() {
 			err = a.out.structured(*output, report)
 		} else {
+			a.printPassedOver(report.PassedOver, *verbose)
 			a.printReport(report, options.Now, *output == "wide")
 		}
 		return cmp.Or(err, exitStatus(report, *strict))

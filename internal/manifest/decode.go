@@ -1,4 +1,5 @@
-// Package manifest reads Kubernetes objects from files as people save them.
+// Package manifest reads Kubernetes objects from a file as people save it. It holds only a small part of
+// a large file in memory.
 package manifest
 
 import (
@@ -7,126 +8,143 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Limits on one file.
 const (
-	MaxBytes = 64 << 20
-	MaxDepth = 200
+	// MaxDocumentBytes bounds one YAML document, or one item of a list.
+	MaxDocumentBytes = 16 << 20
+	MaxDepth         = 200
 	// maxAliasBytes bounds what YAML aliases may add.
 	maxAliasBytes = 8 << 20
+	// wholeBytes is the size up to which a file is parsed in one piece.
+	wholeBytes = 1 << 20
 )
-
-// Object is somebody's resource, of any kind.
-type Object = map[string]any
-
-// Decode returns the objects of a YAML or JSON stream, with lists unpacked. Documents that are no
-// Kubernetes objects are counted in others.
-func Decode(input io.Reader) (objects []Object, others int, err error) {
-	raw, err := io.ReadAll(io.LimitReader(input, MaxBytes+1))
-	if err != nil {
-		return nil, 0, err
-	}
-	if len(raw) > MaxBytes {
-		return nil, 0, fmt.Errorf("it is larger than the limit of %d MiB; split it, by namespace for example", MaxBytes>>20)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
-	if err != nil || bytes.IndexByte(text, 0) >= 0 {
-		return nil, 0, errors.New("it is not UTF-8 text, nor UTF-16 with a byte-order mark; save it as UTF-8")
-	}
-	documents, err := decodeJSON(text)
-	if err != nil && !errors.Is(err, errTooDeep) {
-		documents, err = decodeYAML(text) // Its flow style begins as JSON does.
-	}
-	for _, document := range documents {
-		objects, others = unpack(document, "", "", objects, others)
-	}
-	return objects, others, err
-}
-
-// unpack gives the items of a typed list, as the API server sends it, their kind.
-func unpack(document any, apiVersion, kind string, objects []Object, others int) ([]Object, int) {
-	items, isList := document.([]any)
-	object, isObject := document.(Object)
-	if isObject {
-		if own, named := object["kind"].(string); named {
-			kind = own
-			apiVersion, _ = object["apiVersion"].(string)
-		}
-		var hasItems bool
-		items, hasItems = object["items"].([]any)
-		kind, isList = strings.CutSuffix(kind, "List")
-		isList = isList || hasItems
-	}
-	switch {
-	case isList:
-		for _, item := range items {
-			objects, others = unpack(item, apiVersion, kind, objects, others)
-		}
-	case isObject && kind != "":
-		object["apiVersion"], object["kind"] = apiVersion, kind
-		objects = append(objects, object)
-	case document != nil:
-		others++
-	}
-	return objects, others
-}
 
 var errTooDeep = fmt.Errorf("it is nested more than %d levels deep, which no Kubernetes object is", MaxDepth)
 
-func decodeJSON(text []byte) (documents []any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	for {
-		var document any
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil && strings.Contains(err.Error(), "exceeded max depth"), deeperThan(document, MaxDepth):
-			return nil, errTooDeep
-		case err != nil:
-			return nil, err
-		}
-		documents = append(documents, document)
-	}
+// Document is somebody's resource, of any kind.
+type Document struct {
+	metav1.TypeMeta
+
+	// Line is where it begins.
+	Line int
+	// content is a json.RawMessage, or what was read from YAML.
+	content any
 }
 
-func deeperThan(value any, levels int) bool {
-	switch typed := value.(type) {
-	case []any:
-		return levels == 0 || slices.ContainsFunc(typed, func(item any) bool { return deeperThan(item, levels-1) })
-	case Object:
-		return deeperThan(slices.Collect(maps.Values(typed)), levels)
+// Into fills a typed object.
+func (d Document) Into(object any) (err error) {
+	data, isJSON := d.content.(json.RawMessage)
+	if !isJSON {
+		if data, err = json.Marshal(d.content); err != nil {
+			return err
+		}
+	}
+	return json.Unmarshal(data, object)
+}
+
+// Reader says what to do with the contents of a file.
+type Reader struct {
+	// Object is called for each object, with lists unpacked. Its error ends the reading.
+	Object func(Document) error
+	// Log, if set, is called for each log that kubectl cluster-info dump has put between the objects.
+	Log func(Log)
+	// Assume is the type of list items that do not name theirs.
+	Assume metav1.TypeMeta
+}
+
+// Text converts a file to UTF-8, going by its byte-order mark.
+func Text(input io.Reader) io.Reader {
+	return transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
+// Read reads a YAML or JSON stream. It returns the number of documents that are no Kubernetes objects.
+func (r Reader) Read(input io.Reader) (others int, err error) {
+	text := newDumpFilter(Text(input), r.Log)
+	head, err := io.ReadAll(io.LimitReader(text, wholeBytes))
+	if err != nil {
+		return 0, err
+	}
+	if bytes.IndexByte(head, 0) >= 0 {
+		return 0, errors.New("it is not UTF-8 text, nor UTF-16 with a byte-order mark; save it as UTF-8")
+	}
+	p, whole, all := &parser{Reader: r}, len(head) < wholeBytes, io.MultiReader(bytes.NewReader(head), text)
+	switch {
+	case beginsAsJSON(head, whole): // YAML's flow style begins much as JSON does.
+		err = p.readJSON(all)
+	case whole:
+		err = p.readYAML(head, 1, p.emit)
 	default:
-		return false
+		err = p.readLargeYAML(all)
 	}
+	return p.others, err
 }
 
-func decodeYAML(text []byte) (documents []any, err error) {
-	decoder, converter := yaml.NewDecoder(bytes.NewReader(text)), &converter{}
-	for {
-		var node yaml.Node
-		switch err := decoder.Decode(&node); {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil && strings.Contains(err.Error(), "exceeded max depth"):
-			return nil, errTooDeep
-		case err != nil && bytes.Contains(text, []byte("{{")):
-			return nil, fmt.Errorf("it is not YAML or JSON (%w); if it is a chart's template, pipe helm template into scan -f -", err)
-		case err != nil:
-			return nil, fmt.Errorf("it is not YAML or JSON (%w); correct it, or save it again with kubectl get -o yaml", err)
-		}
-		document, err := converter.value(node.Content[0], 0, false)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
+// parser reads one file.
+type parser struct {
+	Reader
+	converter
+
+	others int
+}
+
+func (p *parser) emit(document Document) error {
+	if document.Kind == "" {
+		p.others++
+		return nil
 	}
+	return p.Object(document)
+}
+
+// list passes on the items of one list. The API server leaves out their type, and the list's own may come after them.
+type list struct {
+	*parser
+
+	itemType metav1.TypeMeta
+	waiting  []Document
+}
+
+func (l *list) add(item Document) (err error) {
+	switch {
+	case item.Kind != "":
+	case l.itemType.Kind != "":
+		item.TypeMeta = l.itemType
+	default:
+		if _, isJSON := item.content.(json.RawMessage); !isJSON { // That takes far less memory.
+			data, err := json.Marshal(item.content)
+			if err != nil {
+				return err
+			}
+			item.content = json.RawMessage(data)
+		}
+		l.waiting = append(l.waiting, item)
+		return nil
+	}
+	return l.emit(item)
+}
+
+func (l *list) end(own metav1.TypeMeta) error {
+	for i, item := range l.waiting {
+		if item.TypeMeta = itemTypeOf(own); item.Kind == "" {
+			item.TypeMeta = l.Assume
+		}
+		if err := l.emit(item); err != nil {
+			return err
+		}
+		l.waiting[i] = Document{}
+	}
+	return nil
+}
+
+func itemTypeOf(list metav1.TypeMeta) metav1.TypeMeta {
+	if kind, isList := strings.CutSuffix(list.Kind, "List"); isList && kind != "" && list.APIVersion != "" {
+		return metav1.TypeMeta{APIVersion: list.APIVersion, Kind: kind}
+	}
+	return metav1.TypeMeta{}
 }

@@ -1,94 +1,90 @@
 package manifest
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// converter turns YAML into what kubectl would send. The library's own conversion bounds neither
-// what aliases add in bytes nor tells two dumps that were pasted together from one.
-type converter struct {
-	aliasBytes int
+// readYAML parses text that begins at a line of the file.
+func (p *parser) readYAML(text []byte, firstLine int, emit func(Document) error) error {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var node yaml.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return notYAML(err, text, firstLine)
+		}
+		value, err := p.value(node.Content[0], 0, false)
+		if err == nil {
+			err = p.unpack(value, node.Content[0], firstLine-1, emit)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
-func (c *converter) value(node *yaml.Node, depth int, aliased bool) (any, error) {
-	const overhead = 16
-	if aliased {
-		c.aliasBytes += len(node.Value) + overhead
+func notYAML(err error, text []byte, firstLine int) error {
+	if firstLine > 1 {
+		err = fmt.Errorf("counted from line %d: %w", firstLine, err)
 	}
 	switch {
-	case c.aliasBytes > maxAliasBytes:
-		return nil, fmt.Errorf("its YAML aliases expand to more than the limit of %d MiB; write the values out", maxAliasBytes>>20)
-	case depth > MaxDepth:
-		return nil, errTooDeep
-	case node.Kind == yaml.AliasNode:
-		return c.value(node.Alias, depth+1, true)
-	case node.Kind == yaml.MappingNode:
-		return c.mapping(node, depth, aliased)
-	case node.Kind == yaml.ScalarNode:
-		return scalar(node)
-	}
-	items := make([]any, len(node.Content))
-	for i, child := range node.Content {
-		var err error
-		if items[i], err = c.value(child, depth+1, aliased); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
-}
-
-func (c *converter) mapping(node *yaml.Node, depth int, aliased bool) (any, error) {
-	own, merged := Object{}, Object{}
-	for i := 0; i < len(node.Content); i += 2 {
-		key := node.Content[i]
-		if aliased {
-			c.aliasBytes += len(key.Value)
-		}
-		value, err := c.value(node.Content[i+1], depth+1, aliased)
-		_, repeated := own[key.Value]
-		switch {
-		case err != nil:
-			return nil, err
-		case repeated && depth == 0: // Further down, charts often repeat a label, and kubectl takes the last.
-			return nil, fmt.Errorf("line %d has %.64q a second time; put a line with --- between two documents", key.Line, key.Value)
-		case key.Tag == "!!merge":
-			merge(merged, value)
-		default:
-			own[key.Value] = value
-		}
-	}
-	if len(merged) == 0 {
-		return own, nil
-	}
-	maps.Copy(merged, own)
-	return merged, nil
-}
-
-// merge lets the earlier of several mappings win, as YAML does.
-func merge(into Object, value any) {
-	switch typed := value.(type) {
-	case Object:
-		maps.Copy(into, typed)
-	case []any:
-		for _, item := range slices.Backward(typed) {
-			merge(into, item)
-		}
+	case strings.Contains(err.Error(), "exceeded max depth"):
+		return errTooDeep
+	case bytes.Contains(text, []byte("{{")):
+		return fmt.Errorf("it is not YAML or JSON (%w); if it is a chart's template, scan the chart's folder, or pipe helm template into scan -f -", err)
+	default:
+		return fmt.Errorf("it is not YAML or JSON (%w); correct it, or save it again with kubectl get -o yaml", err)
 	}
 }
 
-func scalar(node *yaml.Node) (value any, err error) {
-	switch node.Tag {
-	case "!!null", "!!bool", "!!int", "!!float":
-		err = node.Decode(&value)
-		return value, err
+// unpack passes on a value, or its items if it is a list. node is what the value was made from.
+func (p *parser) unpack(value any, node *yaml.Node, linesBefore int, emit func(Document) error) error {
+	object, isObject := value.(map[string]any)
+	items, isList := value.([]any)
+	var own metav1.TypeMeta
+	own.APIVersion, _ = object["apiVersion"].(string)
+	own.Kind, _ = object["kind"].(string)
+	if field, has := object["items"]; has {
+		items, isList = field.([]any)
+		isList = isList || field == nil
+		node = fieldOf(node, "items")
 	}
-	// Kubernetes reads YAML 1.1, in which these are booleans too.
-	if truth, isBool := map[string]bool{"yes": true, "on": true, "no": false, "off": false}[node.Value]; isBool && node.Style == 0 {
-		return truth, nil
+	switch {
+	case !isList && isObject:
+		return emit(Document{TypeMeta: own, Line: linesBefore + node.Line, content: value})
+	case !isList && value != nil:
+		p.others++
 	}
-	return node.Value, nil
+	for i, item := range items {
+		itemNode := node
+		if node.Kind == yaml.SequenceNode {
+			itemNode = node.Content[i]
+		}
+		if err := p.unpack(item, itemNode, linesBefore, func(document Document) error {
+			if document.Kind == "" {
+				document.TypeMeta = itemTypeOf(own)
+			}
+			return emit(document)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fieldOf returns the node of a mapping's field, or the mapping itself if the field was merged in.
+func fieldOf(mapping *yaml.Node, key string) *yaml.Node {
+	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
+		if mapping.Content[i].Value == key {
+			return mapping.Content[i+1]
+		}
+	}
+	return mapping
 }

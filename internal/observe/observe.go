@@ -61,6 +61,12 @@ func inputSources() []Source {
 	return slices.DeleteFunc(Sources(), func(source Source) bool { return source.Input == 0 })
 }
 
+// WithLogs returns an observer that can also read the logs of pods.
+func (o Observer) WithLogs(read LogReader) Observer {
+	o.installation.ReadLog = read
+	return o
+}
+
 // AsUser returns an observer that also reads the logs of pods and the metadata of Secrets, where its user may.
 func (o Observer) AsUser(read LogReader) Observer {
 	o.installation.ReadLog, o.installation.TriesSecrets = read, true

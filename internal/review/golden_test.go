@@ -16,6 +16,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/review"
 	"github.com/rollout-guardian/rollout-guardian/internal/review/reviewtest"
 	"github.com/rollout-guardian/rollout-guardian/internal/scan"
+	"github.com/rollout-guardian/rollout-guardian/internal/source"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file") //nolint:gochecknoglobals // It is a flag.
@@ -47,7 +48,7 @@ func replay(t *testing.T, c reviewtest.Case) string {
 	t.Helper()
 	g := NewWithT(t)
 	result := review.Run(c.Read(t, reviewtest.Live(c.Decode(t))))
-	scanner, err := scan.FromFiles([]string{"-"}, bytes.NewReader(c.Objects), "")
+	scanner, err := scan.FromFiles([]string{"-"}, source.Options{Stdin: bytes.NewReader(c.Objects), Namespace: ""})
 	g.Expect(err).NotTo(HaveOccurred())
 	scanned, err := scanner.Scan(t.Context(), scan.Options{Now: c.Now, Dated: true})
 	g.Expect(err).NotTo(HaveOccurred())

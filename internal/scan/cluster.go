@@ -53,7 +53,9 @@ func FromCluster(ctx context.Context, source Source) (*Scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{Source: source, Scanner: &Scanner{objects: store.New(), evidence: observe.Live(source.Client).AsUser(observe.LogsFrom(clientset))}}
+	l := &loader{Source: source, Scanner: &Scanner{
+		remarks: &remarks{}, objects: store.New(), evidence: observe.Live(source.Client).AsUser(observe.LogsFrom(clientset)),
+	}}
 	if err := l.listAll(ctx, []string{l.Namespace}, observe.ScanAll); err != nil {
 		return nil, err
 	}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
@@ -40,6 +42,9 @@ type examination struct {
 
 func (s *Scanner) examine(ctx context.Context, w rollout.Workload, options Options) (e examination, err error) {
 	e.Workload, e.connection = Workload{Namespace: w.GetNamespace(), Kind: w.Target().Kind, Name: w.GetName()}, options.Connection
+	if at := s.places[w.APIObject()]; at.file != "-" {
+		e.File, e.Line = filepath.ToSlash(at.file), at.line
+	}
 	input, err := s.input(ctx, w, options.Now)
 	if err != nil {
 		return e, err
@@ -54,16 +59,32 @@ func (s *Scanner) examine(ctx context.Context, w rollout.Workload, options Optio
 	// The controller does not diagnose for a guard that cannot work, but a person still wants to know.
 	e.problem, input.Problem = cmp.Or(stalled(e.guard), input.Problem), nil
 	if e.diagnosed = s.canDiagnose(e.snapshot); !e.diagnosed {
+		if s.fromFiles && e.guard.Status.Remedy == nil {
+			e.Findings = conditionFinding(e.snapshot.Deployment())
+		}
 		return e, nil
 	}
 	if input.Snapshot, err = s.addEvidence(ctx, input, options.thorough); err != nil {
 		return e, err
 	}
 	e.snapshot, e.verdicts = input.Snapshot, review.Run(input).Decision.Judged
-	if e.Findings = e.findings(); s.fromFiles && len(e.Findings) > 0 && !options.Dated {
-		s.note("The dump was judged as of now. If it is old, pass --at, and scan the cluster itself before you run a command.")
+	if e.Findings = e.findings(); s.fromFiles && !options.Dated {
+		s.noteTime(e, options.Now)
 	}
 	return e, nil
+}
+
+// noteTime says as of when a dump was judged, where that matters.
+func (s *Scanner) noteTime(e examination, now time.Time) {
+	when := "now"
+	if !s.Taken().IsZero() {
+		when = "its latest timestamp, " + now.UTC().Format(time.RFC3339)
+	}
+	if len(e.Findings) > 0 {
+		s.note("The dump was judged as of %s. Pass --at to change that, and scan the cluster itself before you run a command.", when)
+	} else if slices.ContainsFunc(e.snapshot.Pods, func(pod rollout.Pod) bool { return pod.Active() && pod.Health(now).Broken() }) {
+		s.note("Some pods fail, but not yet for stuckAfter as of %s. If the dump was taken later, pass --at.", when)
+	}
 }
 
 // addEvidence reads Events and logs, with the user's own rights, if the workload is short of its spec. A scan has no
@@ -142,7 +163,9 @@ func (s *Scanner) guardOf(ctx context.Context, w rollout.Workload) (*v1alpha1.Ro
 	if effective := guard.Status.EffectivePolicy; effective != nil && guard.Status.ObservedGeneration == guard.Generation {
 		guard.Spec.Settings, guard.Spec.Suspend = effective.Settings, effective.Suspend
 	}
-	guard.Spec.Profile = ""
+	if guard.Spec.Profile != v1alpha1.ProfileProactive { // The chart's own profiles are not known here.
+		guard.Spec.Profile = ""
+	}
 	return guard, err
 }
 
@@ -153,8 +176,12 @@ func (s *Scanner) snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (r
 		return snapshot, err
 	}
 	snapshot.Claims = map[string][]corev1.PersistentVolumeAccessMode{}
-	for _, claim := range store.All[*corev1.PersistentVolumeClaim](s.objects, guard.Namespace) {
-		snapshot.Claims[claim.Name] = slices.Concat(claim.Spec.AccessModes, claim.Status.AccessModes)
+	for _, pod := range append(slices.Clip(snapshot.Pods), rollout.Pod{Pod: &corev1.Pod{Spec: snapshot.Workload.Template().Spec}}) {
+		for _, name := range pod.ClaimNames() {
+			if claim := (&corev1.PersistentVolumeClaim{}); s.objects.Get(ctx, client.ObjectKey{Namespace: guard.Namespace, Name: name}, claim) == nil {
+				snapshot.Claims[name] = slices.Concat(claim.Spec.AccessModes, claim.Status.AccessModes)
+			}
+		}
 	}
 	if s.releases != nil {
 		settings := policy.Config{}.Resolve(guard, nil, policy.OptIn{}).Policy.Release
@@ -181,10 +208,10 @@ func (s *Scanner) canDiagnose(snapshot rollout.Snapshot) bool {
 		}
 		return false
 	}
-	if s.fromFiles && len(snapshot.OldPods()) > 0 && len(store.All[*corev1.Node](s.objects, "")) == 0 {
+	if s.fromFiles && len(snapshot.OldPods()) > 0 && !store.Has[*corev1.Node](s.objects, "") {
 		s.note("The input has no Nodes, so all are taken to be Ready.")
 	}
-	if s.fromFiles && len(snapshot.OldPods()) > 0 && len(store.All[*corev1.ConfigMap](s.objects, snapshot.Workload.GetNamespace())) == 0 {
+	if s.fromFiles && len(snapshot.OldPods()) > 0 && !store.Has[*corev1.ConfigMap](s.objects, snapshot.Workload.GetNamespace()) {
 		s.note("The input has no ConfigMaps, so a wait for a lock may look like a bad release. Dump configmaps and leases too.")
 	}
 	return true

@@ -16,8 +16,10 @@ import (
 
 // Explain examines one workload in depth. With no namespace, there must be only one of that name.
 func (s *Scanner) Explain(ctx context.Context, namespace string, target v1alpha1.TargetReference, options Options) (Explanation, error) {
-	matches := slices.DeleteFunc(s.objects.Workloads(namespace), func(w rollout.Workload) bool { return w.Target().String() != target.String() })
+	matches := slices.DeleteFunc(s.workloads(namespace), func(w located) bool { return w.Target().String() != target.String() })
 	switch {
+	case len(matches) > 1 && matches[0].GetNamespace() == matches[1].GetNamespace():
+		return Explanation{}, fmt.Errorf("the input has %s more than once; name one file, chart or overlay with -f", target)
 	case len(matches) > 1:
 		return Explanation{}, fmt.Errorf("several namespaces have %s; choose one with -n", target)
 	case len(matches) == 0 && s.incomplete:
@@ -26,7 +28,7 @@ func (s *Scanner) Explain(ctx context.Context, namespace string, target v1alpha1
 		return Explanation{}, fmt.Errorf("%s is not in %s; check the name, and -n", target, cmp.Or(namespace, "the input"))
 	}
 	options.thorough = true
-	e, err := s.examine(ctx, matches[0], options)
+	e, err := s.around(matches[0]).examine(ctx, matches[0].Workload, options)
 	if err != nil {
 		return Explanation{}, err
 	}

@@ -1,22 +1,26 @@
 package scan
 
 import (
-	"encoding/json"
-	"errors"
+	"cmp"
+	"context"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/manifest"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/report"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/source"
 	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
 
@@ -40,111 +44,171 @@ func kindNames(conjunction string) string {
 	return strings.Join(names[:len(names)-1], ", ") + " " + conjunction + " " + names[len(names)-1]
 }
 
-// FromFiles reads files, the YAML and JSON files below folders, and for "-" standard input. An
-// object without a namespace is put in the one given.
-func FromFiles(paths []string, stdin io.Reader, namespace string) (*Scanner, error) {
-	s := &Scanner{objects: store.New(), fromFiles: true}
-	s.evidence = observe.Live(s.objects)
-	for _, path := range paths {
-		found, err := s.addPath(path, stdin, namespace)
-		if err != nil {
-			return nil, err
-		}
-		if found == 0 {
-			return nil, fmt.Errorf("%s has no Kubernetes objects; give it the output of kubectl get -o yaml, or of helm template", displayName(path))
-		}
+// FromFiles reads what source.Read does. An object without a namespace is put in that of the options.
+func FromFiles(paths []string, options source.Options) (*Scanner, error) {
+	f := &files{
+		Scanner:   &Scanner{objects: store.New(), fromFiles: true, remarks: &remarks{}, places: map[client.Object]place{}},
+		namespace: options.Namespace, resources: observe.Resources(), logs: map[manifest.Log]string{},
 	}
-	if len(s.objects.Workloads("")) == 0 {
-		s.note("The input has no %s, so there was nothing to check.", kindNames("or"))
-	}
-	return s, nil
-}
-
-func displayName(path string) string {
-	if path == "-" {
-		return "standard input"
-	}
-	return path
-}
-
-func (s *Scanner) addPath(root string, stdin io.Reader, namespace string) (found int, err error) {
-	if root == "-" {
-		return s.addFile(root, stdin, namespace)
-	}
-	if info, err := os.Stat(root); err == nil && info.IsDir() {
-		root = filepath.Clean(root) + string(filepath.Separator) // So that a link to a folder is followed.
-	}
-	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case path != root && entry.IsDir() && strings.HasPrefix(entry.Name(), "."):
-			return fs.SkipDir
-		case entry.IsDir(), path != root && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			return nil
-		}
-		file, err := os.Open(path) //nolint:gosec // The user names the file.
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		count, err := s.addFile(path, file, namespace)
-		found += count
-		return err
-	})
-	return found, err
-}
-
-func (s *Scanner) addFile(path string, input io.Reader, namespace string) (found int, err error) {
-	objects, others, err := manifest.Decode(input)
-	if others > 0 {
-		s.note("%s has documents that are not Kubernetes objects, which were passed over.", displayName(path))
-	}
-	resources := observe.Resources()
-	for i := 0; i < len(objects) && err == nil; i++ {
-		err = s.addManifest(resources, objects[i], namespace)
-	}
+	charts, err := source.Read(paths, options, f)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", displayName(path), err)
+		return nil, err
 	}
-	return len(objects), nil
+	if f.found+charts == 0 {
+		return nil, f.nothingFound(paths)
+	}
+	if err := f.sortIntoStores(); err != nil {
+		return nil, err
+	}
+	if f.dump.piped = slices.Equal(paths, []string{"-"}); len(f.logs) > 0 {
+		f.readLog = f.logFromDump
+	}
+	if len(f.workloads("")) == 0 && !store.Has[*corev1.Pod](f.objects, "") {
+		f.note("The input has no %s, so there was nothing to check.", kindNames("or"))
+	}
+	return f.Scanner, nil
 }
 
-func (s *Scanner) addManifest(resources []observe.Resource, raw manifest.Object, namespace string) error {
-	apiVersion, kind := fmt.Sprint(raw["apiVersion"]), fmt.Sprint(raw["kind"])
-	resource, wanted := resourceFor(resources, apiVersion, kind)
+// files is the source.Sink that fills a Scanner.
+type files struct {
+	*Scanner
+
+	namespace string
+	resources []observe.Resource
+	// found counts the objects of any kind.
+	found int
+	// manifests are the objects that are not from a cluster.
+	manifests []loaded
+	// logs has the texts, by a Log without one.
+	logs map[manifest.Log]string
+	// guardSchema is made for the first guard.
+	guardSchema *guardSchema
+}
+
+// loaded is an object and where it is from.
+type loaded struct {
+	client.Object
+	place
+
+	rendering string
+	named     bool
+}
+
+type place struct {
+	file string
+	line int
+}
+
+func (f *files) nothingFound(paths []string) error {
+	const advice = "give it manifests, a chart, a kustomization or the output of kubectl get -o yaml"
+	if len(f.passedOver) > 0 {
+		first := f.passedOver[0]
+		return fmt.Errorf("%s has no Kubernetes objects that can be read (%s: %s); %s", source.DisplayName(paths[0]), first.File, first.Reason, advice)
+	}
+	return fmt.Errorf("%s has no Kubernetes objects; %s", source.DisplayName(paths[0]), advice)
+}
+
+// PassOver implements source.Sink.
+func (f *files) PassOver(file string, why error) {
+	const longest = 400
+	f.passedOver = append(f.passedOver, PassedOver{File: source.DisplayName(file), Reason: report.Shorten(strings.Join(strings.Fields(why.Error()), " "), longest)})
+}
+
+// Log implements source.Sink.
+func (f *files) Log(log manifest.Log) {
+	text := log.Text
+	log.Text = ""
+	f.logs[log] = text
+}
+
+// logFromDump is an observe.LogReader. Not every dump has both runs' logs.
+func (f *files) logFromDump(_ context.Context, namespace, pod, container string, previous bool) (string, error) {
+	for _, previous := range []bool{previous, !previous} {
+		if text, found := f.logs[manifest.Log{Namespace: namespace, Pod: pod, Container: container, Previous: previous}]; found {
+			return text, nil
+		}
+	}
+	return "", apierrors.NewNotFound(corev1.Resource("pods/log"), pod)
+}
+
+// Object implements source.Sink.
+func (f *files) Object(from source.Object) error {
+	f.found++
+	resource, wanted := resourceFor(f.resources, from.APIVersion, from.Kind)
 	if !wanted {
-		if slices.ContainsFunc(rollout.Kinds(), func(k rollout.Kind) bool { return strings.EqualFold(kind, string(k.Name)) }) {
-			s.note("A %q with apiVersion %.64q was passed over; only %s of apps/v1 are checked.", kind, apiVersion, kindNames("and"))
+		if slices.ContainsFunc(rollout.Kinds(), func(k rollout.Kind) bool { return strings.EqualFold(from.Kind, string(k.Name)) }) {
+			f.note("A %q with apiVersion %.64q was passed over; only %s of apps/v1 are checked.", from.Kind, from.APIVersion, kindNames("and"))
 		}
 		return nil
 	}
-	object, namespaced := resource.New(), !resource.ClusterScoped
-	data, err := json.Marshal(raw)
-	if err == nil {
-		err = json.Unmarshal(data, object)
+	object, err := f.decode(resource, from)
+	switch {
+	case err != nil && resource.Optional, object == nil && err == nil:
+		return nil
+	case err != nil:
+		return err
 	}
-	if namespaced && object.GetNamespace() == "" {
-		object.SetNamespace(namespace)
-	} else if !namespaced {
+	trimForScan(object)
+	f.dump.observe(object)
+	if object.GetUID() != "" || object.GetResourceVersion() != "" || resource.Optional {
+		f.addNewer(object, place{from.File, from.Line})
+		return nil
+	}
+	if guard, isGuard := object.(*v1alpha1.RolloutGuard); isGuard {
+		if err := f.checkGuard(guard, from); err != nil {
+			return err
+		}
+	}
+	f.manifests = append(f.manifests, loaded{object, place{from.File, from.Line}, from.Rendering, from.Named})
+	return nil
+}
+
+// decode returns no object for one that has only a generateName.
+func (f *files) decode(resource observe.Resource, from source.Object) (client.Object, error) {
+	object := resource.New()
+	err := from.Into(object)
+	object.SetNamespace(cmp.Or(object.GetNamespace(), f.namespace))
+	if resource.ClusterScoped {
 		object.SetNamespace("")
 	}
 	// Names end up in commands that people paste.
-	switch name := object.GetName(); {
-	case resource.Optional:
-		if err == nil {
-			s.objects.Add(object)
-		}
-		return nil
+	switch name, workload := object.GetName(), rollout.AsWorkload(object); {
 	case err != nil:
-		return fmt.Errorf("%s %.64q is not valid (%w); correct that field", kind, name, err)
+		return nil, fmt.Errorf("%s %.64q is not valid (%w); correct that field", from.Kind, name, err)
+	case resource.Optional:
 	case name == "" && object.GetGenerateName() != "":
-		return nil
-	case len(validation.IsDNS1123Subdomain(name)) > 0 || namespaced && len(validation.IsDNS1123Label(object.GetNamespace())) > 0:
-		return fmt.Errorf("%s %.64q in namespace %.64q has a name that Kubernetes would refuse; correct it", kind, name, object.GetNamespace())
+		return nil, nil
+	case len(validation.IsDNS1123Subdomain(name)) > 0 || !resource.ClusterScoped && len(validation.IsDNS1123Label(object.GetNamespace())) > 0:
+		return nil, fmt.Errorf("%s %.64q in namespace %.64q has a name that Kubernetes would refuse; correct it", from.Kind, name, object.GetNamespace())
+	case workload != nil && !from.Named && !workload.HasStatus() && (workload.Selector() == nil || len(workload.Template().Spec.Containers) == 0):
+		return nil, fmt.Errorf("%s %s has no selector or no containers, so it is taken for a patch", from.Kind, name)
 	}
-	if before := s.objects.Add(object); before != nil && !equality.Semantic.DeepEqual(before, object) {
-		return errors.New(kind + " " + object.GetName() + " is there twice, with different contents; keep one, or scan the two apart")
+	return object, nil
+}
+
+// addNewer stores an object of a dump, which may have it twice.
+func (f *files) addNewer(object client.Object, at place) {
+	version := func(of client.Object) uint64 {
+		number, _ := strconv.ParseUint(of.GetResourceVersion(), 10, 64) // Without one, the timestamps decide.
+		return number
 	}
-	return nil
+	before := f.objects.Find(object)
+	if before != nil && cmp.Or(cmp.Compare(version(before), version(object)), latestTimestamp(before).Compare(latestTimestamp(object))) > 0 {
+		return
+	}
+	delete(f.places, before)
+	if f.objects.Add(object); rollout.AsWorkload(object) != nil {
+		f.places[object] = at
+	}
+}
+
+// trimForScan drops the large fields that no decision reads.
+func trimForScan(object client.Object) {
+	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	switch typed := object.(type) {
+	case *corev1.Node:
+		typed.ManagedFields, typed.Status.Images = nil, nil
+	case *corev1.Pod, *appsv1.ReplicaSet, *corev1.Event, *corev1.Service, *corev1.PersistentVolumeClaim, *coordinationv1.Lease:
+		object.SetManagedFields(nil)
+	}
 }

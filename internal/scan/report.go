@@ -17,6 +17,14 @@ type Report struct {
 	Notes []string `json:"notes,omitempty"`
 	// Incomplete is true if workloads or pods could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// PassedOver are the files, and parts of files, that were left out.
+	PassedOver []PassedOver `json:"passedOver,omitempty"`
+}
+
+// PassedOver is something in a folder or an archive that could not be read.
+type PassedOver struct {
+	File   string `json:"file"`
+	Reason string `json:"reason"`
 }
 
 // Workload is what is wrong with one workload.

@@ -9,33 +9,81 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	"github.com/rollout-guardian/rollout-guardian/internal/store"
 )
 
 // Scanner holds what was read, and notes on what could not be.
 type Scanner struct {
+	*remarks
+
 	objects *store.Store
-	// evidence reads Events and logs: from the cluster, or from the same objects.
+	// evidence reads Events and logs. For files, around sets it.
 	evidence observe.Observer
 	// releases is nil unless they could be read from a cluster.
-	releases  *releases.Watch
-	fromFiles bool
+	releases *releases.Watch
 
-	mu    sync.Mutex
-	notes []string
+	// The rest is for files.
+	fromFiles bool
+	// variants have the workloads that cannot share objects, such as those of a chart.
+	variants      []*store.Store
+	places        map[client.Object]place
+	dump          dumpTime
+	readLog       observe.LogReader
+	invalidGuards []Workload
+}
+
+// remarks say what a result lacks.
+type remarks struct {
+	mu         sync.Mutex
+	notes      []string
+	passedOver []PassedOver
 	// incomplete is true if something that every finding depends on could not be read.
 	incomplete bool
 }
 
-func (s *Scanner) note(format string, args ...any) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if note := fmt.Sprintf(format, args...); !slices.Contains(s.notes, note) {
-		s.notes = append(s.notes, note)
+func (r *remarks) note(format string, args ...any) {
+	const most = 100
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if note := fmt.Sprintf(format, args...); len(r.notes) < most && !slices.Contains(r.notes, note) {
+		r.notes = append(r.notes, note)
 	}
 }
+
+// located is a workload, and the objects that it is to be examined with.
+type located struct {
+	rollout.Workload
+
+	objects *store.Store
+}
+
+// workloads lists those of a namespace, or for "" of all.
+func (s *Scanner) workloads(namespace string) (all []located) {
+	for _, objects := range slices.Concat([]*store.Store{s.objects}, s.variants) {
+		for _, workload := range objects.Workloads(namespace) {
+			all = append(all, located{workload, objects})
+		}
+	}
+	return all
+}
+
+// around returns a scanner that sees what concerns one workload.
+func (s *Scanner) around(w located) *Scanner {
+	view := *s
+	if view.objects = w.objects.Around(w); s.fromFiles {
+		view.evidence = observe.Live(view.objects).WithLogs(s.readLog)
+	}
+	return &view
+}
+
+// Taken returns the time as of which a dump is to be judged, or zero for the present.
+func (s *Scanner) Taken() time.Time { return s.dump.taken() }
 
 // Options say how to judge.
 type Options struct {
@@ -44,7 +92,7 @@ type Options struct {
 	StuckAfter *time.Duration
 	// Connection is the flags that name the cluster, each after a space, for the commands in the result.
 	Connection string
-	// Dated is true if Now is when a dump was taken.
+	// Dated is true if the user has said when a dump was taken.
 	Dated bool
 
 	// thorough asks for the evidence about every pod that is not Ready.
@@ -53,16 +101,44 @@ type Options struct {
 
 // Scan examines every workload.
 func (s *Scanner) Scan(ctx context.Context, options Options) (Report, error) {
-	report := Report{Workloads: []Workload{}}
-	for _, w := range s.objects.Workloads("") {
-		e, err := s.examine(ctx, w, options)
+	report, examined, listed := Report{Workloads: []Workload{}}, map[types.UID]bool{}, map[string]bool{}
+	for _, w := range s.workloads("") {
+		e, err := s.around(w).examine(ctx, w.Workload, options)
 		if err != nil {
 			return Report{}, err
 		}
-		if report.Checked++; len(e.Findings)+len(e.Warnings) > 0 {
-			report.Workloads = append(report.Workloads, e.Workload)
+		for _, pod := range e.snapshot.Pods {
+			examined[pod.UID] = true
+		}
+		// Several overlays may share a base, and with it its warnings.
+		again := fmt.Sprint(e.File, e.Line, e.Warnings)
+		if report.Checked++; len(e.Findings) > 0 || len(e.Warnings) > 0 && (w.objects == s.objects || !listed[again]) {
+			report.Workloads, listed[again] = append(report.Workloads, e.Workload), true
 		}
 	}
-	report.Notes, report.Incomplete = slices.Sorted(slices.Values(s.notes)), s.incomplete
+	if s.fromFiles {
+		strays, err := s.strays(ctx, examined, options)
+		if err != nil {
+			return Report{}, err
+		}
+		report.add(strays)
+		report.Workloads = append(report.Workloads, s.invalidGuards...)
+	}
+	report.Notes, report.Incomplete, report.PassedOver = slices.Sorted(slices.Values(s.notes)), s.incomplete, s.passedOver
 	return report, nil
+}
+
+// add lists more workloads. The findings of one that is listed already take the place of its own, which come from its status alone.
+func (r *Report) add(more []Workload) {
+	positions := map[workloadKey]int{}
+	for i, w := range r.Workloads {
+		positions[workloadKey{w.Namespace, w.Kind, w.Name}] = i
+	}
+	for _, w := range more {
+		if i, listed := positions[workloadKey{w.Namespace, w.Kind, w.Name}]; listed {
+			r.Workloads[i].Findings = w.Findings
+		} else {
+			r.Workloads, r.Checked = append(r.Workloads, w), r.Checked+1
+		}
+	}
 }

@@ -24,14 +24,51 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// Store is a client.Reader. Add may be called from several goroutines, but not while it is read.
+// Store is a client.Reader. Add may be called from several goroutines, but not once it is read.
 type Store struct {
 	mu      sync.Mutex
 	objects map[reflect.Type]map[string]map[string]client.Object
+	// below has the objects that this store shows unless it has one of the same name.
+	below *Store
+
+	indexing sync.Once
+	index    map[indexKey][]client.Object
+	// focus is set by Around.
+	focus *focus
 }
 
 // New returns an empty store.
 func New() *Store { return &Store{objects: map[reflect.Type]map[string]map[string]client.Object{}} }
+
+// Over returns an empty store that also shows the objects of this one.
+func (s *Store) Over() *Store {
+	over := New()
+	over.below = s
+	return over
+}
+
+// Find returns the stored object that has the type and the name of another, or nil.
+func (s *Store) Find(like client.Object) client.Object {
+	return s.find(reflect.TypeOf(like), client.ObjectKeyFromObject(like))
+}
+
+func (s *Store) find(kind reflect.Type, key client.ObjectKey) client.Object {
+	for ; s != nil; s = s.below {
+		if found := s.objects[kind][key.Namespace][key.Name]; found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// Has reports whether there is an object of a type in a namespace, or for "" in any.
+func Has[T client.Object](s *Store, namespace string) bool {
+	return s.has(reflect.TypeFor[T](), namespace)
+}
+
+func (s *Store) has(kind reflect.Type, namespace string) bool {
+	return s != nil && (len(s.objects[kind][namespace]) > 0 || namespace == "" && len(s.objects[kind]) > 0 || s.below.has(kind, namespace))
+}
 
 // Add stores an object. It returns the one that it replaces, or nil.
 func (s *Store) Add(object client.Object) client.Object {
@@ -49,17 +86,36 @@ func (s *Store) Add(object client.Object) client.Object {
 	return before
 }
 
-// in returns the objects of a kind in a namespace, or for "" in all, in order.
-func (s *Store) in(kind reflect.Type, namespace string) (objects []client.Object) {
-	for own, byName := range s.objects[kind] {
-		if namespace == "" || namespace == own {
-			objects = slices.AppendSeq(objects, maps.Values(byName))
+// own returns this store's own objects of a kind in a namespace, or for "" in all.
+func (s *Store) own(kind reflect.Type, namespace string) (objects []client.Object) {
+	if namespace != "" {
+		return slices.Collect(maps.Values(s.objects[kind][namespace]))
+	}
+	for _, byName := range s.objects[kind] {
+		objects = slices.AppendSeq(objects, maps.Values(byName))
+	}
+	return objects
+}
+
+// visible gathers objects from this store and those below it, in order, without those that are hidden.
+func (s *Store) visible(from func(*Store) []client.Object) (objects []client.Object) {
+	for layer := s; layer != nil; layer = layer.below {
+		for _, object := range from(layer) {
+			if s.Find(object) == object {
+				objects = append(objects, object)
+			}
 		}
 	}
-	slices.SortFunc(objects, func(a, b client.Object) int {
-		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-	})
-	return objects
+	slices.SortFunc(objects, byName)
+	return slices.Compact(objects)
+}
+
+func byName(a, b client.Object) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+func (s *Store) in(kind reflect.Type, namespace string) []client.Object {
+	return s.visible(func(layer *Store) []client.Object { return layer.own(kind, namespace) })
 }
 
 // All returns the objects of a type in a namespace, or for "" in all, in order.
@@ -79,10 +135,10 @@ func (s *Store) Get(_ context.Context, key client.ObjectKey, into client.Object,
 	if onlyMetadata {
 		kind = reflect.TypeFor[*corev1.ConfigMap]()
 	}
-	found := s.objects[kind][key.Namespace][key.Name]
+	found := s.find(kind, key)
 	notFound := apierrors.NewNotFound(schema.GroupResource{Resource: kind.Elem().Name()}, key.Name)
 	switch {
-	case len(s.objects[kind]) == 0:
+	case !s.has(kind, ""):
 		return fmt.Errorf("%w: %w", observe.ErrNotRead, notFound)
 	case found == nil:
 		return notFound
@@ -103,7 +159,7 @@ func (s *Store) List(_ context.Context, into client.ObjectList, options ...clien
 		kind = reflect.TypeFor[*corev1.ConfigMap]()
 	}
 	var items []runtime.Object
-	for _, object := range s.in(kind, query.Namespace) {
+	for _, object := range s.candidates(kind, query) {
 		if onlyMetadata {
 			object = meta.AsPartialObjectMetadata(object)
 		}
@@ -114,11 +170,11 @@ func (s *Store) List(_ context.Context, into client.ObjectList, options ...clien
 	return meta.SetList(into, items)
 }
 
-// Workloads returns the workloads of a namespace, or for "" of all, without their ReplicaSets. They are
+// Workloads returns this store's own workloads of a namespace, or for "" of all, without their ReplicaSets. They are
 // in the order of namespace, kind and name.
 func (s *Store) Workloads(namespace string) (workloads []rollout.Workload) {
 	for _, kind := range rollout.Kinds() {
-		for _, object := range s.in(reflect.TypeOf(kind.New()), namespace) {
+		for _, object := range slices.SortedFunc(slices.Values(s.own(reflect.TypeOf(kind.New()), namespace)), byName) {
 			workloads = append(workloads, kind.Wrap(object, rollout.Owned{}))
 		}
 	}

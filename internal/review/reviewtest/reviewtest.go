@@ -59,16 +59,13 @@ func Load(tb testing.TB, path string) (cases []Case) {
 func (c Case) Decode(tb testing.TB) (objects []client.Object) {
 	tb.Helper()
 	g, resources := gomega.NewWithT(tb), observe.Resources()
-	documents, _, err := manifest.Decode(bytes.NewReader(c.Objects))
-	g.Expect(err).NotTo(gomega.HaveOccurred())
-	for _, document := range documents {
-		i := slices.IndexFunc(resources, func(resource observe.Resource) bool { return resource.Kind == document["kind"] })
-		g.Expect(i).NotTo(gomega.Equal(-1), "no source reads a %s", document["kind"])
-		data, err := json.Marshal(document)
-		g.Expect(err).NotTo(gomega.HaveOccurred())
+	_, err := manifest.Reader{Object: func(document manifest.Document) error {
+		i := slices.IndexFunc(resources, func(resource observe.Resource) bool { return resource.Kind == document.Kind })
+		g.Expect(i).NotTo(gomega.Equal(-1), "no source reads a %s", document.Kind)
 		objects = append(objects, resources[i].New())
-		g.Expect(json.Unmarshal(data, objects[len(objects)-1])).To(gomega.Succeed())
-	}
+		return document.Into(objects[len(objects)-1])
+	}}.Read(bytes.NewReader(c.Objects))
+	g.Expect(err).NotTo(gomega.HaveOccurred())
 	return objects
 }
 

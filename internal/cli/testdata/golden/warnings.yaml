@@ -3,7 +3,9 @@ notes:
 - Workloads or pods without a status get only warnings. To find stuck rollouts, scan
   a cluster, or a dump with status.
 workloads:
-- kind: StatefulSet
+- file: testdata/rendered.yaml
+  kind: StatefulSet
+  line: 8
   name: db
   namespace: shop
   warnings:
@@ -14,7 +16,9 @@ workloads:
   - message: PodDisruptionBudget db would refuse to evict a crash-looping pod. Set
       its unhealthyPodEvictionPolicy to AlwaysAllow.
     type: BudgetRefusesRepair
-- kind: Deployment
+- file: testdata/rendered.yaml
+  kind: Deployment
+  line: 31
   name: web
   namespace: shop
   warnings:

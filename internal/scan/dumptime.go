@@ -1,0 +1,63 @@
+package scan
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// dumpTime works out when a dump was taken.
+type dumpTime struct {
+	latest time.Time
+	// ticks is true if it has objects that are written all the time, so that latest is close to the truth.
+	ticks bool
+	// piped is true if it came from standard input.
+	piped bool
+}
+
+func (d *dumpTime) observe(object client.Object) {
+	d.latest = rollout.Latest(d.latest, latestTimestamp(object))
+	switch object.(type) {
+	case *corev1.Event, *corev1.Node, *coordinationv1.Lease:
+		d.ticks = true
+	}
+}
+
+// taken returns the dump's latest timestamp, or zero for the present. A stuck pod's timestamps stand still, so
+// what is piped in, is recent and has nothing that ticks is taken to come from kubectl just now.
+func (d *dumpTime) taken() time.Time {
+	const recent = 7 * 24 * time.Hour
+	if d.piped && !d.ticks && time.Since(d.latest) < recent {
+		return time.Time{}
+	}
+	return d.latest
+}
+
+// latestTimestamp leaves out a deletionTimestamp, which lies in the future.
+func latestTimestamp(object client.Object) time.Time {
+	times := []time.Time{object.GetCreationTimestamp().Time}
+	switch typed := object.(type) {
+	case *corev1.Event:
+		times = append(times, rollout.EventTime(typed))
+	case *coordinationv1.Lease:
+		lock, _ := rollout.LeaseLock(typed)
+		times = append(times, lock.RenewedAt)
+	case *corev1.Node:
+		for _, condition := range typed.Status.Conditions {
+			times = append(times, condition.LastHeartbeatTime.Time, condition.LastTransitionTime.Time)
+		}
+	case *appsv1.Deployment:
+		for _, condition := range typed.Status.Conditions {
+			times = append(times, condition.LastUpdateTime.Time, condition.LastTransitionTime.Time)
+		}
+	case *corev1.Pod:
+		times = append(times, rollout.Pod{Pod: typed}.SteadySince())
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
