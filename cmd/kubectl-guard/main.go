@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -24,6 +25,9 @@ func main() {
 	klog.SetLogger(logr.Discard())
 	log.SetLogger(logr.Discard())
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // That covers package log too.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(30) // A large dump's objects stay in memory, and by default the heap grows to twice their size.
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends it at once.
 	os.Exit(cli.Run(ctx, version, os.Args[1:], genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))

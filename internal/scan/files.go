@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,7 +137,8 @@ func (f *files) Object(from source.Object) error {
 	f.found++
 	resource, wanted := resourceFor(f.resources, from.APIVersion, from.Kind)
 	if !wanted {
-		if slices.ContainsFunc(rollout.Kinds(), func(k rollout.Kind) bool { return strings.EqualFold(from.Kind, string(k.Name)) }) {
+		isWorkload := slices.ContainsFunc(rollout.Kinds(), func(k rollout.Kind) bool { return strings.EqualFold(from.Kind, string(k.Name)) })
+		if isWorkload && (from.Named || from.APIVersion != "") {
 			f.note("A %q with apiVersion %.64q was passed over; only %s of apps/v1 are checked.", from.Kind, from.APIVersion, kindNames("and"))
 		}
 		return nil
@@ -180,10 +182,17 @@ func (f *files) decode(resource observe.Resource, from source.Object) (client.Ob
 		return nil, nil
 	case len(validation.IsDNS1123Subdomain(name)) > 0 || !resource.ClusterScoped && len(validation.IsDNS1123Label(object.GetNamespace())) > 0:
 		return nil, fmt.Errorf("%s %.64q in namespace %.64q has a name that Kubernetes would refuse; correct it", from.Kind, name, object.GetNamespace())
-	case workload != nil && !from.Named && !workload.HasStatus() && (workload.Selector() == nil || len(workload.Template().Spec.Containers) == 0):
-		return nil, fmt.Errorf("%s %s has no selector or no containers, so it is taken for a patch", from.Kind, name)
+	case workload != nil && !from.Named && isPatch(workload, from.File):
+		return nil, fmt.Errorf("%s %s is incomplete, so it is taken for a patch", from.Kind, name)
 	}
 	return object, nil
+}
+
+// isPatch recognises one that no kustomization has used: it has no selector, and either no template or a path that says so.
+func isPatch(workload rollout.Workload, file string) bool {
+	empty := len(workload.Template().Spec.Containers)+len(workload.Template().Labels) == 0
+	nearby := filepath.Base(filepath.Dir(file)) + filepath.Base(file)
+	return !workload.HasStatus() && workload.Selector() == nil && (empty || strings.Contains(strings.ToLower(nearby), "patch"))
 }
 
 // addNewer stores an object of a dump, which may have it twice.
