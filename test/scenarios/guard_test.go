@@ -108,7 +108,7 @@ func TestUnknownProfile(t *testing.T) {
 	guard := zk.Guard(func(spec *v1alpha1.RolloutGuardSpec) { spec.Profile = "cautious" })
 
 	s.Expect(guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonUnknownProfile)).
-		To(ContainSubstring("Choose one of careful, quick"))
+		To(ContainSubstring("Choose one of careful, proactive, quick"))
 	s.Expect(kstatusOf(s, guard)).To(Equal(kstatus.FailedStatus))
 	guard.ExpectQuiet()
 	s.Expect(s.Changes()).To(BeEmpty())
