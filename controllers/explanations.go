@@ -104,7 +104,8 @@ func situationOf(cached review.Result) string {
 	digest := sha256.New()
 	encoder := json.NewEncoder(digest)
 	status := &cached.Status
-	_ = encoder.Encode([]any{status.EffectivePolicy, status.CrashLoops, status.Attempts, status.FailedFixes, status.BrokenRevision}) // These always convert.
+	// These always convert.
+	_ = encoder.Encode([]any{status.EffectivePolicy, status.ShortOfSpec, status.CrashLoops, status.Attempts, status.FailedFixes, status.BrokenRevision})
 	for _, v := range cached.Decision.Verdicts {
 		fmt.Fprintf(digest, "%s %s %s %v\n", v.ID, v.Summary, v.WaitingFor, v.BlockedBy())
 	}

@@ -169,6 +169,14 @@ type ShortOfSpec struct {
 	// +optional
 	StartSeconds int32 `json:"startSeconds,omitempty"`
 
+	// ShuttingDown is true while one of its pods takes long to stop.
+	// +optional
+	ShuttingDown bool `json:"shuttingDown,omitempty"`
+
+	// ShutDownAt is when the last such pod went. That is progress, and leaves no other trace.
+	// +optional
+	ShutDownAt *metav1.Time `json:"shutDownAt,omitempty"`
+
 	// ConfigMaps are those that its failing pods read.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8

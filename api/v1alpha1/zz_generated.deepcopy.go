@@ -773,6 +773,10 @@ func (in *Settings) DeepCopy() *Settings {
 func (in *ShortOfSpec) DeepCopyInto(out *ShortOfSpec) {
 	*out = *in
 	in.Since.DeepCopyInto(&out.Since)
+	if in.ShutDownAt != nil {
+		in, out := &in.ShutDownAt, &out.ShutDownAt
+		*out = (*in).DeepCopy()
+	}
 	if in.ConfigMaps != nil {
 		in, out := &in.ConfigMaps, &out.ConfigMaps
 		*out = make([]SeenConfigMap, len(*in))

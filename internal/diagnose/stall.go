@@ -21,11 +21,23 @@ func (in Input) shortOfSpec() *v1alpha1.ShortOfSpec {
 		return nil
 	}
 	if stored := in.Guard.Status.ShortOfSpec; stored != nil {
-		return stored
+		return in.withShutdown(*stored)
 	}
 	// The pods that are Ready now may all be gone by the time that their successors are judged.
 	seconds := min(in.longestStart(), in.Policy.StaleRevision.UnreadyAfter) / time.Second
 	return &v1alpha1.ShortOfSpec{Since: in.Clock.After(0), Generation: in.Workload.GetGeneration(), StartSeconds: int32(seconds)} //nolint:gosec // It is bounded.
+}
+
+// withShutdown notes the end of a long shutdown, so that the moment before the next pod is created is no stall.
+func (in Input) withShutdown(short v1alpha1.ShortOfSpec) *v1alpha1.ShortOfSpec {
+	_, slow := in.FindPod(func(pod rollout.Pod) bool {
+		return pod.Terminating() && !pod.NodeUnreachable && in.Clock.Reached(pod.DeletedAt().Add(in.Policy.StuckAfter/2))
+	})
+	if short.ShuttingDown && !slow {
+		short.ShutDownAt = new(in.Clock.After(0))
+	}
+	short.ShuttingDown = slow
+	return &short
 }
 
 // unreadyPods returns the active pods that do not work. It leaves out a DaemonSet's pod on a node that is
@@ -56,6 +68,9 @@ func (in Input) stalled() (since time.Time, stalled bool) {
 	since, long := in.shortFor()
 	if !long {
 		return since, false
+	}
+	if in.short.ShutDownAt != nil {
+		since = rollout.Latest(since, in.short.ShutDownAt.Time)
 	}
 	for _, pod := range in.Pods {
 		switch {

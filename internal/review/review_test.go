@@ -102,3 +102,18 @@ func BenchmarkReviewOfAStatefulSetWithEveryPodStale(b *testing.B) {
 		})
 	}
 }
+
+func TestMomentAfterALongShutdownIsNoStall(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	leaving := Pod("zk-0", "a", Terminating, func(pod *rollout.Pod) { pod.DeletionGracePeriodSeconds = new(int64(3600)) })
+	in := proactiveInput(StatefulSet(1, "a", "b", leaving))
+	in.Guard.Status = review.Run(in).Status
+
+	in.Snapshot.Pods = nil
+	in.Guard.Status = review.Run(in).Status
+	g.Expect(in.Guard.Status.Findings).To(BeEmpty())
+
+	in.Now = in.Now.Add(in.Policy.StuckAfter + time.Second)
+	g.Expect(review.Run(in).Status.Findings).To(HaveExactElements(HaveField("Type", v1alpha1.FindingNoProgress)))
+}

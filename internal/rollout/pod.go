@@ -35,6 +35,11 @@ func (p Pod) EndReason() string { return cmp.Or(p.Status.Reason, string(p.Status
 // Terminating reports whether the pod has been deleted.
 func (p Pod) Terminating() bool { return p.DeletionTimestamp != nil }
 
+// DeletedAt returns when a terminating pod was deleted. Its deletionTimestamp is the end of its grace period.
+func (p Pod) DeletedAt() time.Time {
+	return p.DeletionTimestamp.Add(-boundedSeconds(ptr.Deref(p.DeletionGracePeriodSeconds, 0)))
+}
+
 // Finished reports whether the pod's containers have ended for good.
 func (p Pod) Finished() bool {
 	return p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded

@@ -23,6 +23,7 @@ func TestOldPodThatHoldsAnUndeclaredPortOrAFileLock(t *testing.T) {
 		"port 18093 of node": func(*stage.Stage) templates {
 			return templates{stage.Args("--port=18093"), func(spec *corev1.PodSpec) {
 				spec.HostNetwork, spec.Containers[0].ReadinessProbe.HTTPGet.Port = true, intstr.FromInt32(18093)
+				spec.Containers[0].ReadinessProbe.InitialDelaySeconds = 10 // Otherwise the old pod answers for the new one.
 			}}
 		},
 		"a file lock on claim data": func(s *stage.Stage) templates {
@@ -42,6 +43,7 @@ func TestOldPodThatHoldsAnUndeclaredPortOrAFileLock(t *testing.T) {
 				stage.Args("--lock-file=/data/LOCK"),
 				stage.Volume("data", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}),
 				container(func(c *corev1.Container) { c.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}} }),
+				func(spec *corev1.PodSpec) { spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64)} },
 			}
 		},
 	} {

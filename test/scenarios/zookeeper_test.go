@@ -33,7 +33,7 @@ func TestZooKeeperLosesNoAcknowledgedWrite(t *testing.T) {
 	for i := range 3 {
 		s.Create(zooKeeperVolume(fmt.Sprint(s.Namespace, "-", i)))
 	}
-	s.MustKubectl("apply --filename=testdata/zookeeper.yaml")
+	s.MustKubectl("apply --filename=test/scenarios/testdata/zookeeper.yaml")
 	set := s.ExistingStatefulSet().AwaitRolledOut()
 	guard := set.Guard(stage.Proactive, stage.Suspended(true), stage.VerifyTimeout("2m"))
 	writer := startWriter(s)

@@ -2094,6 +2094,15 @@ spec:
                     description: Generation is the workload's generation at that time.
                     format: int64
                     type: integer
+                  shutDownAt:
+                    description: ShutDownAt is when the last such pod went. That is
+                      progress, and leaves no other trace.
+                    format: date-time
+                    type: string
+                  shuttingDown:
+                    description: ShuttingDown is true while one of its pods takes
+                      long to stop.
+                    type: boolean
                   since:
                     description: Since is when that was.
                     format: date-time
