@@ -39,6 +39,7 @@ linters:
             - "**/internal/rollout/**"
             - "**/internal/cause/**"
             - "**/internal/diagnose/**"
+            - "**/internal/risk/**"
             - "**/internal/plan/**"
             - "**/internal/report/**"
             - "**/internal/review/*.go"

@@ -22,7 +22,7 @@ race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
 go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 # These start no goroutines, so the race detector would only slow them down.
-pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose plan policy report rollout)
+pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose plan policy report risk rollout)
 chart = charts/rollout-guardian
 generated = api config charts docs
 

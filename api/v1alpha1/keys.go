@@ -43,3 +43,7 @@ const AnnotationStop = "rollout-guardian.io/stop"
 
 // AnnotationTrial on a guard holds the TrialID of its hold, to admit one upgrade now.
 const AnnotationTrial = "rollout-guardian.io/trial"
+
+// AnnotationIgnore on a workload lists, with commas between them, the types of warning that the
+// plugin leaves out for it. It has no effect on findings, or on the controller.
+const AnnotationIgnore = "rollout-guardian.io/ignore"

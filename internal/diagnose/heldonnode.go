@@ -60,7 +60,7 @@ func heldPort(waiter, holder rollout.Pod, container rollout.Container, lines []s
 	if holder.Spec.NodeName != waiter.Spec.NodeName || !waiter.Spec.HostNetwork || !holder.Spec.HostNetwork {
 		return holding{}, false
 	}
-	held, port := holding{fix: fixNoSurge, onNode: true}, probedPort(container)
+	held, port := holding{fix: FixNoSurge, onNode: true}, probedPort(container)
 	if i := slices.IndexFunc(lines, portInUse.MatchString); i >= 0 {
 		held.logLine = lines[i]
 		if match := portNumber.FindAllStringSubmatch(lines[i], -1); match != nil {
@@ -108,7 +108,7 @@ func heldFile(waiter, holder rollout.Pod, container rollout.Container, lines []s
 		if shared == "" {
 			continue
 		}
-		held := holding{what: "a file lock on " + shared, fix: fixOldFirst, onNode: !isClaim}
+		held := holding{what: "a file lock on " + shared, fix: FixOldFirst, onNode: !isClaim}
 		if i := slices.IndexFunc(lines, func(line string) bool { return saysLocked(line, mount.MountPath) }); i >= 0 {
 			held.logLine = lines[i]
 			return held, true

@@ -29,7 +29,7 @@ func (in Input) heldFromUnscheduled(waiter rollout.Pod, old []rollout.Pod) (hold
 		}
 		for _, find := range []func(waiter, holder rollout.Pod) (holding, bool){heldDevice, in.heldRoom, in.heldSpreadSlot} {
 			if held, found := find(waiter, holder); found {
-				held.holder, held.fix, held.onNode = holder, fixNoSurge, true
+				held.holder, held.fix, held.onNode = holder, FixNoSurge, true
 				if held.obstacle == "" && !in.fitsInPlaceOfAny(waiter, holder.Revision) {
 					held.obstacle = "The new pod may not fit in the place of each old one, and the ReplicaSet chooses which of them goes."
 				}

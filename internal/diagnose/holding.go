@@ -15,8 +15,8 @@ import (
 // These changes to a manifest apply with every tool. strategy.type Recreate does not: server-side
 // apply refuses it while the defaulted rollingUpdate block is there.
 const (
-	fixOldFirst = "set maxSurge to 0 and maxUnavailable to 100% in the Deployment's spec.strategy.rollingUpdate"
-	fixNoSurge  = "set maxSurge to 0 and maxUnavailable to 1 in the Deployment's spec.strategy.rollingUpdate"
+	FixOldFirst = "set maxSurge to 0 and maxUnavailable to 100% in the Deployment's spec.strategy.rollingUpdate"
+	FixNoSurge  = "set maxSurge to 0 and maxUnavailable to 1 in the Deployment's spec.strategy.rollingUpdate"
 )
 
 // holding is something that an old pod has and a new one needs.
@@ -53,10 +53,10 @@ func (in Input) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []
 	}
 	for _, holder := range old {
 		if port, shared := waiter.SharedHostPort(holder); shared && strings.Contains(complaint, "free ports") {
-			return holding{what: "host port " + port + " on node " + holder.Spec.NodeName, holder: holder, fix: fixNoSurge, onNode: true}, true
+			return holding{what: "host port " + port + " on node " + holder.Spec.NodeName, holder: holder, fix: FixNoSurge, onNode: true}, true
 		}
 		if strings.Contains(complaint, "anti-affinity") && (waiter.Repels(holder) || holder.Repels(waiter)) {
-			return holding{what: "node " + holder.Spec.NodeName + " under required anti-affinity", holder: holder, fix: fixNoSurge, onNode: true}, true
+			return holding{what: "node " + holder.Spec.NodeName + " under required anti-affinity", holder: holder, fix: FixNoSurge, onNode: true}, true
 		}
 		for _, name := range waiter.ExtendedResources() {
 			if strings.Contains(complaint, "Insufficient "+string(name)) && slices.Contains(holder.ExtendedResources(), name) {
@@ -68,7 +68,7 @@ func (in Input) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []
 }
 
 func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding {
-	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, fix: fixNoSurge, onNode: true}
+	held := holding{what: string(name) + " on node " + holder.Spec.NodeName, holder: holder, fix: FixNoSurge, onNode: true}
 	if needed := waiter.QuotaUsage(name); needed.Cmp(holder.QuotaUsage(name)) > 0 {
 		held.obstacle = "The new pod asks for more than the old one has, so removing the old pod may not make room."
 		held.fix = "add capacity, or ask for less"
@@ -80,10 +80,10 @@ func (in Input) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode corev1.
 	for _, claim := range waiter.ClaimNames() {
 		modes := in.Claims[claim]
 		holders := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return !slices.Contains(pod.ClaimNames(), claim) })
-		if len(holders) == 0 || shareable(modes) || !slices.Contains(modes, mode) {
+		if len(holders) == 0 || Shareable(modes) || !slices.Contains(modes, mode) {
 			continue
 		}
-		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], fix: fixOldFirst}
+		held := holding{what: fmt.Sprintf("the %s claim %s", mode, claim), holder: holders[0], fix: FixOldFirst}
 		if len(holders) > 1 {
 			held.obstacle = "Several old pods use the claim, so retiring one would not free it."
 		}
@@ -92,6 +92,7 @@ func (in Input) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode corev1.
 	return holding{}, false
 }
 
-func shareable(modes []corev1.PersistentVolumeAccessMode) bool {
+// Shareable reports whether a claim with these access modes can be mounted on several nodes.
+func Shareable(modes []corev1.PersistentVolumeAccessMode) bool {
 	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
 }

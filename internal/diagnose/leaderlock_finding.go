@@ -78,7 +78,7 @@ func (in Input) lockFix(lock rollout.Lock) string {
 	if in.Deployment() == nil || diesWaiting {
 		return "To end this for good, " + probes
 	}
-	return "To end this for good, " + fixOldFirst + ", or " + probes
+	return "To end this for good, " + FixOldFirst + ", or " + probes
 }
 
 // undoneLeaderLock keeps the finding open after an undo. The failed revision's waiter comes back,

@@ -24,7 +24,7 @@ func quotaHolding(refusal string, old []rollout.Pod) (holding, bool) {
 	if match == nil || len(old) == 0 {
 		return holding{}, false
 	}
-	held := holding{what: "a share of ResourceQuota " + match[1], holder: old[0], fix: "raise the quota, or " + fixNoSurge}
+	held := holding{what: "a share of ResourceQuota " + match[1], holder: old[0], fix: "raise the quota, or " + FixNoSurge}
 	if !quotaFreedBy(refusal, old[:1]) {
 		held.obstacle = "The new pod would exceed the quota even without the old one."
 		held.fix = "raise the quota, or ask for less"

@@ -14,7 +14,7 @@ import (
 // Source is one input of a review. The controller's watches, the cache's trimming, the reads, what the
 // plugin takes from a cluster or from files, and the test of the RBAC rules all follow from it.
 type Source struct {
-	// Input is the part of the snapshot that Read fills. It is zero for a source that is always read.
+	// Input is the part of the snapshot that Read fills. It is zero for a source that is always read, or only by the plugin.
 	Input rollout.Inputs
 	// Resources are the kinds of object that it is read from.
 	Resources []Resource
@@ -44,6 +44,7 @@ func Sources() []Source {
 		evidenceSource(),
 		releaseSource(),
 		fencingSource(),
+		warningsSource(),
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
@@ -48,9 +47,7 @@ func (s *Scanner) examine(ctx context.Context, w rollout.Workload, options Optio
 		input.Policy.StuckAfter = *options.StuckAfter
 	}
 	e.Guard, e.guard, e.policy, e.snapshot = input.Guard.Name, input.Guard, input.Policy, input.Snapshot
-	for _, risk := range slices.Concat(diagnose.Unfinished(e.snapshot, &e.guard.Status), diagnose.Risks(e.snapshot, s.fromFiles)) {
-		e.Warnings = append(e.Warnings, Warning(risk))
-	}
+	e.Warnings = s.warnings(ctx, e.snapshot, e.guard)
 	// The controller does not diagnose for a guard that cannot work, but a person still wants to know.
 	e.problem, input.Problem = cmp.Or(stalled(e.guard), input.Problem), nil
 	if e.diagnosed = s.canDiagnose(e.snapshot); !e.diagnosed {

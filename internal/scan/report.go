@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/risk"
 )
 
 // The types in this file are the plugin's JSON and YAML output, which scripts depend on.
@@ -64,8 +65,10 @@ type Veto struct {
 
 // Warning is a deadlock that has not happened yet.
 type Warning struct {
-	Type    string `json:"type"`
-	Message string `json:"message"`
+	Type string `json:"type"`
+	// Severity is note or warning. Read it through Level.
+	Severity risk.Severity `json:"severity"`
+	Message  string        `json:"message"`
 }
 
 // Explanation is all that is known of one workload.

@@ -1,0 +1,16 @@
+package risk
+
+import appsv1 "k8s.io/api/apps/v1"
+
+// missingRollingUpdateBlock finds the one way to write a StatefulSet's strategy that leaves it without a partition.
+func missingRollingUpdateBlock(s subject) []Risk {
+	set := s.StatefulSet()
+	if set == nil || s.replicas == 0 {
+		return nil
+	}
+	if strategy := set.Spec.UpdateStrategy; strategy.Type != appsv1.RollingUpdateStatefulSetStrategyType || strategy.RollingUpdate != nil {
+		return nil
+	}
+	return found(Note, "The update strategy has type RollingUpdate and no rollingUpdate block, so a broken pod that is deleted can come back on its old revision.",
+		"set spec.updateStrategy.rollingUpdate.partition to 0")
+}

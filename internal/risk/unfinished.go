@@ -1,0 +1,29 @@
+package risk
+
+import (
+	"fmt"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// unfinishedRemedy finds what a remedy left on a Deployment when its guard was removed by force.
+func unfinishedRemedy(s subject) (risks []Risk) {
+	deployment := s.Deployment()
+	if deployment == nil || s.Remedying {
+		return nil
+	}
+	for _, set := range deployment.Sets() {
+		if rollout.Marked(set) {
+			risks = append(risks, found(Warning,
+				fmt.Sprintf("A remedy that was cut short still holds ReplicaSet %s, so the Deployment cannot use it.", set.Name),
+				fmt.Sprintf("if the guardian is running, it releases the ReplicaSet within seconds. If not, run `kubectl guard cleanup -n %s`", set.Namespace))...)
+		}
+	}
+	if ptr.Deref(deployment.Spec.RevisionHistoryLimit, 0) == rollout.BorrowedHistoryLimit {
+		risks = append(risks, found(Warning, "An undo by release 0.1 of the guardian was cut short, and the values that it replaced are lost.",
+			"set spec.strategy, spec.revisionHistoryLimit and spec.paused back, in one change")...)
+	}
+	return risks
+}

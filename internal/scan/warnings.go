@@ -1,0 +1,64 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/risk"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/store"
+)
+
+// Level returns the warning's severity, which is risk.Warning unless another is set.
+func (w Warning) Level() risk.Severity { return cmp.Or(w.Severity, risk.Warning) }
+
+// MarshalJSON always writes a severity.
+func (w Warning) MarshalJSON() ([]byte, error) {
+	type fields Warning
+	w.Severity = w.Level()
+	return json.Marshal(fields(w))
+}
+
+// warnings returns the deadlocks that a workload could come to.
+func (s *Scanner) warnings(ctx context.Context, snapshot rollout.Snapshot, guard *v1alpha1.RolloutGuard) (warnings []Warning) {
+	input := risk.Input{Snapshot: snapshot, FromFiles: s.fromFiles, Remedying: guard.Status.Remedy != nil}
+	if deployment := snapshot.Deployment(); deployment != nil {
+		input.Quotas = store.All[*corev1.ResourceQuota](s.objects, deployment.Namespace)
+		input.Autoscaler = s.autoscalerOf(ctx, deployment)
+	}
+	for _, found := range risk.Find(input) {
+		warnings = append(warnings, Warning(found))
+	}
+	return warnings
+}
+
+// autoscalerOf returns the autoscaler that will set the replicas of a Deployment's manifest, or nil. A namespace
+// can have one for each Deployment, so it tries the same name first, and searches only if the replicas are left out.
+func (s *Scanner) autoscalerOf(ctx context.Context, deployment *rollout.Deployment) *autoscalingv2.HorizontalPodAutoscaler {
+	if deployment.HasStatus() {
+		return nil
+	}
+	scales := func(autoscaler *autoscalingv2.HorizontalPodAutoscaler) bool {
+		target := autoscaler.Spec.ScaleTargetRef
+		return target.Kind == string(v1alpha1.KindDeployment) && target.Name == deployment.Name
+	}
+	namesake := &autoscalingv2.HorizontalPodAutoscaler{}
+	if s.objects.Get(ctx, client.ObjectKeyFromObject(deployment.Deployment), namesake) == nil && scales(namesake) {
+		return namesake
+	}
+	if deployment.Spec.Replicas != nil {
+		return nil
+	}
+	all := store.All[*autoscalingv2.HorizontalPodAutoscaler](s.objects, deployment.Namespace)
+	if i := slices.IndexFunc(all, scales); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
