@@ -47,6 +47,7 @@ func TestGoldenOutput(t *testing.T) {
 	}{
 		"scan.txt":             {"scan" + onDump, 1},
 		"scan.json":            {"scan -o json" + onDump, 1},
+		"scan.sarif":           {"scan -o sarif" + onDump, 1},
 		"warnings.txt":         {"scan -f testdata/rendered.yaml", 0},
 		"warnings.yaml":        {"scan --strict -o yaml -n shop -f testdata/rendered.yaml", 1},
 		"explain.txt":          {"explain sts/zk" + onDump, 0},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/risk"
 	"github.com/rollout-guardian/rollout-guardian/internal/scan"
 )
 
@@ -130,7 +131,11 @@ func (a *app) printOutlook(e scan.Explanation, now time.Time) {
 		a.printFinding(finding, true)
 	}
 	for _, warning := range e.Warnings {
-		a.heading(yellow, "Warning: "+warning.Type)
+		label := "Warning: "
+		if warning.Level() == risk.Note {
+			label = "Note: "
+		}
+		a.heading(styleOf(warning), label+warning.Type)
 		a.out.paragraph("  ", warning.Message)
 	}
 	if len(e.History) > 0 {

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/risk"
+	"github.com/rollout-guardian/rollout-guardian/internal/sarif"
 	"github.com/rollout-guardian/rollout-guardian/internal/scan"
 )
 
@@ -27,8 +30,8 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
   helm template ./chart | kubectl guard scan --strict -f -`,
 		Args: cobra.NoArgs,
 	}
-	in, output, allNamespaces := inputFlags(command), outputFlag(command), allNamespacesFlag(command, "scan every namespace")
-	strict := command.Flags().Bool("strict", false, "exit with 1 on a warning too")
+	in, output, allNamespaces := inputFlags(command), scanOutputFlag(command), allNamespacesFlag(command, "scan every namespace")
+	failOn := failOnFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		options, err := in.options(a.flags)
 		if err != nil {
@@ -42,28 +45,39 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		if err != nil {
 			return err
 		}
-		if output.structured() {
+		switch {
+		case *output == "sarif":
+			root, _ := os.Getwd() // Without it, absolute paths stay as they are.
+			err = a.out.structured("json", sarif.From(report, a.version, root))
+		case output.structured():
 			err = a.out.structured(*output, report)
-		} else {
+		default:
 			a.printReport(report, options.Now, *output == "wide")
 		}
-		return cmp.Or(err, exitStatus(report, *strict))
+		return cmp.Or(err, exitStatus(report, failOn()))
 	}
 	return command
 }
 
-func count(report scan.Report) (stuck, warnings int) {
+func count(report scan.Report) (stuck, warnings, notes int) {
 	for _, workload := range report.Workloads {
-		stuck, warnings = stuck+min(len(workload.Findings), 1), warnings+len(workload.Warnings)
+		stuck += min(len(workload.Findings), 1)
+		for _, warning := range workload.Warnings {
+			if warning.Level() == risk.Note {
+				notes++
+			} else {
+				warnings++
+			}
+		}
 	}
-	return stuck, warnings
+	return stuck, warnings, notes
 }
 
-func exitStatus(report scan.Report, strict bool) error {
-	switch stuck, warnings := count(report); {
+func exitStatus(report scan.Report, failOn level) error {
+	switch stuck, warnings, notes := count(report); {
 	case report.Incomplete:
 		return errors.New("the scan is incomplete, because you may not list the workloads or their pods; see the notes")
-	case stuck > 0 || strict && warnings > 0:
+	case stuck > 0, warnings > 0 && failOn != levelError, notes > 0 && failOn == levelNote:
 		return errFindings
 	default:
 		return nil
@@ -74,20 +88,40 @@ func (a *app) printReport(report scan.Report, now time.Time, wide bool) {
 	for _, workload := range report.Workloads {
 		for _, finding := range workload.Findings {
 			a.out.line(red, fmt.Sprintf("%s: %s for %s", title(workload), finding.Type, age(finding.Since.Time, now)))
+			a.printPlace("  File:     ", workload)
 			a.printFinding(finding, wide)
 			a.out.line(plain, "")
 		}
 	}
 	for _, workload := range report.Workloads {
 		for _, warning := range workload.Warnings {
-			a.out.line(yellow, fmt.Sprintf("%s: warning: %s", title(workload), warning.Type))
+			a.out.line(styleOf(warning), fmt.Sprintf("%s: %s: %s", title(workload), warning.Level(), warning.Type))
+			a.printPlace("  File: ", workload)
 			a.out.paragraph("  ", warning.Message)
 			a.out.line(plain, "")
 		}
 	}
 	a.printNotes(report.Notes)
-	stuck, warnings := count(report)
+	stuck, warnings, _ := count(report)
 	a.out.line(bold, fmt.Sprintf("%s checked: %d stuck, %s.", plural(report.Checked, "workload"), stuck, plural(warnings, "warning")))
+}
+
+func styleOf(warning scan.Warning) style {
+	if warning.Level() == risk.Note {
+		return bold
+	}
+	return yellow
+}
+
+// printPlace prints where a workload's manifest is, unwrapped and in the form that editors open.
+func (a *app) printPlace(prefix string, workload scan.Workload) {
+	switch {
+	case workload.File == "":
+	case workload.Line == 0:
+		a.out.line(plain, prefix+workload.File)
+	default:
+		a.out.line(plain, fmt.Sprintf("%s%s:%d", prefix, workload.File, workload.Line))
+	}
 }
 
 func (a *app) printFinding(finding scan.Finding, withEvidence bool) {

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+// scanFormat is the value of scan's --output, which has one format more than the other commands'.
+type scanFormat struct{ format }
+
+func (f *scanFormat) Set(value string) error {
+	if value == "sarif" {
+		f.format = format(value)
+	} else if f.format.Set(value) != nil {
+		return errors.New("use json, yaml or wide, or sarif")
+	}
+	return nil
+}
+
+func scanOutputFlag(command *cobra.Command) *format {
+	output := &scanFormat{}
+	command.Flags().VarP(output, "output", "o", "json, yaml, wide or sarif")
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml", "wide", "sarif"}, cobra.ShellCompDirectiveNoFileComp))
+	return &output.format
+}
+
+// level is the value of --fail-on. A stuck rollout is an error.
+type level string
+
+const (
+	levelNote    level = "note"
+	levelWarning level = "warning"
+	levelError   level = "error"
+)
+
+func levels() []string { return []string{string(levelNote), string(levelWarning), string(levelError)} }
+
+func (l *level) String() string { return string(*l) }
+
+func (*level) Type() string { return "level" }
+
+func (l *level) Set(value string) error {
+	if !slices.Contains(levels(), value) {
+		return errors.New("use note, warning or error")
+	}
+	*l = level(value)
+	return nil
+}
+
+// failOnFlags adds --fail-on and --strict, and returns a function that gives the lowest level that fails.
+func failOnFlags(command *cobra.Command) func() level {
+	var failOn level
+	command.Flags().Var(&failOn, "fail-on", "exit with 1 from this level up: note, warning,\nor error for a stuck rollout (default error)")
+	_ = command.RegisterFlagCompletionFunc("fail-on", cobra.FixedCompletions(levels(), cobra.ShellCompDirectiveNoFileComp))
+	strict := command.Flags().Bool("strict", false, "exit with 1 on a warning too, but not on a note")
+	return func() level {
+		switch {
+		case failOn != "":
+			return failOn
+		case *strict:
+			return levelWarning
+		default:
+			return levelError
+		}
+	}
+}
