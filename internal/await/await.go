@@ -225,7 +225,7 @@ func (w *waiter) follow(ctx context.Context, t *target, last bool) error {
 	if w.reached, t.workload, t.now = true, nil, time.Now(); err == nil {
 		t.workload = rollout.AsWorkload(object)
 	}
-	if t.history = t.after(t.workload, t.now); t.movedAt.After(t.lookedAt) {
+	if t.history = t.after(t.workload, t.now); t.movedAt.Equal(t.now) {
 		t.look, t.suspectedAt = nil, time.Time{}
 	}
 	if t.workload != nil && t.goneAt.IsZero() && !progressOf(t.workload).complete && (last || t.lookIsDue()) {

@@ -134,3 +134,12 @@ func TestWaitTakesASelectorOrFiles(t *testing.T) {
 	_, end = startWait(s, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: zk}}", "-f -")
 	s.Expect(end(0).Workloads).To(HaveExactElements(HaveField("Progress", "1 of 1 updated, 2 of 2 Ready, partition 1")))
 }
+
+func TestWaitFailsWhenTheWorkloadIsDeleted(t *testing.T) {
+	s := newStage(t)
+	app := s.Deployment(1, stage.NeverReady())
+	progress, end := startWait(s, "", "deploy/app --timeout=0")
+	s.Eventually(progress).Should(gbytes.Say("0 available"))
+	s.Delete(app.Object())
+	s.Expect(end(1).Workloads).To(HaveExactElements(And(HaveField("State", await.Failed), HaveField("Reason", await.ReasonDeleted))))
+}
