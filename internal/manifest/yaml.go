@@ -13,6 +13,9 @@ import (
 
 // readYAML parses text that begins at a line of the file.
 func (p *parser) readYAML(text []byte, firstLine int, emit func(Document) error) error {
+	if isOneDefinition(text) {
+		return emit(Document{TypeMeta: metav1.TypeMeta{Kind: definition}, Line: firstLine})
+	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
@@ -28,6 +31,15 @@ func (p *parser) readYAML(text []byte, firstLine int, emit func(Document) error)
 			return err
 		}
 	}
+}
+
+const definition = "CustomResourceDefinition"
+
+// isOneDefinition recognises a large document that is a CRD, which need not be parsed. In an operator's repository those are most of the bytes.
+func isOneDefinition(text []byte) bool {
+	const large, header = 16 << 10, 512
+	return len(text) > large && bytes.Contains(text[:header], []byte("\nkind: "+definition+"\n")) &&
+		bytes.Count(text, []byte("\nkind:")) == 1 && !bytes.HasPrefix(text, []byte("kind:")) && !bytes.Contains(text[header:], []byte("\n---"))
 }
 
 func notYAML(err error, text []byte, firstLine int) error {
