@@ -107,7 +107,7 @@ func TestFolderIsReadWhole(t *testing.T) {
 	t.Parallel()
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(os.CopyFS(filepath.Join(dir, "below"), os.DirFS("testdata"))).To(Succeed())
-	output, _ := run(t, "", "scan --at 2026-03-01T12:00:00Z -v -f "+dir)
+	output, _ := run(t, "", "scan -v -f "+dir)
 	g.Expect(strings.Join(strings.Fields(output), " ")).To(And(ContainSubstring("5 workloads checked: 2 stuck"),
 		ContainSubstring("scan.json: it has documents that are not")))
 }
@@ -150,8 +150,8 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 
 func TestNoRemovalIsSuggestedAgainstAVetoThatOnlyTheGuardSees(t *testing.T) {
 	t.Parallel()
-	output, _ := run(t, strings.Replace(read(t, "dump.yaml"), "[AwaitingApproval]", "[NodeUnreachable]", 1), "explain sts/zk --stuck-after=0s -f -")
-	NewWithT(t).Expect(output).To(And(ContainSubstring("describe pod zk-1"), Not(ContainSubstring("delete pod")), ContainSubstring("judged as of its latest")))
+	output, _ := run(t, strings.Replace(read(t, "dump.yaml"), "[AwaitingApproval]", "[NodeUnreachable]", 1), "explain sts/zk -f -")
+	NewWithT(t).Expect(output).To(And(ContainSubstring("describe pod zk-1"), Not(ContainSubstring("delete pod")), ContainSubstring("going by its latest")))
 }
 
 func TestGuardThatCannotWorkIsNotSaidToAct(t *testing.T) {

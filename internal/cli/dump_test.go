@@ -103,10 +103,11 @@ func TestDumpIsJudgedAsOfItsLatestTimestamp(t *testing.T) {
 	g := NewWithT(t)
 	const set = `{"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "zk", "namespace": "db", "uid": "2", "generation": 1},
   "spec": {"selector": {}, "updateStrategy": {"type": "OnDelete"}}, "status": {"observedGeneration": 1, "updateRevision": "a"}}`
-	root := folder{"dump.json": set + listOf("Pod", crashingPod)}.write(t)
+	event := listOf("Event", `{"metadata": {"name": "a"}, "lastTimestamp": "2020-03-01T11:30:00Z"}`)
+	root := folder{"dump.json": set + listOf("Pod", crashingPod) + event}.write(t)
 	g.Expect(scanned(t, "", "--stuck-after=59m -f "+root).Workloads).To(HaveLen(1))
 	g.Expect(scanned(t, "", "--stuck-after=61m -f "+root)).To(And(
-		HaveField("Workloads", BeEmpty()), HaveField("Notes", ContainElement(ContainSubstring("as of its latest timestamp, 2020-03-01T12:00:00Z")))))
+		HaveField("Workloads", BeEmpty()), HaveField("Notes", ContainElement(ContainSubstring("as of 2020-03-01T12:00:00Z")))))
 	g.Expect(scanned(t, "", "--stuck-after=61m --at=2020-03-02T00:00:00Z -f "+root).Workloads).To(HaveLen(1))
 }
 

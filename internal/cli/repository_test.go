@@ -97,6 +97,10 @@ func TestRepository(t *testing.T) {
 		"one name in two files, and a claim elsewhere": {folder{
 			"dev.yaml": deployment("web", "", ""), "prod.yaml": deployment("web", "", mountsData), "storage/claim.yaml": claim("ReadWriteOnce"),
 		}, "", []string{"prod.yaml:1 ReadWriteOnceClaim"}, 0},
+		"a quota that two workloads fill": {folder{
+			"a.yaml": deployment("a", "", ""), "b.yaml": deployment("b", "", ""),
+			"quota.yaml": "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {pods: 2}}}",
+		}, "", []string{"a.yaml:1 NoRoomInQuota", "b.yaml:1 NoRoomInQuota"}, 0},
 		"a chart as it is": {folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched}, "", nil, 0},
 		"a chart with --set": {
 			folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched}, "--set on=true", []string{"c/templates/d.yaml:3 HostPort"}, 0,

@@ -70,7 +70,7 @@ var looksAtFile = regexp.MustCompile(`(^|[\s/])(stat|cat|ls|test -[ef]|\[ -[ef])
 
 // isHealthPort reports whether a port's name, or the flag that sets it, is about health.
 func isHealthPort(c *corev1.Container, port intstr.IntOrString) bool {
-	const webhookPort = "9443" // controller-runtime's default.
+	const webhookPort, probePort = "9443", "8081" // The kubebuilder scaffold's.
 	number := port.String()
 	for _, declared := range c.Ports {
 		if own := strconv.Itoa(int(declared.ContainerPort)); own == number || declared.Name == number {
@@ -79,7 +79,7 @@ func isHealthPort(c *corev1.Container, port intstr.IntOrString) bool {
 			}
 		}
 	}
-	return number == webhookPort || slices.ContainsFunc(words(c), func(word string) bool {
+	return number == webhookPort || number == probePort || slices.ContainsFunc(words(c), func(word string) bool {
 		return aboutHealth.MatchString(word) && (strings.HasSuffix(word, ":"+number) || strings.HasSuffix(word, "="+number))
 	})
 }

@@ -8,10 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
 // noRoomInQuota finds a ResourceQuota that would refuse the extra pod. A quota without a status does
-// not say what others use, so then only the workload's own pods count.
+// not say what is used, so WithUsage works that out from the manifests.
 func noRoomInQuota(s subject) []Risk {
 	if !s.surgesFirst || len(s.Quotas) == 0 {
 		return nil
@@ -27,8 +29,8 @@ func noRoomInQuota(s subject) []Risk {
 				continue
 			}
 			// The status may already count the extra pods of a rollout that is under way.
-			if used = used.DeepCopy(); used.Cmp(times(each, s.Workload.CountedPods())) >= 0 {
-				used.Sub(times(each, s.Workload.CountedPods()))
+			if used = used.DeepCopy(); used.Cmp(times(each, s.podsInQuota())) >= 0 {
+				used.Sub(times(each, s.podsInQuota()))
 			}
 			needed := times(each, s.replicas+1)
 			if needed.Add(used); needed.Cmp(hard) <= 0 {
@@ -43,6 +45,36 @@ func noRoomInQuota(s subject) []Risk {
 		}
 	}
 	return nil
+}
+
+// podsInQuota returns how many of the workload's own pods a quota's usage includes.
+func (s subject) podsInQuota() int {
+	if s.Workload.HasStatus() || s.Workload.CountedPods() > 0 {
+		return s.Workload.CountedPods()
+	}
+	return s.Workload.Replicas()
+}
+
+// WithUsage returns a quota that has a status. One from a manifest gets what some workloads use between rollouts.
+func WithUsage(quota *corev1.ResourceQuota, workloads []rollout.Workload) *corev1.ResourceQuota {
+	if quota.Status.Used != nil {
+		return quota
+	}
+	quota = quota.DeepCopy()
+	quota.Status.Used = corev1.ResourceList{}
+	for _, workload := range workloads {
+		s := newSubject(Input{Snapshot: rollout.Snapshot{Workload: workload}})
+		if !s.inScope(quota) {
+			continue
+		}
+		pod := s.podWithRequests()
+		for name := range quota.Spec.Hard {
+			used := times(pod.QuotaUsage(name), s.podsInQuota())
+			used.Add(quota.Status.Used[name])
+			quota.Status.Used[name] = used
+		}
+	}
+	return quota
 }
 
 func times(amount resource.Quantity, n int) resource.Quantity {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -17,26 +18,41 @@ type dumpTime struct {
 	latest time.Time
 	// ticks is true if it has objects that are written all the time, so that latest is close to the truth.
 	ticks bool
+	// failing is true if a pod shows a definite error.
+	failing bool
 	// piped is true if it came from standard input.
 	piped bool
 }
 
 func (d *dumpTime) observe(object client.Object) {
 	d.latest = rollout.Latest(d.latest, latestTimestamp(object))
-	switch object.(type) {
-	case *corev1.Event, *corev1.Node, *coordinationv1.Lease:
+	switch typed := object.(type) {
+	case *corev1.Event:
 		d.ticks = true
+	case *corev1.Node, *coordinationv1.Lease:
+		d.ticks = d.ticks || latestTimestamp(object).After(object.GetCreationTimestamp().Time)
+	case *corev1.Pod:
+		pod := rollout.Pod{Pod: typed}
+		d.failing = d.failing || pod.Active() && pod.Health(d.latest).Broken()
 	}
 }
 
-// taken returns the dump's latest timestamp, or zero for the present. A stuck pod's timestamps stand still, so
-// what is piped in, is recent and has nothing that ticks is taken to come from kubectl just now.
+// taken returns the dump's latest timestamp, or zero for the present.
+//
+// A stuck pod's timestamps stand still, so without anything that ticks the latest may be when it began to fail. Then
+// what is piped in and recent is taken to come from kubectl just now, and otherwise such a pod is given stuckAfter.
 func (d *dumpTime) taken() time.Time {
 	const recent = 7 * 24 * time.Hour
-	if d.piped && !d.ticks && time.Since(d.latest) < recent {
+	switch {
+	case d.ticks || d.latest.IsZero():
+		return d.latest
+	case d.piped && time.Since(d.latest) < recent:
 		return time.Time{}
+	case d.failing:
+		return d.latest.Add(policy.Default("").StuckAfter)
+	default:
+		return d.latest
 	}
-	return d.latest
 }
 
 // latestTimestamp leaves out a deletionTimestamp, which lies in the future.

@@ -41,7 +41,7 @@ type examination struct {
 
 func (s *Scanner) examine(ctx context.Context, w rollout.Workload, options Options) (e examination, err error) {
 	e.Workload, e.connection = Workload{Namespace: w.GetNamespace(), Kind: w.Target().Kind, Name: w.GetName()}, options.Connection
-	if at := s.places[w.APIObject()]; at.file != "-" {
+	if at := s.places[w.APIObject()]; at.file != "-" && !w.HasStatus() { // There is nothing to change in a dump.
 		e.File, e.Line = filepath.ToSlash(at.file), at.line
 	}
 	input, err := s.input(ctx, w, options.Now)
@@ -75,7 +75,7 @@ func (s *Scanner) examine(ctx context.Context, w rollout.Workload, options Optio
 func (s *Scanner) noteTime(e examination, now time.Time) {
 	when := "now"
 	if !s.Taken().IsZero() {
-		when = "its latest timestamp, " + now.UTC().Format(time.RFC3339)
+		when = now.UTC().Format(time.RFC3339) + ", going by its latest timestamp"
 	}
 	if len(e.Findings) > 0 {
 		s.note("The dump was judged as of %s. Pass --at to change that, and scan the cluster itself before you run a command.", when)

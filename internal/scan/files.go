@@ -48,7 +48,9 @@ func kindNames(conjunction string) string {
 // FromFiles reads what source.Read does. An object without a namespace is put in that of the options.
 func FromFiles(paths []string, options source.Options) (*Scanner, error) {
 	f := &files{
-		Scanner:   &Scanner{objects: store.New(), fromFiles: true, remarks: &remarks{}, places: map[client.Object]place{}},
+		Scanner: &Scanner{
+			objects: store.New(), fromFiles: true, remarks: &remarks{}, places: map[client.Object]place{}, quotas: map[quotaAmong]*corev1.ResourceQuota{},
+		},
 		namespace: options.Namespace, resources: observe.Resources(), logs: map[manifest.Log]string{},
 	}
 	charts, err := source.Read(paths, options, f)
@@ -153,7 +155,7 @@ func (f *files) Object(from source.Object) error {
 	trimForScan(object)
 	f.dump.observe(object)
 	if object.GetUID() != "" || object.GetResourceVersion() != "" || resource.Optional {
-		f.addNewer(object, place{from.File, from.Line})
+		f.addNewer(object)
 		return nil
 	}
 	if guard, isGuard := object.(*v1alpha1.RolloutGuard); isGuard {
@@ -196,7 +198,7 @@ func isPatch(workload rollout.Workload, file string) bool {
 }
 
 // addNewer stores an object of a dump, which may have it twice.
-func (f *files) addNewer(object client.Object, at place) {
+func (f *files) addNewer(object client.Object) {
 	version := func(of client.Object) uint64 {
 		number, _ := strconv.ParseUint(of.GetResourceVersion(), 10, 64) // Without one, the timestamps decide.
 		return number
@@ -205,10 +207,7 @@ func (f *files) addNewer(object client.Object, at place) {
 	if before != nil && cmp.Or(cmp.Compare(version(before), version(object)), latestTimestamp(before).Compare(latestTimestamp(object))) > 0 {
 		return
 	}
-	delete(f.places, before)
-	if f.objects.Add(object); rollout.AsWorkload(object) != nil {
-		f.places[object] = at
-	}
+	f.objects.Add(object)
 }
 
 // trimForScan drops the large fields that no decision reads.

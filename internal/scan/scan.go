@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,6 +37,9 @@ type Scanner struct {
 	dump          dumpTime
 	readLog       observe.LogReader
 	invalidGuards []Workload
+	quotas        map[quotaAmong]*corev1.ResourceQuota
+	// peers has the workloads beside the one that around was given.
+	peers *store.Store
 }
 
 // remarks say what a result lacks.
@@ -76,6 +80,7 @@ func (s *Scanner) workloads(namespace string) (all []located) {
 // around returns a scanner that sees what concerns one workload.
 func (s *Scanner) around(w located) *Scanner {
 	view := *s
+	view.peers = w.objects
 	if view.objects = w.objects.Around(w); s.fromFiles {
 		view.evidence = observe.Live(view.objects).WithLogs(s.readLog)
 	}

@@ -30,13 +30,33 @@ func (w Warning) MarshalJSON() ([]byte, error) {
 func (s *Scanner) warnings(ctx context.Context, snapshot rollout.Snapshot, guard *v1alpha1.RolloutGuard) (warnings []Warning) {
 	input := risk.Input{Snapshot: snapshot, FromFiles: s.fromFiles, Remedying: guard.Status.Remedy != nil}
 	if deployment := snapshot.Deployment(); deployment != nil {
-		input.Quotas = store.All[*corev1.ResourceQuota](s.objects, deployment.Namespace)
+		input.Quotas = s.quotasIn(deployment.Namespace)
 		input.Autoscaler = s.autoscalerOf(ctx, deployment)
 	}
 	for _, found := range risk.Find(input) {
 		warnings = append(warnings, Warning(found))
 	}
 	return warnings
+}
+
+// quotasIn returns a namespace's quotas, each with its usage, which is worked out once.
+func (s *Scanner) quotasIn(namespace string) []*corev1.ResourceQuota {
+	quotas := store.All[*corev1.ResourceQuota](s.objects, namespace)
+	for i, quota := range quotas {
+		if key := (quotaAmong{quota, s.peers}); s.quotas != nil {
+			if s.quotas[key] == nil {
+				s.quotas[key] = risk.WithUsage(quota, s.peers.Workloads(namespace))
+			}
+			quotas[i] = s.quotas[key]
+		}
+	}
+	return quotas
+}
+
+// quotaAmong is a quota, and the store with the workloads that it counts.
+type quotaAmong struct {
+	quota *corev1.ResourceQuota
+	peers *store.Store
 }
 
 // autoscalerOf returns the autoscaler that will set the replicas of a Deployment's manifest, or nil. A namespace
