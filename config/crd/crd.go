@@ -4,7 +4,7 @@ package crd
 import _ "embed" // For go:embed.
 
 //go:embed bases/rollout-guardian.io_rolloutguards.yaml
-var rolloutGuard string //nolint:gochecknoglobals // Only a variable can be embedded.
+var rolloutGuard string
 
 // RolloutGuard returns the definition as YAML.
 func RolloutGuard() string { return rolloutGuard }

@@ -87,7 +87,8 @@ func TestRepository(t *testing.T) {
 		passedOver int
 	}{
 		"files that are no manifests": {folder{
-			"edge.yaml": "# A comment.\n---\n" + edge, "tsconfig.json": "{/* c */}", "a.json": "[1]", "sed.yaml": strings.Replace(edge, "spec:", "spec:\n  replicas: ${N}", 1),
+			"edge.yaml": "# A comment.\n---\n" + edge, "tsconfig.json": "{/* c */}", "a.json": "[1]",
+			"sed.yaml":  strings.Replace(edge, "spec:", "spec:\n  replicas: ${N}", 1),
 			"jinja.yml": "{% if a %}\nkind: A", "patch.yaml": recreate, "binary.yaml": "\x00\x01", "node_modules/a.json": "{",
 		}, "", []string{"edge.yaml:3 HostPort"}, 6},
 		"one name in two folders, each with its own claim": {folder{
@@ -106,8 +107,10 @@ func TestRepository(t *testing.T) {
 			folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched}, "--set on=true", []string{"c/templates/d.yaml:3 HostPort"}, 0,
 		},
 		"a chart with --values": {
-			folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched, "on.txt": "\ufeff\"on\": true\r\n"}, "--values ROOT/on.txt",
-			[]string{"c/templates/d.yaml:3 HostPort"}, 0,
+			folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched, "on.txt": "\ufeff\"on\": true\r\n"},
+			"--values ROOT/on.txt",
+			[]string{"c/templates/d.yaml:3 HostPort"},
+			0,
 		},
 		"a chart with a template that fails, and a library beside it": {folder{
 			"c/Chart.yaml":       "{apiVersion: v2, version: 1.0.0, name: c, dependencies: [{name: lib, version: 9.x, repository: 'https://example.invalid'}]}",
@@ -125,7 +128,8 @@ func TestRepository(t *testing.T) {
 		"a base whose overlay is broken": {folder{
 			"base/edge.yaml": edge, "base/kustomization.yaml": "resources: [edge.yaml]", "a/kustomization.yaml": "resources: [../base]\npatches: [{patch: x}]",
 		}, "", []string{"base/edge.yaml:2 HostPort"}, 1},
-		"a ClusterServiceVersion": {folder{"csv.yaml": `{apiVersion: operators.coreos.com/v1alpha1, kind: ClusterServiceVersion, metadata: {name: a.v1},
+		"a ClusterServiceVersion": {folder{
+			"csv.yaml": `{apiVersion: operators.coreos.com/v1alpha1, kind: ClusterServiceVersion, metadata: {name: a.v1},
   spec: {install: {spec: {deployments: [{name: a, spec: {selector: {}, template: {spec: {containers: [{name: a, ` + hostPort + `}]}}}}]}}}}`,
 		}, "", []string{"csv.yaml:1 HostPort"}, 0},
 		"a guard that the API server would refuse": {
@@ -143,7 +147,8 @@ func TestRepository(t *testing.T) {
 }
 
 func guard(fields string) string {
-	return "{apiVersion: rollout-guardian.io/v1alpha1, kind: RolloutGuard, metadata: {name: web}, spec: {targetRef: {kind: Deployment, name: web}, " + fields + "}}"
+	return "{apiVersion: rollout-guardian.io/v1alpha1, kind: RolloutGuard, metadata: {name: web}," +
+		" spec: {targetRef: {kind: Deployment, name: web}, " + fields + "}}"
 }
 
 func TestGuardInAFileIsCheckedAsTheAPIServerWould(t *testing.T) {

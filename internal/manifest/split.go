@@ -47,7 +47,8 @@ func (p *piece) add(line []byte, number int) error {
 }
 
 func tooLarge(line int) error {
-	return fmt.Errorf("what begins at line %d is larger than the limit of %d MiB for one object; save it again with kubectl get -o yaml", line, MaxDocumentBytes>>20)
+	return fmt.Errorf("what begins at line %d is larger than the limit of %d MiB for one object; save it again with kubectl get -o yaml",
+		line, MaxDocumentBytes>>20)
 }
 
 func (p *parser) readLargeYAML(input io.Reader) error {

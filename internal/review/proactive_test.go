@@ -151,6 +151,7 @@ func TestWhichLogProvesAWait(t *testing.T) {
 		in.Policy.Mode = v1alpha1.ModeObserve
 		return in
 	}
+	older := func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }
 	proven, unproven := []string{"LeaderLock", "ObserveMode"}, []string{"LeaderLock", "LockWaitUnproven", "ObserveMode"}
 	outcomes{
 		"client-go":             {with(plain + "healthz check failed\n"), proven},
@@ -162,7 +163,7 @@ func TestWhichLogProvesAWait(t *testing.T) {
 		"a passing API error":   {with(plain + `E0301 12:00:01.000001 1 leaderelection.go:436] error retrieving resource lock ns/app-lock: EOF`), proven},
 		"an error of its own":   {with(plain + `{"level":"error","msg":"no matches for kind Widget"}`), unproven},
 		"it panics":             {with(plain + "panic: nil map"), unproven},
-		"Ready without it":      {with(plain, ReadyFor(24*time.Hour+3*time.Second), func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }), unproven},
+		"Ready without it":      {with(plain, ReadyFor(24*time.Hour+3*time.Second), older), unproven},
 	}.run(t)
 }
 

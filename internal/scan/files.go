@@ -114,7 +114,8 @@ func (f *files) nothingFound(paths []string) error {
 // PassOver implements source.Sink.
 func (f *files) PassOver(file string, why error) {
 	const longest = 400
-	f.passedOver = append(f.passedOver, PassedOver{File: source.DisplayName(file), Reason: report.Shorten(strings.Join(strings.Fields(why.Error()), " "), longest)})
+	reason := report.Shorten(strings.Join(strings.Fields(why.Error()), " "), longest)
+	f.passedOver = append(f.passedOver, PassedOver{File: source.DisplayName(file), Reason: reason})
 }
 
 // Log implements source.Sink.

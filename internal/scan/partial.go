@@ -106,7 +106,8 @@ func (s *Scanner) strayFinding(ctx context.Context, key workloadKey, pod rollout
 	}
 	snapshot := rollout.Snapshot{Workload: kind.Wrap(standIn, rollout.Owned{}), Pods: []rollout.Pod{pod}}
 	guard := &v1alpha1.RolloutGuard{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace}}
-	snapshot, err := s.around(located{snapshot.Workload, s.objects}).evidence.Add(ctx, guard, snapshot, rollout.Wanted{Inputs: rollout.InputEvidence, Pods: []types.UID{pod.UID}})
+	wanted := rollout.Wanted{Inputs: rollout.InputEvidence, Pods: []types.UID{pod.UID}}
+	snapshot, err := s.around(located{snapshot.Workload, s.objects}).evidence.Add(ctx, guard, snapshot, wanted)
 	if err != nil {
 		return Finding{}, err
 	}

@@ -63,7 +63,7 @@ func (f *files) spread(into *store.Store, objects []loaded, groupings ...func(lo
 	for _, group := range order {
 		over := into.Over()
 		f.variants = append(f.variants, over)
-		if err := f.spread(over, groups[group], groupings[1:]...); err != nil {
+		if err := f.spread(over, groups[group], groupings[min(1, len(groupings)):]...); err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,7 @@ func (r *reader) zip(name string, content io.ReaderAt, size int64) error {
 		return damaged(err)
 	}
 	for _, entry := range archive.File { // The library reads no more than each entry declares.
-		if err := r.count(int64(min(entry.UncompressedSize64, MaxBytes+1))); err != nil { //nolint:gosec // It is bounded.
+		if err := r.count(int64(min(entry.UncompressedSize64, MaxBytes+1))); err != nil {
 			return err
 		}
 	}
