@@ -74,7 +74,7 @@ func TestSupportDumpsWithoutTheWorkload(t *testing.T) {
 			"image/namespaces/db/pods/zk-0/zk/zk/logs/current.log": "2020-03-01T12:00:00.1Z " + log,
 		},
 		"troubleshoot.sh": {
-			"b/cluster-resources/pods/db.json":             "[" + strings.Replace(crashingPod, "2181", `"***HIDDEN***"`, 1) + "]",
+			"b/cluster-resources/pods/db.json":             "[" + strings.NewReplacer("2181", `"***HIDDEN***"`, `"n"`, `"host: ***HIDDEN***"`).Replace(crashingPod) + "]",
 			"b/cluster-resources/pods/db-errors.json":      `["forbidden"]`,
 			"b/cluster-resources/pods/logs/db/zk-0/zk.log": log,
 		},
@@ -96,6 +96,13 @@ func TestDumpWithoutThePodsShowsTheCondition(t *testing.T) {
 	output, code := run(t, dump, "scan -f -")
 	NewWithT(t).Expect(output).To(And(ContainSubstring("ProgressDeadlineExceeded"), ContainSubstring("1 stuck")))
 	NewWithT(t).Expect(code).To(Equal(1))
+}
+
+func TestManifestDoesNotHideADumpsWorkload(t *testing.T) {
+	t.Parallel()
+	root := folder{"dump.yaml": read(t, "dump.yaml"), "operator.yaml": deployment("operator\n  namespace: prod", "", "")}.write(t)
+	output, _ := run(t, "", "scan -f "+root)
+	NewWithT(t).Expect(output).To(ContainSubstring("3 workloads checked: 2 stuck"))
 }
 
 func TestDumpIsJudgedAsOfItsLatestTimestamp(t *testing.T) {

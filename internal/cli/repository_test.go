@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -128,6 +129,28 @@ func TestRepository(t *testing.T) {
 		"a base whose overlay is broken": {folder{
 			"base/edge.yaml": edge, "base/kustomization.yaml": "resources: [edge.yaml]", "a/kustomization.yaml": "resources: [../base]\npatches: [{patch: x}]",
 		}, "", []string{"base/edge.yaml:2 HostPort"}, 1},
+		"two workloads of one file, one named after the other": {folder{
+			"all.yaml": edge + "---\n" + deployment("edge-eu", hostPort, ""), "kustomization.yaml": "resources: [all.yaml]",
+		}, "", []string{"all.yaml:2 HostPort", "all.yaml:14 HostPort"}, 0},
+		"a quota in a kustomization": {folder{
+			"a.yaml": deployment("a", "", ""), "quota.yaml": "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {pods: 1}}}",
+			"kustomization.yaml": "resources: [a.yaml, quota.yaml]",
+		}, "", []string{"a.yaml:2 NoRoomInQuota"}, 0},
+		"a JSON patch for the overlay's namespace": {folder{
+			"edge.yaml": edge, "kustomization.yaml": `{resources: [edge.yaml], namespace: prod, patchesJson6902: [{
+  target: {group: apps, version: v1, kind: Deployment, name: edge, namespace: prod}, patch: '[{"op": "add", "path": "/spec/replicas", "value": 8}]'}]}`,
+		}, "", nil, 0},
+		"a patch for a remote resource": {folder{
+			"edge.yaml": edge, "fix.yaml": recreate, "remote.yaml": strings.Replace(recreate, "edge", "remote", 1),
+			"kustomization.yaml": "{resources: [edge.yaml, not-downloaded.yaml], patches: [{path: remote.yaml}, {path: fix.yaml}]}",
+		}, "", nil, 1},
+		"a chart at the root, beside a large file": {folder{
+			"Chart.yaml": chart("c"), "templates/d.yaml": edge, "demo.gif": strings.Repeat("x", 6<<20),
+		}, "", []string{"templates/d.yaml:2 HostPort"}, 0},
+		"exports that were committed": {folder{
+			"dev/d.yaml":  strings.Replace(edge, "metadata:\n", "metadata:\n  resourceVersion: '5'\n", 1),
+			"prod/d.yaml": strings.Replace(deployment("edge", "", ""), "metadata:\n", "metadata:\n  resourceVersion: '9'\n", 1),
+		}, "", []string{"dev/d.yaml:1 HostPort"}, 0},
 		"a ClusterServiceVersion": {folder{
 			"csv.yaml": `{apiVersion: operators.coreos.com/v1alpha1, kind: ClusterServiceVersion, metadata: {name: a.v1},
   spec: {install: {spec: {deployments: [{name: a, spec: {selector: {}, template: {spec: {containers: [{name: a, ` + hostPort + `}]}}}}]}}}}`,
@@ -189,7 +212,7 @@ func TestRenderingUsesNoNetwork(t *testing.T) {
 		"k/kustomization.yaml": `{resources: [edge.yaml, URL/a.yaml, URL/org/repo.git//base], components: [URL/c], crds: [URL/d], openapi: {path: URL/e},
   patches: [{path: URL/f}], patchesStrategicMerge: [URL/g], transformers: [URL/h, patcher.yaml], generators: [URL/i], replacements: [{path: URL/j}],
   configMapGenerator: [{name: a, files: [URL/k], envs: [URL/l]}], configurations: [URL/m], helmCharts: [{name: a, repo: URL}]}`,
-		"k/patcher.yaml":       "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: a}\npath: URL/n",
+		"k/patcher.yaml":       "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: a}\npath: !!binary " + base64.StdEncoding.EncodeToString([]byte(server.URL)),
 		"c/Chart.yaml":         "{apiVersion: v2, version: 1.0.0, name: c, dependencies: [{name: db, version: 1.0.0, repository: 'URL'}]}",
 		"c/values.schema.json": `{"$ref": "URL/schema.json"}`,
 		"c/templates/d.yaml":   deployment("web", hostPort, `{{ lookup "v1" "Secret" "a" "b" | len | printf "priority: %d" }}`),

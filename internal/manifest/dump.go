@@ -37,7 +37,7 @@ func (t *Tail) String() string { return string(t.text[max(0, len(t.text)-tailByt
 var (
 	logStart = regexp.MustCompile(`^==== START logs for container (\S+) of pod ([^/ ]+)/(\S+) ====`)
 	// masked is a value that troubleshoot.sh has redacted, which may have been a number or a time.
-	masked = regexp.MustCompile(`(:\s+|":)["']?\*\*\*HIDDEN\*\*\*["']?([,}\]]|\s*$)`)
+	masked = regexp.MustCompile(`([^\\]":\s*|^[\s-]*[\w./-]+:\s+)(?:"\*\*\*HIDDEN\*\*\*"|'\*\*\*HIDDEN\*\*\*'|\*\*\*HIDDEN\*\*\*)([,}\]]|\s*$)`)
 )
 
 // dumpFilter takes out the logs that kubectl cluster-info dump writes between its objects, and turns

@@ -67,6 +67,11 @@ func FromFiles(paths []string, options source.Options) (*Scanner, error) {
 		f.readLog = f.logFromDump
 	}
 	if len(f.workloads("")) == 0 && !store.Has[*corev1.Pod](f.objects, "") {
+		for _, passed := range f.passedOver {
+			if slices.ContainsFunc(paths, func(path string) bool { return filepath.Clean(path) == passed.File }) {
+				return nil, fmt.Errorf("%s has no workload that can be read: %s", passed.File, passed.Reason)
+			}
+		}
 		f.note("The input has no %s, so there was nothing to check.", kindNames("or"))
 	}
 	return f.Scanner, nil
@@ -155,7 +160,7 @@ func (f *files) Object(from source.Object) error {
 	}
 	trimForScan(object)
 	f.dump.observe(object)
-	if object.GetUID() != "" || object.GetResourceVersion() != "" || resource.Optional {
+	if isFromCluster(object) {
 		f.addNewer(object)
 		return nil
 	}
@@ -189,6 +194,13 @@ func (f *files) decode(resource observe.Resource, from source.Object) (client.Ob
 		return nil, fmt.Errorf("%s %s is incomplete, so it is taken for a patch", from.Kind, name)
 	}
 	return object, nil
+}
+
+// isFromCluster tells a dump's object from a manifest. A workload that was exported and committed has a UID, but no status.
+func isFromCluster(object client.Object) bool {
+	_, isEvent := object.(*corev1.Event)
+	workload := rollout.AsWorkload(object)
+	return isEvent || (object.GetUID() != "" || object.GetResourceVersion() != "") && (workload == nil || workload.HasStatus())
 }
 
 // isPatch recognises one that no kustomization has used: it has no selector, and either no template or a path that says so.

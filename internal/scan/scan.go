@@ -106,7 +106,7 @@ type Options struct {
 
 // Scan examines every workload.
 func (s *Scanner) Scan(ctx context.Context, options Options) (Report, error) {
-	report, examined, listed := Report{Workloads: []Workload{}}, map[types.UID]bool{}, map[string]bool{}
+	report, examined, listed := Report{Workloads: []Workload{}}, map[types.UID]bool{}, map[string]*store.Store{}
 	for _, w := range s.workloads("") {
 		e, err := s.around(w).examine(ctx, w.Workload, options)
 		if err != nil {
@@ -117,8 +117,8 @@ func (s *Scanner) Scan(ctx context.Context, options Options) (Report, error) {
 		}
 		// Several overlays may share a base, and with it its warnings.
 		again := fmt.Sprint(e.File, e.Line, e.Warnings)
-		if report.Checked++; len(e.Findings) > 0 || len(e.Warnings) > 0 && (w.objects == s.objects || !listed[again]) {
-			report.Workloads, listed[again] = append(report.Workloads, e.Workload), true
+		if report.Checked++; len(e.Findings) > 0 || len(e.Warnings) > 0 && (e.File == "" || listed[again] == nil || listed[again] == w.objects) {
+			report.Workloads, listed[again] = append(report.Workloads, e.Workload), w.objects
 		}
 	}
 	if s.fromFiles {

@@ -44,6 +44,11 @@ func (f *files) put(into *store.Store, object loaded) {
 // one for each value of the first of some ways to group them.
 func (f *files) spread(into *store.Store, objects []loaded, groupings ...func(loaded) string) error {
 	conflicting := conflicts(objects)
+	for _, object := range objects {
+		if into == f.objects && into.Find(object.Object) != nil { // A manifest must not take the place of a dump's object.
+			conflicting[identityOf(object)] = true
+		}
+	}
 	groups, order := map[string][]loaded{}, []string{}
 	for _, object := range objects {
 		switch conflict := conflicting[identityOf(object)]; {

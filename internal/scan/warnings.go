@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -59,26 +58,16 @@ type quotaAmong struct {
 	peers *store.Store
 }
 
-// autoscalerOf returns the autoscaler that will set the replicas of a Deployment's manifest, or nil. A namespace
-// can have one for each Deployment, so it tries the same name first, and searches only if the replicas are left out.
+// autoscalerOf returns the autoscaler that will set the replicas of a Deployment's manifest, or nil.
 func (s *Scanner) autoscalerOf(ctx context.Context, deployment *rollout.Deployment) *autoscalingv2.HorizontalPodAutoscaler {
-	if deployment.HasStatus() {
+	var all autoscalingv2.HorizontalPodAutoscalerList
+	if deployment.HasStatus() || s.objects.List(ctx, &all, client.InNamespace(deployment.Namespace)) != nil {
 		return nil
 	}
-	scales := func(autoscaler *autoscalingv2.HorizontalPodAutoscaler) bool {
-		target := autoscaler.Spec.ScaleTargetRef
-		return target.Kind == string(v1alpha1.KindDeployment) && target.Name == deployment.Name
-	}
-	namesake := &autoscalingv2.HorizontalPodAutoscaler{}
-	if s.objects.Get(ctx, client.ObjectKeyFromObject(deployment.Deployment), namesake) == nil && scales(namesake) {
-		return namesake
-	}
-	if deployment.Spec.Replicas != nil {
-		return nil
-	}
-	all := store.All[*autoscalingv2.HorizontalPodAutoscaler](s.objects, deployment.Namespace)
-	if i := slices.IndexFunc(all, scales); i >= 0 {
-		return all[i]
+	for i := range all.Items {
+		if target := all.Items[i].Spec.ScaleTargetRef; target.Kind == string(v1alpha1.KindDeployment) && target.Name == deployment.Name {
+			return &all.Items[i]
+		}
 	}
 	return nil
 }

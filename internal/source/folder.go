@@ -14,15 +14,14 @@ type tree struct {
 	charts, kustomizations, files []string
 }
 
-// folder renders a folder's charts and kustomizations, and then reads the files that those did not use. One of
-// them that is the folder itself must render, since the user named it.
+// folder renders a folder's charts and kustomizations, and then reads the files that those did not use.
 func (r *reader) folder(root string) error {
 	found, err := r.walk(root)
 	if err != nil {
 		return inFile(root, err)
 	}
 	for _, chart := range found.charts {
-		if err := r.tolerate(Object{File: chart, Named: chart == root}, r.chartFolder(chart, found.charts)); err != nil {
+		if err := r.tolerate(Object{File: chart}, r.chartFolder(chart, found.charts)); err != nil {
 			return inFile(root, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -68,7 +70,7 @@ func (r *reader) chartArchive(name string) error {
 
 func loadWithDependencies(folder string, others []string, depth int) (*chart.Chart, error) {
 	const deepest = 4
-	loaded, err := loader.LoadDir(folder)
+	loaded, err := loader.LoadFiles(chartFiles(folder, ""))
 	if err != nil || depth == deepest {
 		return loaded, err
 	}
@@ -88,6 +90,26 @@ func loadWithDependencies(folder string, others []string, depth int) (*chart.Cha
 		}
 	}
 	return loaded, nil
+}
+
+// chartFiles reads a chart's folder. Helm's own loader gives up on a large file or a broken link, which a
+// chart at the root of a repository often has beside it.
+func chartFiles(chartFolder, below string) (files []*archive.BufferedFile) {
+	const largest, deepest = 5 << 20, 12                        // The depth ends a loop of links.
+	entries, _ := os.ReadDir(filepath.Join(chartFolder, below)) // What is missing shows when the chart is loaded.
+	for _, entry := range entries {
+		name := path.Join(below, entry.Name())
+		switch info, err := os.Stat(filepath.Join(chartFolder, name)); {
+		case err != nil || strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules":
+		case info.IsDir() && strings.Count(name, "/") < deepest && (entry.IsDir() || strings.HasPrefix(name, "charts/") || strings.HasPrefix(name, "templates")):
+			files = append(files, chartFiles(chartFolder, name)...)
+		case info.Mode().IsRegular() && info.Size() <= largest:
+			if data, err := os.ReadFile(filepath.Join(chartFolder, name)); err == nil { //nolint:gosec // The user names its folder.
+				files = append(files, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
+			}
+		}
+	}
+	return files
 }
 
 func missingDependencies(parent *chart.Chart) []*chart.Dependency {
@@ -122,9 +144,8 @@ func (r *reader) render(location string, loaded *chart.Chart) error {
 		if err == nil {
 			return r.renderedTemplates(location, rendered, sources, inChart)
 		}
-		const mostFailures = 20
 		failed := dropFailedTemplate(loaded, err)
-		if failed == "" || len(sources)-len(templatesOf(loaded)) > mostFailures {
+		if failed == "" {
 			return fmt.Errorf("it does not render (%w); give it the values that it needs with --values or --set", err)
 		}
 		r.sink.PassOver(inChart(failed), fmt.Errorf("it does not render: %w", err))
@@ -140,8 +161,9 @@ func (r *reader) renderedTemplates(location string, rendered, sources map[string
 		if err := r.count(int64(len(rendered[name]))); err != nil {
 			return err
 		}
+		template := outlineOf(sources[name])
 		_, err := manifest.Reader{Object: func(document manifest.Document) error {
-			document.Line = lineInSource(sources[name], document)
+			document.Line = template.lineOf(document)
 			from.Document = document
 			return r.object(from)
 		}}.Read(strings.NewReader(rendered[name]))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -35,7 +36,7 @@ type focus struct {
 	allLocks bool
 }
 
-// Around returns a view whose lists of guards, locks, budgets and claims leave out those that cannot concern a workload.
+// Around returns a view whose lists of guards, locks, budgets, claims and autoscalers leave out those that cannot concern a workload.
 func (s *Store) Around(workload rollout.Workload) *Store {
 	view := s.Over()
 	view.focus = &focus{terms: slices.Concat([]string{everyone, workload.Target().String()}, labelTerms(workload.Template().Labels))}
@@ -83,7 +84,7 @@ func (s *Store) candidates(kind reflect.Type, query *client.ListOptions) []clien
 		if s.focus != nil && !s.focus.allLocks {
 			return lookUp(s.focus.terms...)
 		}
-	case *v1alpha1.RolloutGuard, *policyv1.PodDisruptionBudget, *corev1.PersistentVolumeClaim:
+	case *v1alpha1.RolloutGuard, *policyv1.PodDisruptionBudget, *corev1.PersistentVolumeClaim, *autoscalingv2.HorizontalPodAutoscaler:
 		if s.focus != nil {
 			return lookUp(s.focus.terms...)
 		}
@@ -142,6 +143,8 @@ func (s *Store) addToIndex(kind reflect.Type, object client.Object) {
 		add(namespace, "involvedObject.name:"+typed.InvolvedObject.Name)
 	case *v1alpha1.RolloutGuard:
 		add(namespace, typed.Spec.TargetRef.String())
+	case *autoscalingv2.HorizontalPodAutoscaler:
+		add(namespace, typed.Spec.ScaleTargetRef.Kind+"/"+typed.Spec.ScaleTargetRef.Name)
 	case *corev1.PersistentVolumeClaim:
 		for _, owner := range typed.OwnerReferences {
 			add(namespace, string(owner.UID))
