@@ -112,6 +112,24 @@ func TestFolderIsReadWhole(t *testing.T) {
 		ContainSubstring("scan.json: it has documents that are not")))
 }
 
+func TestMisspeltOrOutdatedWorkloadIsNamed(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct {
+		apiVersion, kind string
+		named            bool
+	}{
+		{"apps/v1", "Deploymnet", true},
+		{"apps/v1", "statefulset", true},
+		{"extensions/v1beta1", "Deployment", true},
+		{"apps/v1", "ReplicaSet", false},
+		{"apps/v1", "ControllerRevision", false},
+		{"v1", "Service", false},
+	} {
+		output, _ := run(t, "{apiVersion: "+tc.apiVersion+", kind: "+tc.kind+", metadata: {name: a}}", "scan -f -")
+		NewWithT(t).Expect(strings.Contains(output, `A "`+tc.kind+`" with apiVersion`)).To(Equal(tc.named), output)
+	}
+}
+
 func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 	t.Parallel()
 	const set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: zk}, spec: {replicas: 1}}"

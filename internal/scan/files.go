@@ -146,7 +146,8 @@ func (f *files) Object(from source.Object) error {
 	resource, wanted := resourceFor(f.resources, from.APIVersion, from.Kind)
 	if !wanted {
 		isWorkload := slices.ContainsFunc(rollout.Kinds(), func(k rollout.Kind) bool { return strings.EqualFold(from.Kind, string(k.Name)) })
-		if isWorkload && (from.Named || from.APIVersion != "") {
+		// Every kind of apps/v1 is wanted, so any other is misspelt.
+		if from.APIVersion == "apps/v1" || isWorkload && (from.Named || from.APIVersion != "") {
 			f.note("A %q with apiVersion %.64q was passed over; only %s of apps/v1 are checked.", from.Kind, from.APIVersion, kindNames("and"))
 		}
 		return nil
