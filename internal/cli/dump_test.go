@@ -74,7 +74,8 @@ func TestSupportDumpsWithoutTheWorkload(t *testing.T) {
 			"image/namespaces/db/pods/zk-0/zk/zk/logs/current.log": "2020-03-01T12:00:00.1Z " + log,
 		},
 		"troubleshoot.sh": {
-			"b/cluster-resources/pods/db.json":             "[" + strings.NewReplacer("2181", `"***HIDDEN***"`, `"n"`, `"host: ***HIDDEN***"`).Replace(crashingPod) + "]",
+			"b/cluster-resources/pods/db.json": "[" + strings.NewReplacer("2181", `"***HIDDEN***"`, `"n"`, `"host: ***HIDDEN***"`).
+				Replace(crashingPod) + "]",
 			"b/cluster-resources/pods/db-errors.json":      `["forbidden"]`,
 			"b/cluster-resources/pods/logs/db/zk-0/zk.log": log,
 		},

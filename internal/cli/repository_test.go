@@ -75,7 +75,7 @@ func claim(mode string) string {
 	return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [" + mode + "]}}"
 }
 
-func chart(name string) string { return "{apiVersion: v2, version: 1.0.0, name: " + name + "}" }
+const chart = "{apiVersion: v2, version: 1.0.0, name: c}"
 
 func TestRepository(t *testing.T) {
 	t.Parallel()
@@ -103,12 +103,12 @@ func TestRepository(t *testing.T) {
 			"a.yaml": deployment("a", "", ""), "b.yaml": deployment("b", "", ""),
 			"quota.yaml": "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team}, spec: {hard: {pods: 2}}}",
 		}, "", []string{"a.yaml:1 NoRoomInQuota", "b.yaml:1 NoRoomInQuota"}, 0},
-		"a chart as it is": {folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched}, "", nil, 0},
+		"a chart as it is": {folder{"c/Chart.yaml": chart, "c/templates/d.yaml": switched}, "", nil, 0},
 		"a chart with --set": {
-			folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched}, "--set on=true", []string{"c/templates/d.yaml:3 HostPort"}, 0,
+			folder{"c/Chart.yaml": chart, "c/templates/d.yaml": switched}, "--set on=true", []string{"c/templates/d.yaml:3 HostPort"}, 0,
 		},
 		"a chart with --values": {
-			folder{"c/Chart.yaml": chart("c"), "c/templates/d.yaml": switched, "on.txt": "\ufeff\"on\": true\r\n"},
+			folder{"c/Chart.yaml": chart, "c/templates/d.yaml": switched, "on.txt": "\ufeff\"on\": true\r\n"},
 			"--values ROOT/on.txt",
 			[]string{"c/templates/d.yaml:3 HostPort"},
 			0,
@@ -145,7 +145,7 @@ func TestRepository(t *testing.T) {
 			"kustomization.yaml": "{resources: [edge.yaml, not-downloaded.yaml], patches: [{path: remote.yaml}, {path: fix.yaml}]}",
 		}, "", nil, 1},
 		"a chart at the root, beside a large file": {folder{
-			"Chart.yaml": chart("c"), "templates/d.yaml": edge, "demo.gif": strings.Repeat("x", 6<<20),
+			"Chart.yaml": chart, "templates/d.yaml": edge, "demo.gif": strings.Repeat("x", 6<<20),
 		}, "", []string{"templates/d.yaml:2 HostPort"}, 0},
 		"exports that were committed": {folder{
 			"dev/d.yaml":  strings.Replace(edge, "metadata:\n", "metadata:\n  resourceVersion: '5'\n", 1),
@@ -212,7 +212,8 @@ func TestRenderingUsesNoNetwork(t *testing.T) {
 		"k/kustomization.yaml": `{resources: [edge.yaml, URL/a.yaml, URL/org/repo.git//base], components: [URL/c], crds: [URL/d], openapi: {path: URL/e},
   patches: [{path: URL/f}], patchesStrategicMerge: [URL/g], transformers: [URL/h, patcher.yaml], generators: [URL/i], replacements: [{path: URL/j}],
   configMapGenerator: [{name: a, files: [URL/k], envs: [URL/l]}], configurations: [URL/m], helmCharts: [{name: a, repo: URL}]}`,
-		"k/patcher.yaml":       "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: a}\npath: !!binary " + base64.StdEncoding.EncodeToString([]byte(server.URL)),
+		"k/patcher.yaml": "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: a}\npath: !!binary " +
+			base64.StdEncoding.EncodeToString([]byte(server.URL)),
 		"c/Chart.yaml":         "{apiVersion: v2, version: 1.0.0, name: c, dependencies: [{name: db, version: 1.0.0, repository: 'URL'}]}",
 		"c/values.schema.json": `{"$ref": "URL/schema.json"}`,
 		"c/templates/d.yaml":   deployment("web", hostPort, `{{ lookup "v1" "Secret" "a" "b" | len | printf "priority: %d" }}`),
