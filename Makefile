@@ -57,9 +57,10 @@ unit: ## Run the tests that need no cluster.
 .PHONY: test
 test: unit ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 	go run $(race) ./test/prepare
-	@echo 'Running the tests. The scenarios take about five minutes.'
-	@# The longest package is named first, so that it starts first.
-	$(go_test) $(race) -p=$(if $(RACE),2,4) ./test/scenarios ./test/...
+	@echo 'Running the scenarios and then the other suites. They take about ten minutes on 2 cores.'
+	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
+	$(go_test) $(race) ./test/scenarios
+	$(go_test) $(race) $$(go list ./test/... | grep -v /test/scenarios)
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.

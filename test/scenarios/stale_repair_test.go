@@ -197,7 +197,7 @@ func TestLateFixIsActedOnAtOnce(t *testing.T) {
 func TestClockSurvivesMomentsOfReadiness(t *testing.T) {
 	s := newStage(t)
 	noProbe := func(spec *corev1.PodSpec) { spec.Containers[0].ReadinessProbe = nil }
-	zk := s.StatefulSet(1, stage.MinReady(3600), stage.Running(noProbe, stage.Args("--exit=3", "--after=3s")))
+	zk := s.StatefulSet(1, stage.MinReady(3600), stage.Running(noProbe, stage.Args("--exit=3", "--after=6s")))
 	s.AwaitPod("zk-0", stage.CrashLooping)
 	zk.Apply(stage.Release("fixed"))
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeObserve))
