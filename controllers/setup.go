@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,7 +14,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -43,34 +40,11 @@ type Guardian struct {
 	packed observe.Packed
 }
 
-// CacheOptions returns the cache settings that Setup expects.
-func (g *Guardian) CacheOptions() cache.Options {
-	options := cache.Options{
-		DefaultTransform: observe.NewTrim(),
-		NewInformer:      g.packed.NewInformer,
-		// This keeps a stray read from caching a whole kind.
-		ReaderFailOnMissingInformer: true,
-	}
-	if len(g.Config.WatchNamespaces) > 0 {
-		options.DefaultNamespaces = map[string]cache.Config{}
-	}
-	for _, namespace := range g.Config.WatchNamespaces {
-		options.DefaultNamespaces[namespace] = cache.Config{}
-	}
-	return options
-}
-
 // Setup adds the reconcilers and a readiness check to a manager.
 func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometheus.Registerer) error {
 	config := g.Config
-	if err := observe.AddIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
-		return fmt.Errorf("preparing the cache (is the RolloutGuard CRD installed?): %w", err)
-	}
-	// Informers that exist before the manager starts run on every replica, so a standby is warm.
-	for _, resource := range cachedResources(config) {
-		if _, err := mgr.GetCache().GetInformer(ctx, resource.Cached()); err != nil {
-			return fmt.Errorf("preparing the cache for %ss: %w", resource.Kind, err)
-		}
+	if err := g.setupCache(ctx, mgr); err != nil {
+		return err
 	}
 	guards, err := g.newGuardReconciler(mgr)
 	if err != nil {
@@ -88,9 +62,7 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 		}
 	}
 	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, config: config}
-	synced := &cacheSynced{}
-	return errors.Join(
-		registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr), mgr.Add(synced), mgr.AddReadyzCheck("cache", synced.check))
+	return errors.Join(registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr))
 }
 
 func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error) {
@@ -152,25 +124,4 @@ func controllerOptions[Request comparable](workers int) controller.TypedOptions[
 		// The default back-off reaches 16 minutes, which is too long to leave a remedy half done.
 		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[Request](50*time.Millisecond, 30*time.Second),
 	}
-}
-
-// cacheSynced makes readiness independent of leading. A guardian that had to lead to be Ready
-// would deadlock its own rollout.
-type cacheSynced struct {
-	done atomic.Bool
-}
-
-// Start is called once the caches have synced.
-func (c *cacheSynced) Start(context.Context) error {
-	c.done.Store(true)
-	return nil
-}
-
-func (*cacheSynced) NeedLeaderElection() bool { return false }
-
-func (c *cacheSynced) check(*http.Request) error {
-	if !c.done.Load() {
-		return errors.New("the caches have not synced; if this lasts, look for RBAC errors in the log")
-	}
-	return nil
 }
