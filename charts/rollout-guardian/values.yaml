@@ -44,6 +44,15 @@ podLogs:
   # This grants get on pods/log, and whoever can read a guard can then read those lines.
   enabled: false
 
+notifications:
+  # A Secret in the guardian's namespace that lists where to send notifications. Empty sends none.
+  # See docs/notifications.md.
+  secretName: ""
+  # Names this cluster in each notification.
+  clusterName: ""
+  # Include what a finding quotes from a program's log or termination message.
+  includeLogs: false
+
 fencing:
   # Install the admission policies behind splitBrain.action Fence and releaseLoop.action Hold.
   # They need Kubernetes 1.30 or later, and are left out on an older cluster.
@@ -72,6 +81,9 @@ rbac:
   readOnly: false
   # Let the built-in view role read guards, and edit and admin write them.
   aggregate: true
+  # Let everybody who is logged in read the guardian's own Lease, so that kubectl guard can tell
+  # them when it is not running.
+  publicLease: true
 
 metrics:
   # Serve metrics, with a Service in front.
@@ -116,6 +128,8 @@ networkPolicy:
   metricsFrom: []
   # The API server's ports, both of its Service and behind it.
   apiServerPorts: [443, 6443]
+  # With notifications, the pods may also reach DNS and these ports.
+  notificationPorts: [443]
 uninstallHook:
   # Before an uninstall, run a Job that finishes or undoes the remedies under way.
   enabled: true

@@ -23,11 +23,12 @@ type Config struct {
 	// ReadOnly is true if the controller has no right to change a workload.
 	ReadOnly bool `json:"readOnly"`
 	// WatchNamespaces is empty for all.
-	WatchNamespaces []string     `json:"watchNamespaces"`
-	Fencing         Fencing      `json:"fencing"`
-	HelmReleases    HelmReleases `json:"helmReleases"`
-	PodLogs         PodLogs      `json:"podLogs"`
-	OptIn           OptInConfig  `json:"optIn"`
+	WatchNamespaces []string      `json:"watchNamespaces"`
+	Fencing         Fencing       `json:"fencing"`
+	HelmReleases    HelmReleases  `json:"helmReleases"`
+	PodLogs         PodLogs       `json:"podLogs"`
+	OptIn           OptInConfig   `json:"optIn"`
+	Notifications   Notifications `json:"notifications"`
 }
 
 // Defaults apply to every guard.

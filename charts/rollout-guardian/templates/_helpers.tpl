@@ -43,6 +43,7 @@ labels:
 {{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
 {{- if (.Values.podLogs).enabled }}{{ $_ := set $config "podLogs" .Values.podLogs }}{{ end -}}
 {{- if (.Values.optIn).daemonSets }}{{ $_ := set $config "optIn" .Values.optIn }}{{ end -}}
+{{- if (.Values.notifications).secretName }}{{ $_ := set $config "notifications" .Values.notifications }}{{ end -}}
 {{- toYaml $config -}}
 {{- end -}}
 
