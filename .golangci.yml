@@ -42,6 +42,7 @@ linters:
             - "**/internal/risk/**"
             - "**/internal/plan/**"
             - "**/internal/report/**"
+            - "**/internal/incident/**"
             - "**/internal/review/*.go"
             - "!$test"
           deny:

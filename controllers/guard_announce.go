@@ -33,7 +33,11 @@ func (r *guardReconciler) announce(ctx context.Context, result review.Result, st
 	if before, hold := result.Input.Guard.Status.Hold, result.Status.Hold; hold != nil && (before == nil || before.Phase != hold.Phase) {
 		log.Info("The hold is in a new phase", "phase", hold.Phase, "release", hold.Evidence.Release, "finding", hold.FindingID)
 	}
+	if ended := result.News.Ended; ended != nil {
+		log.Info("The incident has ended", "incident", ended.ID, "ending", ended.Ending, "lasted", ended.EndedAt.Sub(ended.Since.Time).String())
+	}
 	r.metrics.Observe(stored, result.Decision.Records()...)
+	r.metrics.ObserveRecoveries(result.News.Recoveries)
 }
 
 // recordEvent sends an Event about each of the objects.

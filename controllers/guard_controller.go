@@ -17,6 +17,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/incident"
 	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
@@ -47,12 +48,15 @@ type guardReconciler struct {
 	// home is the controller's own namespace, or "" outside a pod.
 	home     string
 	draining bool
+	// lease is what the status names, for the plugin to see whether the controller runs.
+	lease v1alpha1.Controller
 
 	// releases is nil unless Helm releases are watched.
 	releases  *releases.Watch
 	leases    *observe.LeaseWatch
 	rate      *rateLimiter
 	explained explanations
+	removed   podRecords
 	recorder  events.EventRecorder
 	metrics   *metrics.Collector
 }
@@ -65,6 +69,7 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 		r.metrics.Forget(request.NamespacedName)
 		r.rate.leave(request.NamespacedName)
 		r.explained.forget(request.NamespacedName)
+		r.removed.forget(request.NamespacedName)
 		r.leases.Follow(request.NamespacedName, nil)
 		return ctrl.Result{}, nil
 	case apierrors.IsConflict(err) || errors.Is(err, errOutdated):
@@ -90,11 +95,14 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	cached := review.Run(input)
 
 	result := cached
-	if until, recent := r.explained.stillHolds(cached); recent {
+	if until, recent := r.explained.stillHolds(cached); recent && r.removed.lookAgain(key).IsZero() {
 		return rollout.Earliest(until, cached.LookAgain), nil
 	}
 	if cached.NeedsLiveRead() || cached.NeedsEvidence() {
-		if result, err = r.confirm(ctx, cached); err != nil {
+		if result, err = r.confirm(ctx, cached); err == nil && r.removed.start(ctx, r.live, key, result.News.Pods) {
+			result, err = r.confirm(ctx, cached)
+		}
+		if err != nil {
 			return time.Time{}, r.readFailed(ctx, guard, err)
 		}
 	}
@@ -105,7 +113,8 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	result.LookAgain = rollout.Earliest(result.LookAgain, r.explained.note(cached, result, guard))
 	defer r.announce(ctx, result, guard) // Only what is stored is announced, and the effect need not wait for that.
 
-	return r.act(ctx, result, guard)
+	lookAgain, err = r.act(ctx, result, guard)
+	return rollout.Earliest(lookAgain, r.removed.lookAgain(key)), err
 }
 
 // record stores the result, so that a remedy survives a restart. One that starts takes a slot of the rate.
@@ -123,10 +132,14 @@ func (r *guardReconciler) record(ctx context.Context, result review.Result) (gua
 	if result.Decision.MustFinish() {
 		guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer)
 	}
+	additions := r.removed.additions(r.live, key, result.News.Pods)
+	additions.Incident, result.Status.Controller = result.News.Ended, new(r.lease)
 	if err == nil {
-		guard, err = r.store(ctx, guard, result.Status)
+		guard, err = r.storeWith(ctx, guard, result.Status, additions)
 	}
-	if err != nil && result.Decision.Starts {
+	if err == nil {
+		r.removed.stored(key, additions.Completed)
+	} else if result.Decision.Starts {
 		r.rate.giveBack(key, now)
 	}
 	return guard, err
@@ -170,8 +183,28 @@ func (r *guardReconciler) setFinalizer(
 func (r *guardReconciler) store(
 	ctx context.Context, guard *v1alpha1.RolloutGuard, status v1alpha1.RolloutGuardStatus,
 ) (*v1alpha1.RolloutGuard, error) {
-	if equality.Semantic.DeepEqual(guard.Status, status) {
+	return r.storeWith(ctx, guard, status, incident.Additions{})
+}
+
+// storeWith is store that also adds to the archive. It reads the archive first if the guard is from the cache.
+func (r *guardReconciler) storeWith(
+	ctx context.Context, guard *v1alpha1.RolloutGuard, status v1alpha1.RolloutGuardStatus, additions incident.Additions,
+) (*v1alpha1.RolloutGuard, error) {
+	if status.Archive = guard.Status.Archive; additions.None() && equality.Semantic.DeepEqual(guard.Status, status) {
 		return guard, nil
+	}
+	if observe.LacksArchive(&status) {
+		whole, err := r.live.Guard(ctx, client.ObjectKeyFromObject(guard))
+		if err != nil {
+			return nil, err
+		}
+		if whole.ResourceVersion != guard.ResourceVersion {
+			return nil, errOutdated
+		}
+		status.Archive = whole.Status.Archive
+	}
+	if !additions.None() {
+		status.Archive = additions.To(status.Archive)
 	}
 	updated := guard.DeepCopy()
 	status.DeepCopyInto(&updated.Status)

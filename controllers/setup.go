@@ -36,6 +36,8 @@ type Guardian struct {
 	Namespace string
 	// Draining makes it start nothing, and only finish or undo what is under way.
 	Draining bool
+	// Lease names the Lease of its leader election, in Namespace. It is empty without one.
+	Lease string
 
 	packed observe.Packed
 }
@@ -86,6 +88,9 @@ func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error
 		recorder: mgr.GetEventRecorder(Name),
 		metrics:  metrics.NewCollector(),
 	}
+	if g.Lease != "" {
+		r.lease = v1alpha1.Controller{Namespace: g.Namespace, Lease: g.Lease}
+	}
 	installation := observe.Installation{Config: config, Namespace: g.Namespace}
 	if config.PodLogs.Enabled {
 		installation.ReadLog = observe.LogsFrom(clientset)
@@ -96,7 +101,9 @@ func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error
 		}
 		installation.ReadRelease = func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release {
 			settings := config.Resolve(guard, nil, policy.OptIn{}).Policy.Release
-			return r.releases.Read(ctx, releases.Query{Workload: workload, Policy: settings, Held: guard.Status.Hold != nil, Live: live})
+			return r.releases.Read(ctx, releases.Query{
+				Workload: workload, Policy: settings, Held: guard.Status.Hold != nil, Failures: guard.Status.FailedUpgrades, Live: live,
+			})
 		}
 	}
 	r.cached = observe.Cached(mgr.GetCache(), &g.packed, r.leases, installation)

@@ -30,6 +30,9 @@ const AnnotationRetry = "rollout-guardian.io/retry"
 // AnnotationApprove on a guard holds the ID of the finding that a person approves.
 const AnnotationApprove = "rollout-guardian.io/approve"
 
+// AnnotationApprovedBy on a guard holds ID=USER: an approved finding's ID, and who says that they approved it.
+const AnnotationApprovedBy = "rollout-guardian.io/approved-by"
+
 // AnnotationNudge is changed on a release's custom resource, to end its operator's back-off.
 const AnnotationNudge = "rollout-guardian.io/nudge"
 

@@ -42,11 +42,33 @@ type Intent struct {
 	// +optional
 	Waived []BlockReason `json:"waived,omitempty"`
 
+	// Approval says who approved, as far as the guard showed it.
+	// +optional
+	Approval *Approval `json:"approval,omitempty"`
+
 	// Since is when the trouble began.
 	Since metav1.Time `json:"since"`
 
 	// StartedAt is when the remedy started.
 	StartedAt metav1.Time `json:"startedAt"`
+}
+
+// Approval is what a guard's metadata showed of an approval. The approver's client chooses Manager and
+// User, so only the API server's audit log proves who it was.
+type Approval struct {
+	// Manager is the field manager that wrote the annotation, such as kubectl-annotate.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Manager string `json:"manager,omitempty"`
+
+	// At is when that manager last changed the guard, by the API server's clock.
+	// +optional
+	At *metav1.Time `json:"at,omitempty"`
+
+	// User is the name in the annotation rollout-guardian.io/approved-by, which kubectl guard approve writes.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	User string `json:"user,omitempty"`
 }
 
 // Evidence preserves what a pod showed before it was removed.
@@ -190,7 +212,29 @@ type RemedyRecord struct {
 	// Message explains the outcome.
 	// +kubebuilder:validation:MaxLength=4096
 	Message string `json:"message"`
+
+	// Recovery says whether the workload came to work after a remedy that succeeded. Replacing a pod
+	// succeeds even if the new template is broken too.
+	// +optional
+	Recovery Recovery `json:"recovery,omitempty"`
+
+	// RecoveredAt is when it did.
+	// +optional
+	RecoveredAt *metav1.Time `json:"recoveredAt,omitempty"`
 }
+
+// Recovery is whether a workload came to work on the revision that a remedy moved it to.
+//
+// +kubebuilder:validation:MaxLength=64
+type Recovery string
+
+// The answers.
+const (
+	RecoveryPending   Recovery = "Pending"
+	RecoveryRecovered Recovery = "Recovered"
+	// RecoveryNotRecovered means that the revision fails too, or was replaced before it worked.
+	RecoveryNotRecovered Recovery = "NotRecovered"
+)
 
 // Outcome is how a remedy ended.
 //
@@ -199,7 +243,7 @@ type Outcome string
 
 // The outcomes.
 const (
-	// OutcomeSucceeded means that the remedy was verified.
+	// OutcomeSucceeded means that the remedy did what it set out to do. Recovery says whether that helped.
 	OutcomeSucceeded Outcome = "Succeeded"
 	// OutcomeFailed counts towards maxAttempts.
 	OutcomeFailed Outcome = "Failed"

@@ -99,6 +99,13 @@ type RolloutGuardStatus struct {
 	// +optional
 	FailedFixes *FailedFixes `json:"failedFixes,omitempty"`
 
+	// FailedUpgrades are some of the present run of failed Helm upgrades, oldest first. An operator deletes
+	// their records, so a restart would otherwise lose the count.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=3
+	// +optional
+	FailedUpgrades []FailedUpgrade `json:"failedUpgrades,omitempty"`
+
 	// Attempts counts remedies.
 	// +optional
 	Attempts Attempts `json:"attempts,omitzero"`
@@ -108,6 +115,57 @@ type RolloutGuardStatus struct {
 	// +kubebuilder:validation:MaxItems=10
 	// +optional
 	History []RemedyRecord `json:"history,omitempty"`
+
+	// Incident is the one that has not ended yet.
+	// +optional
+	Incident *Incident `json:"incident,omitempty"`
+
+	// Archive has past incidents, and what removed pods showed. kubectl guard history prints it.
+	// +optional
+	Archive *Archive `json:"archive,omitempty"`
+
+	// Controller says how to tell whether the controller that wrote this status still runs.
+	// +optional
+	Controller *Controller `json:"controller,omitempty"`
+}
+
+// Controller names the Lease that the leading replica renews. It is empty without leader election.
+type Controller struct {
+	// Namespace is the Lease's namespace.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// Lease is its name.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Lease string `json:"lease,omitempty"`
+}
+
+// FailedUpgrade is one failed upgrade of a Helm release.
+type FailedUpgrade struct {
+	// Release is the release's name.
+	// +kubebuilder:validation:MaxLength=53
+	Release string `json:"release"`
+
+	// Version is the version that it tried to make.
+	Version int64 `json:"version"`
+
+	// UID is that of its record.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	UID types.UID `json:"uid"`
+
+	// At is when it failed.
+	At metav1.Time `json:"at"`
+
+	// ByOwner is true if the release's operator made it.
+	// +optional
+	ByOwner bool `json:"byOwner,omitempty"`
+
+	// OwnerGeneration is the generation that the release's custom resource had.
+	// +optional
+	OwnerGeneration int64 `json:"ownerGeneration,omitempty"`
 }
 
 // EffectivePolicy is a spec with every default filled in.

@@ -93,6 +93,9 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o), Draining: o.drain != ""}
+	if o.leaderElect {
+		guardian.Lease = o.leaseName
+	}
 	mgr, err := newManager(o, guardian.CacheOptions())
 	if err != nil {
 		return err

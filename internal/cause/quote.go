@@ -35,7 +35,7 @@ func saying(sentence, message string) string {
 
 // quoteProgram is Quote for what a program wrote, which may hold a credential.
 func quoteProgram(text string, limit int) string {
-	return quoted(masked(colour.ReplaceAllString(text[:min(len(text), 16*limit)], "")), limit)
+	return quoted(Masked(text[:min(len(text), 16*limit)]), limit)
 }
 
 func quoted(text string, limit int) string {

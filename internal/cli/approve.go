@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -38,13 +40,25 @@ func (a *app) approveCommand() *cobra.Command {
 				return err
 			}
 		}
-		if err := c.edit(ctx, guard, func() { metav1.SetMetaDataAnnotation(&guard.ObjectMeta, v1alpha1.AnnotationApprove, finding.ID) }); err != nil {
+		if err := c.edit(ctx, guard, func() {
+			metav1.SetMetaDataAnnotation(&guard.ObjectMeta, v1alpha1.AnnotationApprove, finding.ID)
+			metav1.SetMetaDataAnnotation(&guard.ObjectMeta, v1alpha1.AnnotationApprovedBy, finding.ID+"="+c.username(ctx))
+		}); err != nil {
 			return err
 		}
 		a.out.paragraph("", fmt.Sprintf("Approved, for as long as the finding stays as shown. To follow it: kubectl guard status -w -n %s", guard.Namespace))
 		return nil
 	}
 	return command
+}
+
+// username returns whom the API server takes the user for, or "" where it cannot be asked, as before Kubernetes 1.28.
+func (c cluster) username(ctx context.Context) string {
+	review := &authenticationv1.SelfSubjectReview{}
+	if err := c.Create(ctx, review); err != nil {
+		return ""
+	}
+	return review.Status.UserInfo.Username
 }
 
 func reasons(finding v1alpha1.Finding) string {

@@ -50,11 +50,12 @@ func allNamespacesFlag(command *cobra.Command, usage string) *bool {
 	return command.Flags().BoolP("all-namespaces", "A", false, usage)
 }
 
-func outputFlag(command *cobra.Command) *format {
-	output := new(format)
-	command.Flags().VarP(output, "output", "o", "json, yaml or wide")
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml", "wide"}, cobra.ShellCompDirectiveNoFileComp))
-	return output
+// outputFlag adds --output, with the usual formats and any others.
+func outputFlag(command *cobra.Command, others ...string) *format {
+	output := &formatFlag{others: others}
+	command.Flags().VarP(output, "output", "o", output.usage())
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(output.choices(), cobra.ShellCompDirectiveNoFileComp))
+	return &output.format
 }
 
 // oneTarget accepts KIND/NAME and KIND NAME, as kubectl does, and with orGuard also a guard's name.
@@ -91,14 +92,20 @@ func (a *app) guardsOf(ctx context.Context, args []string) (cluster, []*v1alpha1
 		return c, nil, err
 	}
 	guards, err := observe.Live(c).GuardsIn(ctx, c.namespace)
-	target, _ := parseTarget(args) // Anything else is a guard's name.
-	guards = slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool {
-		return guard.Spec.TargetRef.String() != target.String() && (len(args) > 1 || guard.Name != args[0])
-	})
+	guards = slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return !names(args, guard) })
 	if err == nil && len(guards) == 0 {
 		err = fmt.Errorf("namespace %s has no RolloutGuard for %s; kubectl guard status -A lists them all", c.namespace, strings.Join(args, "/"))
 	}
+	if err == nil {
+		a.warn(c.outage(ctx, controllerSet{}.add(guards...)))
+	}
 	return c, guards, err
+}
+
+// names reports whether the arguments are a guard's name, or its workload's.
+func names(args []string, guard *v1alpha1.RolloutGuard) bool {
+	target, _ := parseTarget(args)
+	return guard.Spec.TargetRef.String() == target.String() || len(args) == 1 && guard.Name == args[0]
 }
 
 // edit sends only what change has changed.

@@ -34,10 +34,16 @@ func (a *app) explainCommand() *cobra.Command {
 		}
 		options = asOf(scanner, options)
 		explanation, err := scanner.Explain(command.Context(), namespace, target, options)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case output.structured():
+		}
+		if len(in.files) == 0 && explanation.Guard != "" {
+			outage := a.outageOfGuard(command.Context(), explanation.Namespace, explanation.Guard)
+			if a.warn(outage); strings.HasPrefix(outage, notRunning) {
+				explanation.Next = "Get the guardian running again, or do without it"
+			}
+		}
+		if output.structured() {
 			return a.out.structured(*output, explanation)
 		}
 		a.printState(explanation, options.Now, *output == "wide")

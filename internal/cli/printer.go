@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -117,16 +118,31 @@ func (p *printer) progress(text string) {
 // format is the value of --output.
 type format string
 
-func (f *format) String() string { return string(*f) }
+// formatFlag takes one of a command's formats.
+type formatFlag struct {
+	format
 
-func (*format) Type() string { return "format" }
+	// others are those beside json, yaml and wide.
+	others []string
+}
 
-func (f *format) Set(value string) error {
-	if value != "json" && value != "yaml" && value != "wide" {
-		return errors.New("use json, yaml or wide")
+func (f *formatFlag) choices() []string { return append([]string{"json", "yaml", "wide"}, f.others...) }
+
+func (f *formatFlag) String() string { return string(f.format) }
+
+func (*formatFlag) Type() string { return "format" }
+
+func (f *formatFlag) Set(value string) error {
+	if !slices.Contains(f.choices(), value) {
+		return errors.New("use " + strings.Join(append([]string{"json, yaml or wide"}, f.others...), ", or "))
 	}
-	*f = format(value)
+	f.format = format(value)
 	return nil
+}
+
+func (f *formatFlag) usage() string {
+	choices := f.choices()
+	return strings.Join(choices[:len(choices)-1], ", ") + " or " + choices[len(choices)-1]
 }
 
 func (f *format) structured() bool { return *f == "json" || *f == "yaml" }

@@ -74,7 +74,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 	root.AddGroup(&cobra.Group{ID: "look", Title: "Look (these only read):"}, &cobra.Group{ID: "steer", Title: "Steer:"})
 	for group, commands := range map[string][]*cobra.Command{
-		"look": {a.scanCommand(), a.explainCommand(), a.statusCommand(), a.waitCommand()},
+		"look": {a.scanCommand(), a.explainCommand(), a.statusCommand(), a.historyCommand(), a.waitCommand()},
 		"steer": {
 			a.approveCommand(), a.suspendCommand(true), a.suspendCommand(false), a.stopCommand(), a.startCommand(), a.releaseCommand(), a.cleanupCommand(),
 		},

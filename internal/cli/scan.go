@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
   kubectl guard scan -f dump.yaml --at 2026-03-01T12:00:00Z
   helm template ./chart | kubectl guard scan --strict -f -`,
 	}
-	in, output, allNamespaces := inputFlags(command), scanOutputFlag(command), allNamespacesFlag(command, "scan every namespace")
+	in, output, allNamespaces := inputFlags(command), outputFlag(command, "sarif"), allNamespacesFlag(command, "scan every namespace")
 	command.Args = in.moreFiles
 	verbose := command.Flags().BoolP("verbose", "v", false, "say which files were passed over, and why")
 	failOn := failOnFlags(command)
@@ -46,6 +47,9 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 		report, err := scanner.Scan(command.Context(), options)
 		if err != nil {
 			return err
+		}
+		if i := slices.IndexFunc(report.Workloads, func(w scan.Workload) bool { return w.Guard != "" && len(w.Findings) > 0 }); i >= 0 && len(in.files) == 0 {
+			a.warn(a.outageOfGuard(command.Context(), report.Workloads[i].Namespace, report.Workloads[i].Guard))
 		}
 		switch {
 		case *output == "sarif":

@@ -7,25 +7,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// scanFormat is the value of scan's --output, which has one format more than the other commands'.
-type scanFormat struct{ format }
-
-func (f *scanFormat) Set(value string) error {
-	if value == "sarif" {
-		f.format = format(value)
-	} else if f.format.Set(value) != nil {
-		return errors.New("use json, yaml or wide, or sarif")
-	}
-	return nil
-}
-
-func scanOutputFlag(command *cobra.Command) *format {
-	output := &scanFormat{}
-	command.Flags().VarP(output, "output", "o", "json, yaml, wide or sarif")
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml", "wide", "sarif"}, cobra.ShellCompDirectiveNoFileComp))
-	return &output.format
-}
-
 // level is the value of --fail-on. A stuck rollout is an error.
 type level string
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,12 +23,21 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	command := &cobra.Command{Use: "status", Short: "List the guards, and what each does next", Example: "  kubectl guard status -A -w", Args: cobra.NoArgs}
-	output, allNamespaces := outputFlag(command), allNamespacesFlag(command, "list the guards of every namespace")
+	command := &cobra.Command{
+		Use: "status", Short: "List the guards, and what each does next", Args: cobra.NoArgs,
+		Example: `  kubectl guard status -A -w
+  kubectl guard status -A --needs-attention -l team=payments`,
+	}
+	output, allNamespaces, selector := outputFlag(command), allNamespacesFlag(command, "list the guards of every namespace"), selectorFlag(command)
 	follow := command.Flags().BoolP("watch", "w", false, "go on, and print each change")
+	onlyAttention := command.Flags().Bool("needs-attention", false, "only guards for which a person must act")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
 		c, err := a.connect(*allNamespaces)
+		if err != nil {
+			return err
+		}
+		selected, err := a.selection(ctx, c, *selector)
 		if err != nil {
 			return err
 		}
@@ -35,12 +45,14 @@ func (a *app) statusCommand() *cobra.Command {
 		if err := c.List(ctx, &guards, client.InNamespace(c.namespace)); err != nil {
 			return err
 		}
-		view := &statusView{out: a.out, output: *output, withNamespace: *allNamespaces, print: a.out.table(""), shown: map[string]string{}}
-		if err := view.list(&guards); err != nil {
-			return err
+		view := &statusView{
+			app: a, output: *output, withNamespace: *allNamespaces, print: a.out.table(""), shown: map[string]string{}, controllers: controllerSet{},
+			wanted: func(guard *v1alpha1.RolloutGuard) bool {
+				return (!*onlyAttention || needsAttention(guard)) && selected(guard)
+			},
 		}
-		if len(guards.Items) == 0 {
-			a.errOut.paragraph("", "There are no guards here. To opt a workload in, label it "+v1alpha1.LabelEnabled+"=true.")
+		if err := view.list(ctx, c, &guards); err != nil {
+			return err
 		}
 		if a.mentionStops(ctx, c); *follow {
 			return view.follow(ctx, c, guards.ResourceVersion)
@@ -48,6 +60,10 @@ func (a *app) statusCommand() *cobra.Command {
 		return nil
 	}
 	return command
+}
+
+func needsAttention(guard *v1alpha1.RolloutGuard) bool {
+	return meta.IsStatusConditionTrue(guard.Status.Conditions, v1alpha1.ConditionNeedsAttention)
 }
 
 // mentionStops says where the guardian is stopped. It stays silent if the user may not list Namespaces.
@@ -68,15 +84,45 @@ func (a *app) mentionStops(ctx context.Context, c cluster) {
 }
 
 type statusView struct {
-	out           *printer
+	*app
+
 	output        format
 	withNamespace bool
 	print         func(rows ...[]string)
 	// shown has the last row of each guard, so that a watch prints only what has changed.
-	shown map[string]string
+	shown  map[string]string
+	wanted func(*v1alpha1.RolloutGuard) bool
+	// controllers are those that the guards name, and down is true once the user has been told that one does not run.
+	controllers controllerSet
+	down        bool
 }
 
-func (v *statusView) list(guards *v1alpha1.RolloutGuardList) error {
+// mentionOutage says when the controller stops running, and when it runs again. always also has it say that it cannot tell.
+func (v *statusView) mentionOutage(ctx context.Context, c cluster, always bool) {
+	outage := c.outage(ctx, v.controllers)
+	switch down := strings.HasPrefix(outage, notRunning); {
+	case always || down && !v.down:
+		v.warn(outage)
+		v.down = down
+	case v.down && outage == "":
+		v.warn("The guardian runs again.")
+		v.down = false
+	}
+}
+
+func (v *statusView) list(ctx context.Context, c cluster, guards *v1alpha1.RolloutGuardList) error {
+	all := len(guards.Items)
+	guards.Items = slices.DeleteFunc(guards.Items, func(guard v1alpha1.RolloutGuard) bool {
+		v.controllers.add(&guard)
+		return !v.wanted(&guard)
+	})
+	v.mentionOutage(ctx, c, true)
+	switch {
+	case all == 0:
+		v.warn("There are no guards here. To opt a workload in, label it " + v1alpha1.LabelEnabled + "=true.")
+	case len(guards.Items) == 0:
+		v.warn(fmt.Sprintf("Of %s, none matches.", plural(all, "guard")))
+	}
 	rows := [][]string{v.columns("NAMESPACE", "GUARD", "MODE", "STATE", "NEXT", "TARGET", "BLOCKED BY")}
 	for i := range guards.Items {
 		rows = append(rows, v.row(&guards.Items[i]))
@@ -134,23 +180,39 @@ func (v *statusView) follow(ctx context.Context, c cluster, version string) erro
 		return err
 	}
 	defer changes.Stop()
-	for change := range changes.ResultChan() {
-		guard, isGuard := change.Object.(*v1alpha1.RolloutGuard)
-		if !isGuard {
-			return fmt.Errorf("the watch ended: %w; run the command again", apierrors.FromObject(change.Object))
-		}
-		if err := v.changed(guard, change.Type == watch.Deleted); err != nil {
-			return err
+	const checkEvery = 10 * time.Second
+	for checks := time.Tick(checkEvery); ; {
+		select {
+		case <-checks:
+			v.mentionOutage(ctx, c, false)
+		case change, open := <-changes.ResultChan():
+			guard, isGuard := change.Object.(*v1alpha1.RolloutGuard)
+			switch {
+			case !open:
+				return nil
+			case !isGuard:
+				return fmt.Errorf("the watch ended: %w; run the command again", apierrors.FromObject(change.Object))
+			}
+			if err := v.changed(guard, change.Type == watch.Deleted); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
 }
 
 func (v *statusView) changed(guard *v1alpha1.RolloutGuard, deleted bool) error {
+	v.controllers.add(guard)
+	if _, shown := v.shown[string(guard.UID)]; !v.wanted(guard) {
+		if !shown {
+			return nil
+		}
+		defer delete(v.shown, string(guard.UID)) // One last row shows why it has left.
+	}
 	if tidy(guard); v.output.structured() {
 		if v.output == "yaml" {
 			v.out.line(plain, "---")
 		}
+		v.shown[string(guard.UID)] = ""
 		return v.out.structured(v.output, guard)
 	}
 	if deleted {

@@ -81,6 +81,8 @@ type Diagnosis struct {
 	ShortOfSpec *v1alpha1.ShortOfSpec
 	// CrashLoops must be handed back through the next snapshot's pods.
 	CrashLoops []v1alpha1.CrashLoop
+	// FailedUpgrades must be handed back through the next snapshot's release.
+	FailedUpgrades []v1alpha1.FailedUpgrade
 }
 
 // Diagnose runs the detectors that apply.
@@ -100,7 +102,7 @@ func Diagnose(in Input, detectors []Detector) Diagnosis {
 			in.Findings = append(in.Findings, in.explained(finding))
 		}
 	}
-	return Diagnosis{Findings: in.Findings, Progress: in.progress(), ShortOfSpec: in.short, CrashLoops: in.crashLoops()}
+	return Diagnosis{Findings: in.Findings, Progress: in.progress(), ShortOfSpec: in.short, CrashLoops: in.crashLoops(), FailedUpgrades: in.failedUpgrades()}
 }
 
 func (d Detector) appliesTo(in Input) bool {

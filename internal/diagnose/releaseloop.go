@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -34,7 +36,7 @@ func (in Input) releaseLoop() []Finding {
 		return []Finding{in.operatorLoop(hold.Since.Time, hold.Evidence.OperatorError)}
 	}
 
-	ended := slices.DeleteFunc(in.Release.UpgradesSince(in.lastHoldEnded()), func(upgrade rollout.Upgrade) bool { return upgrade.Status.Pending() })
+	ended := in.endedUpgrades()
 	if failures := in.failuresInARow(ended); len(failures) >= failuresInALoop && !in.settledAfter(failures[0]) {
 		since := in.sinceFirstFound(v1alpha1.FindingReleaseLoop, failures[len(failures)-1].SeenAt)
 		if slices.ContainsFunc(failures[:failuresInALoop], in.notByOwner) {
@@ -53,6 +55,35 @@ func (in Input) releaseLoop() []Finding {
 		}}
 	}
 	return nil
+}
+
+func (in Input) endedUpgrades() []rollout.Upgrade {
+	return slices.DeleteFunc(in.Release.UpgradesSince(in.lastHoldEnded()), func(upgrade rollout.Upgrade) bool { return upgrade.Status.Pending() })
+}
+
+// failedUpgrades returns the failures for the status to remember. Once they make a loop they are renewed only
+// now and then, since an operator can fail several times a second.
+func (in Input) failedUpgrades() (remembered []v1alpha1.FailedUpgrade) {
+	const renewAfter = longestCycle / 6
+	stored := in.Guard.Status.FailedUpgrades
+	switch {
+	case in.Release == nil:
+		return nil
+	case !in.Release.Known || in.Guard.Status.Hold != nil:
+		return stored
+	}
+	failures := in.failuresInARow(in.endedUpgrades())
+	if len(stored) == failuresInALoop && slices.ContainsFunc(failures, func(upgrade rollout.Upgrade) bool { return upgrade.UID == stored[0].UID }) &&
+		failures[0].SeenAt.Sub(stored[len(stored)-1].At.Time) < renewAfter {
+		return stored
+	}
+	for _, upgrade := range slices.Backward(failures[:min(len(failures), failuresInALoop)]) {
+		remembered = append(remembered, v1alpha1.FailedUpgrade{
+			Release: in.Release.Name, Version: int64(upgrade.Version), UID: upgrade.UID, At: metav1.NewTime(upgrade.SeenAt).Rfc3339Copy(),
+			ByOwner: !in.notByOwner(upgrade), OwnerGeneration: upgrade.OwnerGeneration,
+		})
+	}
+	return remembered
 }
 
 func (in Input) notByOwner(upgrade rollout.Upgrade) bool {

@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -39,7 +40,7 @@ func All() []Metric {
 		attentionMetric: {prefix + "needs_attention", "gauge", "Guards whose NeedsAttention condition is True.", ofWorkload("reason")},
 		fencesMetric:    {prefix + "fences_active", "gauge", "RolloutFences that exist, by the namespace that they are for.", []string{"namespace", "type"}},
 		remediesMetric:  {prefix + "remedies_total", "counter", "Remedies that have ended.", []string{"type", "action", "outcome"}},
-		recoveryMetric:  {prefix + "recovery_seconds", "histogram", "Time from when the trouble began until its remedy was verified.", nil},
+		recoveryMetric:  {prefix + "recovery_seconds", "histogram", "Time from when the trouble began until the workload worked again after a remedy.", nil},
 	}
 }
 
@@ -87,9 +88,6 @@ func (m *Collector) Observe(guard *v1alpha1.RolloutGuard, records ...v1alpha1.Re
 	for i := range records {
 		ended := &records[i]
 		m.remedies.WithLabelValues(string(ended.Type), string(ended.Action), string(ended.Outcome)).Inc()
-		if ended.Outcome == v1alpha1.OutcomeSucceeded {
-			m.recovery.Observe(ended.FinishedAt.Sub(ended.Since.Time).Seconds())
-		}
 	}
 	var open []series
 	add := func(desc *prometheus.Desc, detail string) {
@@ -129,6 +127,13 @@ func (m *Collector) ObserveFences(namespace string, fences []v1alpha1.RolloutFen
 		} else {
 			m.fences.DeleteLabelValues(namespace, string(reason))
 		}
+	}
+}
+
+// ObserveRecoveries takes in how long workloads took to recover.
+func (m *Collector) ObserveRecoveries(took []time.Duration) {
+	for _, duration := range took {
+		m.recovery.Observe(duration.Seconds())
 	}
 }
 

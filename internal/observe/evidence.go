@@ -64,8 +64,12 @@ func (o Observer) readEvidence(ctx context.Context, q Query) (fill, error) {
 	for _, pod := range pods { // These come last, since a kubelet may be slow to answer.
 		g.readLog(ctx, pod)
 	}
-	slices.SortStableFunc(g.evidence.Events, func(a, b corev1.Event) int { return rollout.EventTime(&a).Compare(rollout.EventTime(&b)) })
+	sortByTime(g.evidence.Events)
 	return func(snapshot *rollout.Snapshot) { snapshot.Evidence = g.evidence }, nil
+}
+
+func sortByTime(events []corev1.Event) {
+	slices.SortStableFunc(events, func(a, b corev1.Event) int { return rollout.EventTime(&a).Compare(rollout.EventTime(&b)) })
 }
 
 // podsInQuestion returns those that were asked for. For a remedy that rests on evidence it adds the failing pods of the

@@ -16,6 +16,9 @@ import (
 func guardsSource() Source {
 	trimGuard := func(guard *v1alpha1.RolloutGuard) {
 		guard.Annotations = only(guard.Annotations, v1alpha1.AnnotationApprove, v1alpha1.AnnotationTrial)
+		if guard.Status.Archive != nil {
+			guard.Status.Archive = &v1alpha1.Archive{} // See LacksArchive.
+		}
 	}
 	trimNamespace := func(namespace *corev1.Namespace) {
 		namespace.Annotations = only(namespace.Annotations, v1alpha1.AnnotationStop)
@@ -28,6 +31,12 @@ func guardsSource() Source {
 			ClusterScoped: true, Verbs: getListWatch(), Wakes: WakeGuardsOfNamespace, Scan: ScanByName,
 		}),
 	}}
+}
+
+// LacksArchive reports whether a status is from the cache, and has had its archive left out. Storing it
+// as it is would erase the archive.
+func LacksArchive(status *v1alpha1.RolloutGuardStatus) bool {
+	return status.Archive != nil && len(status.Archive.Incidents)+len(status.Archive.Pods) == 0
 }
 
 // Guard reads one guard.

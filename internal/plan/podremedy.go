@@ -39,7 +39,9 @@ func newIntent(g gate.Gate, v gate.Verdict) v1alpha1.Intent {
 		Since:     metav1.NewTime(v.Since),
 		StartedAt: g.Clock.After(0),
 	}
-	intent.Pod, intent.PodUID = v.Subject()
+	if intent.Pod, intent.PodUID = v.Subject(); v.Approved {
+		intent.Approval = approvalOf(g.Guard, v.ID)
+	}
 	return intent
 }
 

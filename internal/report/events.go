@@ -79,7 +79,7 @@ func (r Report) findingEvents(v gate.Verdict) []Event {
 	}
 	for _, veto := range v.Vetoes {
 		if !slices.Contains(knownVetoes, veto.Reason) && (pod != "" || v.Release != "") {
-			note := fmt.Sprintf("%s is left alone. %s", capitalize(subject(pod, v.Release)), veto.Advice)
+			note := fmt.Sprintf("%s is left alone. %s", capitalize(Subject(pod, v.Release)), veto.Advice)
 			news = append(news, Event{Warning: !veto.Temporary, Reason: string(veto.Reason), Action: "HoldBack" + string(v.Type), Note: note, Related: related})
 		}
 	}
@@ -97,7 +97,8 @@ func (r Report) podReference(name string, uid types.UID) runtime.Object {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: r.Guard.Namespace, Name: name, UID: uid}
 }
 
-func subject(pod, release string) string {
+// Subject names what a finding is about: its pod, or else its Helm release.
+func Subject(pod, release string) string {
 	if pod == "" {
 		return "Helm release " + release
 	}
@@ -106,9 +107,24 @@ func subject(pod, release string) string {
 
 func startNote(guard string, intent v1alpha1.Intent) string {
 	note := fmt.Sprintf("RolloutGuard %s started the remedy %s for %s, because of %s.",
-		guard, intent.Action, subject(intent.Pod, intent.Evidence.Release), intent.Type)
+		guard, intent.Action, Subject(intent.Pod, intent.Evidence.Release), intent.Type)
 	if len(intent.Waived) > 0 {
 		note += fmt.Sprintf(" An approval waived %v.", intent.Waived)
 	}
+	if approval := intent.Approval; approval != nil {
+		note += " " + Approver(approval)
+	}
 	return note
+}
+
+// Approver says in a sentence who approved, and that this is their client's word.
+func Approver(approval *v1alpha1.Approval) string {
+	switch {
+	case approval.User != "":
+		return fmt.Sprintf("The approver's client named the user %q.", approval.User)
+	case approval.Manager != "":
+		return fmt.Sprintf("The approver's client called itself %q, and named no user.", approval.Manager)
+	default:
+		return "Nothing shows who approved."
+	}
 }

@@ -45,6 +45,9 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 		LastWorkingRevision: r.Decision.LastWorkingRevision,
 		BrokenRevision:      r.Decision.BrokenRevision,
 		History:             r.Guard.Status.History,
+		FailedUpgrades:      r.Diagnosis.FailedUpgrades,
+		Archive:             r.Guard.Status.Archive,
+		Controller:          r.Guard.Status.Controller,
 	}
 	if r.Resolution.Problem == nil {
 		status.EffectivePolicy = r.Resolution.Policy.Effective()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/incident"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
@@ -58,6 +59,8 @@ type Result struct {
 	Effect effects.Effect
 	// Events are what is new since the guard's stored status.
 	Events []report.Event
+	// News is what is to be archived with Status, and counted.
+	News incident.News
 	// LookAgain is when the result may change by time alone, or zero.
 	LookAgain time.Time
 }
@@ -79,5 +82,8 @@ func Run(in Input) Result {
 		Guard: in.Guard, Resolution: in.Resolution, Snapshot: in.Snapshot, Diagnosis: diagnosis, Decision: decision,
 		ReleasesWatched: in.ReleasesWatched, Now: in.Now,
 	}
-	return Result{Input: in, Decision: decision, Status: told.Status(), Effect: decision.NextEffect(), Events: told.Events(), LookAgain: scope.Clock.Next()}
+	result := Result{Input: in, Decision: decision, Status: told.Status(), Effect: decision.NextEffect(), Events: told.Events()}
+	result.News = incident.Review{Input: scope, Diagnosis: diagnosis, Decision: decision}.Track(&result.Status)
+	result.LookAgain = scope.Clock.Next()
+	return result
 }

@@ -46,6 +46,16 @@ type Evidence struct {
 	Unread []string
 }
 
+// PodOutput is what is read about a pod that a remedy removes, for the record.
+type PodOutput struct {
+	// Events are the pod's, oldest first.
+	Events []corev1.Event
+	// Log and PreviousLog are the ends of one container's logs.
+	Log, PreviousLog string
+	// Unread names what could not be read.
+	Unread []string
+}
+
 // ConfigState describes the keys that pods read of one ConfigMap or Secret.
 type ConfigState struct {
 	// Written is when a manager of those keys last wrote to the object, which may have been to another field.

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // Annotations that Helm puts on the objects of a release.
@@ -75,6 +77,8 @@ type Upgrade struct {
 	SeenAt time.Time
 	// OwnerGeneration is the first that was read after it began, or zero.
 	OwnerGeneration int64
+	// WasByOwner is set on one that a guard's status has remembered, which has neither Writer nor Owner.
+	WasByOwner bool
 }
 
 // ReleaseOwner is a release's custom resource.
@@ -125,6 +129,9 @@ func (r *Release) OwnerReference(workload metav1.Object) *metav1.OwnerReference 
 
 // ByOwner reports whether the release's operator made an upgrade, as opposed to a person.
 func (r *Release) ByOwner(upgrade Upgrade, workload metav1.Object) bool {
+	if upgrade.WasByOwner {
+		return true
+	}
 	if slices.ContainsFunc(r.Records, func(record ReleaseRecord) bool { return record.Owner != nil }) {
 		return upgrade.Owner != nil
 	}
@@ -148,4 +155,29 @@ func (r *Release) Pending() (ReleaseRecord, bool) {
 // UpgradesSince returns the upgrades that began or ended at t or later.
 func (r *Release) UpgradesSince(t time.Time) []Upgrade {
 	return slices.DeleteFunc(slices.Clone(r.Upgrades), func(upgrade Upgrade) bool { return upgrade.SeenAt.Before(t) })
+}
+
+// WithRemembered returns the upgrades that the watch has seen, after those failures from a guard's status that it has not.
+// It leaves the failures out if the records show that the release may have got better since.
+func (r *Release) WithRemembered(seen []Upgrade, failures []v1alpha1.FailedUpgrade) []Upgrade {
+	var before []Upgrade
+	for _, failure := range failures {
+		if failure.Release != r.Name || len(r.Records) == 0 || slices.ContainsFunc(seen, func(upgrade Upgrade) bool { return upgrade.UID == failure.UID }) {
+			continue
+		}
+		before = append(before, Upgrade{
+			ReleaseRecord: ReleaseRecord{Release: r.Name, Version: int(failure.Version), Status: StatusFailed, UID: failure.UID},
+			SeenAt:        failure.At.Time, OwnerGeneration: failure.OwnerGeneration, WasByOwner: failure.ByOwner,
+		})
+	}
+	if len(before) > 0 && slices.ContainsFunc(r.Records, before[len(before)-1].endedBy) {
+		return seen
+	}
+	return append(before, seen...)
+}
+
+// endedBy reports whether a record ends the run of failures that an upgrade was the last of: it is a new install,
+// or a person's later upgrade. An operator rolls back after each failure, so its deployed records say nothing.
+func (u Upgrade) endedBy(record ReleaseRecord) bool {
+	return record.Version == 1 && record.CreatedAt.After(u.SeenAt) || !u.WasByOwner && record.Status == StatusDeployed && record.Version > u.Version
 }

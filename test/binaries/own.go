@@ -42,27 +42,30 @@ func (s *Store) Release(ctx context.Context, commit string) (source, manager str
 	return filepath.Dir(bin), filepath.Join(bin, "manager"), err
 }
 
-// Fixtures builds the programs that test pods run, and returns their paths by image.
-func (s *Store) Fixtures(ctx context.Context) (map[string]string, error) {
+// Fixtures builds the programs that test pods run, or only the named ones. It returns the paths of all, by image.
+func (s *Store) Fixtures(ctx context.Context, only ...string) (map[string]string, error) {
 	dir := filepath.Join(s.Root, "bin", "test", "fixtures")
-	return s.buildFixtures(ctx, dir)
+	programs, command := s.fixturesCommand(ctx, dir, only)
+	command.Env = nil // With the caller's settings, they share compiled packages with the controller.
+	return programs, exclusively(dir, func() error { return s.run("Building the fixtures", command) })
 }
 
-func (s *Store) buildFixtures(ctx context.Context, dir string, env ...string) (map[string]string, error) {
+func (s *Store) fixturesCommand(ctx context.Context, dir string, only []string, flags ...string) (map[string]string, *exec.Cmd) {
 	programs := map[string]string{}
-	args := []string{"build", "-trimpath", "-ldflags=-s -w", "-o", dir + "/"}
+	args := slices.Concat([]string{"build", "-ldflags=-s -w", "-o", dir + "/"}, flags)
 	for _, name := range fixtureNames() {
-		programs[FixtureImage(name)] = filepath.Join(dir, name)
-		args = append(args, "./test/fixtures/"+name)
+		if programs[FixtureImage(name)] = filepath.Join(dir, name); len(only) == 0 || slices.Contains(only, name) {
+			args = append(args, "./test/fixtures/"+name)
+		}
 	}
-	command := s.goCommand(ctx, ".", args...)
-	command.Env = append(command.Env, env...)
-	return programs, exclusively(dir, func() error { return s.run("Building the fixtures", command) })
+	return programs, s.goCommand(ctx, ".", args...)
 }
 
 // BuildFixtureImages writes the archives that Images lists.
 func (s *Store) BuildFixtureImages(ctx context.Context) error {
-	programs, err := s.buildFixtures(ctx, s.imageDir(), "GOOS=linux")
+	programs, build := s.fixturesCommand(ctx, s.imageDir(), nil, "-trimpath")
+	build.Env = append(build.Env, "GOOS=linux")
+	err := exclusively(s.imageDir(), func() error { return s.run("Building the fixtures", build) })
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package binaries
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -26,7 +27,7 @@ const (
 	Helm4 = "4.2.0"
 )
 
-// Kubernetes returns a folder with etcd, kubectl, the kubelet and the control plane.
+// Kubernetes returns a folder with etcd, kubectl and the control plane.
 func (s *Store) Kubernetes(ctx context.Context) (string, error) {
 	version := s.KubernetesVersion
 	return s.cached("kubernetes-"+version, func(dir string) error {
@@ -42,17 +43,35 @@ func (s *Store) Kubernetes(ctx context.Context) (string, error) {
 	})
 }
 
-func (s *Store) buildKubernetes(ctx context.Context, bin string) error {
-	const module, stamp = "hack/tools/kubernetes", " -X k8s.io/component-base/version."
+// Kubelet returns the path of the kubelet, which only a real node needs.
+func (s *Store) Kubelet(ctx context.Context) (string, error) {
+	bin, err := s.Kubernetes(ctx)
+	if _, missing := os.Stat(filepath.Join(bin, "kubelet")); err == nil && missing != nil {
+		bin, err = s.cached("kubelet-"+pinnedKubernetes, func(dir string) error {
+			return s.run("Building the kubelet from source (once)", s.buildCommands(ctx, filepath.Join(dir, "bin"), "kubelet"))
+		})
+	}
+	return filepath.Join(bin, "kubelet"), err
+}
+
+const kubernetesModule = "hack/tools/kubernetes"
+
+func (s *Store) buildCommands(ctx context.Context, bin string, names ...string) *exec.Cmd {
+	const stamp = " -X k8s.io/component-base/version."
 	minor := strings.Split(pinnedKubernetes, ".")[1]
-	flags := "-ldflags=-s -w" + stamp + "gitVersion=v" + pinnedKubernetes + stamp + "gitMajor=1" + stamp + "gitMinor=" + minor
+	args := []string{"build", "-ldflags=-s -w" + stamp + "gitVersion=v" + pinnedKubernetes + stamp + "gitMajor=1" + stamp + "gitMinor=" + minor, "-o", bin + "/"}
+	for _, name := range names {
+		args = append(args, "k8s.io/kubernetes/cmd/"+name)
+	}
+	return s.goCommand(ctx, kubernetesModule, args...)
+}
+
+func (s *Store) buildKubernetes(ctx context.Context, bin string) error {
 	doing := "Building Kubernetes " + pinnedKubernetes + " from source (once; about 10 minutes on 2 cores)"
-	if err := s.run(doing, s.goCommand(ctx, module, "build", flags, "-o", bin+"/", "k8s.io/kubernetes/cmd/kube-apiserver",
-		"k8s.io/kubernetes/cmd/kube-controller-manager", "k8s.io/kubernetes/cmd/kube-scheduler",
-		"k8s.io/kubernetes/cmd/kubelet", "k8s.io/kubernetes/cmd/kubectl")); err != nil {
+	if err := s.run(doing, s.buildCommands(ctx, bin, "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")); err != nil {
 		return err
 	}
-	return s.run("Building etcd", s.goCommand(ctx, module, "build", "-ldflags=-s -w", "-o", bin+"/etcd", "go.etcd.io/etcd/server/v3"))
+	return s.run("Building etcd", s.goCommand(ctx, kubernetesModule, "build", "-ldflags=-s -w", "-o", bin+"/etcd", "go.etcd.io/etcd/server/v3"))
 }
 
 // Helm returns the path of Helm3 or Helm4.

@@ -57,8 +57,8 @@ type Cluster struct {
 //nolint:gochecknoinits // The logger is global, and tests that start clusters side by side would race to set it.
 func init() { log.SetLogger(logr.Discard()) }
 
-// start makes a cluster with boot, and leaves nothing running if that fails.
-func start(ctx context.Context, boot func(*Cluster) error) (*Cluster, error) {
+// start makes a cluster with boot, and leaves nothing running if that fails. It builds all fixtures, or the named ones.
+func start(ctx context.Context, boot func(*Cluster) error, fixtures ...string) (*Cluster, error) {
 	store, err := binaries.Open(ctx, os.Stderr)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func start(ctx context.Context, boot func(*Cluster) error) (*Cluster, error) {
 	if c.bin, err = store.Kubernetes(ctx); err != nil {
 		return nil, err
 	}
-	if c.programs, err = store.Fixtures(ctx); err != nil {
+	if c.programs, err = store.Fixtures(ctx, fixtures...); err != nil {
 		return nil, err
 	}
 	// Not TMPDIR, which on macOS is too long for the sockets below it.

@@ -32,7 +32,16 @@ const (
 // StartUnprivileged starts a real control plane on loopback, with one stand-in kubelet.
 // controllerFlags go to kube-controller-manager.
 func StartUnprivileged(ctx context.Context, controllerFlags ...string) (*Cluster, error) {
-	return start(ctx, func(c *Cluster) error {
+	return start(ctx, unprivileged(ctx, controllerFlags))
+}
+
+// StartWithFixture is StartUnprivileged that builds only one fixture. Binaries.Fixtures builds the others later.
+func StartWithFixture(ctx context.Context, name string) (*Cluster, error) {
+	return start(ctx, unprivileged(ctx, nil), name)
+}
+
+func unprivileged(ctx context.Context, controllerFlags []string) func(*Cluster) error {
+	return func(c *Cluster) error {
 		serverFlags := []string{"--bind-address=" + loopback, "--advertise-address=" + loopback}
 		if err := c.startControlPlane(ctx, freePort(ctx), serverFlags, controllerFlags); err != nil {
 			return err
@@ -41,7 +50,7 @@ func StartUnprivileged(ctx context.Context, controllerFlags ...string) (*Cluster
 			return err
 		}
 		return c.awaitNode(ctx)
-	})
+	}
 }
 
 func (c *Cluster) startControlPlane(ctx context.Context, port string, serverFlags, controllerFlags []string) error {

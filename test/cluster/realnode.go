@@ -75,7 +75,11 @@ func StartRealNode(ctx context.Context) (*Cluster, error) {
 		if err := c.loadImages(ctx, importImage); err != nil {
 			return err
 		}
-		if err := c.serve(filepath.Join(c.bin, "kubelet"), "--config="+c.path("kubelet.yaml"), "--kubeconfig="+c.Kubeconfig,
+		kubelet, err := c.Binaries.Kubelet(ctx)
+		if err != nil {
+			return err
+		}
+		if err := c.serve(kubelet, "--config="+c.path("kubelet.yaml"), "--kubeconfig="+c.Kubeconfig,
 			"--hostname-override="+nodeName, "--node-ip="+nodeAddress, "--cert-dir="+c.path("kubelet-pki")); err != nil {
 			return err
 		}

@@ -5,6 +5,9 @@ import "context"
 func leaderLock(ctx context.Context, s *script) {
 	const pods, guard = "get pods -l app=operator", "get rolloutguard deployment-operator"
 	s.say("An operator is upgraded. Its new pod waits for the leader lock until its liveness probe kills it.")
+	if s.err == nil {
+		_, s.err = s.cluster.Binaries.Fixtures(ctx, "operator")
+	}
 	s.show(ctx, "apply -f test/demo/operator.yaml")
 	s.await(ctx, "get deployment operator", `1/1`)
 	s.show(ctx, "set env deployment/operator VERSION=2")

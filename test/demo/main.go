@@ -13,9 +13,10 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
-// chartValues shortens the default wait of a minute, and turns on what a hold needs.
+// chartValues shortens the default wait of a minute, and turns on logs and what a hold needs.
 const chartValues = `
 defaults: {stuckAfter: 5s}
+podLogs: {enabled: true}
 fencing: {enabled: true}
 helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
 `
@@ -34,7 +35,7 @@ func run(keep bool) (err error) {
 	defer stop()
 
 	fmt.Println("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.")
-	on, err := cluster.StartUnprivileged(ctx)
+	on, err := cluster.StartWithFixture(ctx, "member")
 	if err != nil {
 		return err
 	}
@@ -52,6 +53,7 @@ func run(keep bool) (err error) {
 	leaderLock(ctx, s)
 	proactive(ctx, s)
 	releaseLoop(ctx, s)
+	history(ctx, s)
 	if s.err != nil || !keep {
 		return s.err
 	}

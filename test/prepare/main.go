@@ -43,7 +43,8 @@ func prepare(ctx context.Context, images, onlyHelm bool) error {
 	_, oldHelmErr := store.Helm(ctx, binaries.Helm3)
 	_, fluxErr := store.FluxApply(ctx)
 	if images {
-		return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, fluxErr, store.BuildFixtureImages(ctx))
+		_, kubeletErr := store.Kubelet(ctx)
+		return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, fluxErr, kubeletErr, store.BuildFixtureImages(ctx))
 	}
 	_, managerErr := store.Manager(ctx)
 	return errors.Join(helmErr, fixturesErr, operatorErr, oldHelmErr, fluxErr, managerErr)

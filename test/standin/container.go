@@ -84,6 +84,8 @@ func (c *container) recordExit() {
 	}
 	if exit.ExitCode == 0 {
 		exit.Reason = "Completed"
+	} else if c.spec.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
+		exit.Message = c.process.Tail()
 	}
 	c.probes.cancel()
 	c.process, c.probes, c.stopping = nil, nil, false

@@ -7,6 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// AnnotationHangLogs on a pod makes requests for its logs go unanswered.
+const AnnotationHangLogs = "fixtures.invalid/hang-logs"
+
 // serveLogs answers the API server's requests for a container's log, on loopback. Every run of a container
 // writes to the same file, so the previous run's log is in it too.
 func (k *Kubelet) serveLogs() *httptest.Server {
@@ -16,6 +19,10 @@ func (k *Kubelet) serveLogs() *httptest.Server {
 		pod, found := object.(*corev1.Pod)
 		if !found {
 			http.NotFound(w, r)
+			return
+		}
+		if pod.Annotations[AnnotationHangLogs] != "" {
+			<-r.Context().Done()
 			return
 		}
 		http.ServeFile(w, r, newSandbox(k, pod).logPath(r.PathValue("container")))

@@ -419,6 +419,475 @@ spec:
               observedGeneration: -1
             description: Status says what the guardian sees, does and has done.
             properties:
+              archive:
+                description: Archive has past incidents, and what removed pods showed.
+                  kubectl guard history prints it.
+                properties:
+                  droppedUntil:
+                    description: DroppedUntil is when the newest of the incidents
+                      that had to go ended.
+                    format: date-time
+                    type: string
+                  incidents:
+                    description: Incidents are those that have ended, newest first.
+                      The oldest go when there are too many.
+                    items:
+                      description: Incident is the time from a workload's first finding
+                        until it works again.
+                      properties:
+                        endedAt:
+                          description: EndedAt is when the workload recovered, or
+                            else when the last finding closed.
+                          format: date-time
+                          type: string
+                        ending:
+                          description: Ending is how it ended.
+                          maxLength: 64
+                          type: string
+                        findings:
+                          description: Findings are those that it has had, oldest
+                            first.
+                          items:
+                            description: FindingRecord is one finding of an incident.
+                            properties:
+                              blockedBy:
+                                description: BlockedBy lists what last held the remedy
+                                  back.
+                                items:
+                                  description: BlockReason names a veto. The name
+                                    is the same in status, Events and metrics.
+                                  maxLength: 64
+                                  type: string
+                                maxItems: 32
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              cause:
+                                description: Cause is the last that was known.
+                                properties:
+                                  message:
+                                    description: Message quotes the evidence, and
+                                      gives the next step.
+                                    maxLength: 4096
+                                    type: string
+                                  next:
+                                    description: Next is that step in a few words.
+                                    maxLength: 512
+                                    type: string
+                                  object:
+                                    description: Object is the one to look at, as
+                                      in Secret/db-password.
+                                    maxLength: 512
+                                    type: string
+                                  reason:
+                                    description: Reason is the kind of cause, such
+                                      as MissingSecret. The runbook lists them.
+                                    maxLength: 64
+                                    type: string
+                                required:
+                                - message
+                                - reason
+                                type: object
+                              closedAt:
+                                description: ClosedAt is when the guardian saw that
+                                  it was gone.
+                                format: date-time
+                                type: string
+                              openedAt:
+                                description: OpenedAt is when the guardian found it.
+                                format: date-time
+                                type: string
+                              pod:
+                                description: Pod is the pod that it was about.
+                                maxLength: 253
+                                type: string
+                              proposal:
+                                description: Proposal is its remedy in words, such
+                                  as "evict zk-2", if it has one.
+                                maxLength: 4096
+                                type: string
+                              summary:
+                                description: Summary says what happened.
+                                maxLength: 4096
+                                type: string
+                              type:
+                                description: Type is the finding's type.
+                                maxLength: 64
+                                type: string
+                              wouldActAt:
+                                description: WouldActAt is when nothing but the mode
+                                  Observe first held the remedy back.
+                                format: date-time
+                                type: string
+                            required:
+                            - openedAt
+                            - summary
+                            - type
+                            type: object
+                          maxItems: 12
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        id:
+                          description: ID names it for kubectl guard history.
+                          maxLength: 64
+                          type: string
+                        mode:
+                          description: Mode is the guard's mode at that time.
+                          enum:
+                          - Enforce
+                          - Approve
+                          - Observe
+                          type: string
+                        moreFindings:
+                          description: MoreFindings is true if it has had more than
+                            there is room for.
+                          type: boolean
+                        noticedAt:
+                          description: NoticedAt is when the guardian first had a
+                            finding.
+                          format: date-time
+                          type: string
+                        remedies:
+                          description: Remedies are its last ten, oldest first. Until
+                            it ends, they are only in the guard's history.
+                          items:
+                            description: RemedyRecord is a remedy that has ended.
+                            properties:
+                              action:
+                                description: Action is what the guardian does.
+                                maxLength: 64
+                                type: string
+                              approval:
+                                description: Approval says who approved, as far as
+                                  the guard showed it.
+                                properties:
+                                  at:
+                                    description: At is when that manager last changed
+                                      the guard, by the API server's clock.
+                                    format: date-time
+                                    type: string
+                                  manager:
+                                    description: Manager is the field manager that
+                                      wrote the annotation, such as kubectl-annotate.
+                                    maxLength: 253
+                                    type: string
+                                  user:
+                                    description: User is the name in the annotation
+                                      rollout-guardian.io/approved-by, which kubectl
+                                      guard approve writes.
+                                    maxLength: 253
+                                    type: string
+                                type: object
+                              evidence:
+                                description: Evidence is what the guardian saw.
+                                properties:
+                                  container:
+                                    description: Container is the container at fault.
+                                    maxLength: 253
+                                    type: string
+                                  currentRevision:
+                                    description: CurrentRevision is the revision that
+                                      the workload was moving from.
+                                    maxLength: 253
+                                    type: string
+                                  exitCode:
+                                    description: ExitCode is that container's last
+                                      exit code.
+                                    format: int32
+                                    type: integer
+                                  held:
+                                    description: Held names the lock or resource that
+                                      the finding's pod held.
+                                    maxLength: 4096
+                                    type: string
+                                  operatorError:
+                                    description: OperatorError is what the release's
+                                      custom resource said of its failure.
+                                    maxLength: 4096
+                                    type: string
+                                  podRevision:
+                                    description: PodRevision is the revision that
+                                      the pod was on.
+                                    maxLength: 253
+                                    type: string
+                                  reason:
+                                    description: |-
+                                      Reason is the container's waiting reason, such as ImagePullBackOff, or else
+                                      Unschedulable or NotReady.
+                                    maxLength: 253
+                                    type: string
+                                  release:
+                                    description: Release is the Helm release that
+                                      the finding is about.
+                                    maxLength: 53
+                                    type: string
+                                  targetRevision:
+                                    description: TargetRevision is the revision that
+                                      the workload was moving to.
+                                    maxLength: 253
+                                    type: string
+                                  unwatched:
+                                    description: |-
+                                      Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                                      watch. They are read again before each pod goes.
+                                    type: boolean
+                                  waiter:
+                                    description: Waiter is the new pod that waited,
+                                      and the one that the fields above describe.
+                                    maxLength: 253
+                                    type: string
+                                type: object
+                              findingID:
+                                description: FindingID is the ID that the finding
+                                  had when the remedy started.
+                                maxLength: 253
+                                type: string
+                              finishedAt:
+                                description: FinishedAt is when the remedy ended.
+                                format: date-time
+                                type: string
+                              message:
+                                description: Message explains the outcome.
+                                maxLength: 4096
+                                type: string
+                              outcome:
+                                description: Outcome is how it ended.
+                                maxLength: 64
+                                type: string
+                              pod:
+                                description: Pod is the pod that the finding is about.
+                                maxLength: 253
+                                type: string
+                              podUID:
+                                description: PodUID tells the pod from its replacement.
+                                maxLength: 128
+                                type: string
+                              recoveredAt:
+                                description: RecoveredAt is when it did.
+                                format: date-time
+                                type: string
+                              recovery:
+                                description: |-
+                                  Recovery says whether the workload came to work after a remedy that succeeded. Replacing a pod
+                                  succeeds even if the new template is broken too.
+                                maxLength: 64
+                                type: string
+                              since:
+                                description: Since is when the trouble began.
+                                format: date-time
+                                type: string
+                              startedAt:
+                                description: StartedAt is when the remedy started.
+                                format: date-time
+                                type: string
+                              targetUID:
+                                description: TargetUID tells the workload from a later
+                                  one of the same name.
+                                maxLength: 128
+                                type: string
+                              type:
+                                description: Type is the finding's type.
+                                maxLength: 64
+                                type: string
+                              waived:
+                                description: Waived lists the vetoes that an approval
+                                  set aside.
+                                items:
+                                  description: BlockReason names a veto. The name
+                                    is the same in status, Events and metrics.
+                                  maxLength: 64
+                                  type: string
+                                maxItems: 32
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - action
+                            - evidence
+                            - findingID
+                            - finishedAt
+                            - message
+                            - outcome
+                            - since
+                            - startedAt
+                            - targetUID
+                            - type
+                            type: object
+                          maxItems: 10
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        since:
+                          description: Since is when the trouble began.
+                          format: date-time
+                          type: string
+                      required:
+                      - id
+                      - noticedAt
+                      - since
+                      type: object
+                    maxItems: 30
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  pods:
+                    description: Pods are what pods showed before a remedy removed
+                      them, newest first. The oldest go when there are too many.
+                    items:
+                      description: PodRecord is what a pod showed before it was removed.
+                        What looks like a credential is masked.
+                      properties:
+                        cause:
+                          description: Cause is why it did not work. A pod that worked
+                            has none.
+                          properties:
+                            message:
+                              description: Message quotes the evidence, and gives
+                                the next step.
+                              maxLength: 4096
+                              type: string
+                            next:
+                              description: Next is that step in a few words.
+                              maxLength: 512
+                              type: string
+                            object:
+                              description: Object is the one to look at, as in Secret/db-password.
+                              maxLength: 512
+                              type: string
+                            reason:
+                              description: Reason is the kind of cause, such as MissingSecret.
+                                The runbook lists them.
+                              maxLength: 64
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          type: object
+                        containers:
+                          description: Containers has the failing container first,
+                            and then others that were not Ready or had restarted.
+                          items:
+                            description: ContainerRecord is what one container showed.
+                            properties:
+                              exitCode:
+                                description: ExitCode is that of its last exit.
+                                format: int32
+                                type: integer
+                              exitReason:
+                                description: ExitReason is the kubelet's reason for
+                                  that exit, such as OOMKilled.
+                                maxLength: 253
+                                type: string
+                              image:
+                                description: Image is its image.
+                                maxLength: 512
+                                type: string
+                              log:
+                                description: Log is the end of its current log. Only
+                                  the first container has logs, and only with podLogs.enabled.
+                                maxLength: 4096
+                                type: string
+                              name:
+                                description: Name is the container's name.
+                                maxLength: 253
+                                type: string
+                              previousLog:
+                                description: PreviousLog is the end of the log of
+                                  the run before, if that is another.
+                                maxLength: 4096
+                                type: string
+                              restarts:
+                                description: Restarts is its restart count.
+                                format: int32
+                                type: integer
+                              terminationMessage:
+                                description: TerminationMessage is the end of what
+                                  it left in its terminationMessagePath.
+                                maxLength: 4096
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 3
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        events:
+                          description: Events are its last ones, oldest first.
+                          items:
+                            description: EventRecord is one Event about a pod.
+                            properties:
+                              at:
+                                description: At is when it last happened.
+                                format: date-time
+                                type: string
+                              count:
+                                description: Count is how often it happened.
+                                format: int32
+                                type: integer
+                              message:
+                                description: Message is the Event's message.
+                                maxLength: 4096
+                                type: string
+                              reason:
+                                description: Reason is the Event's reason.
+                                maxLength: 253
+                                type: string
+                            required:
+                            - message
+                            - reason
+                            type: object
+                          maxItems: 8
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        findingID:
+                          description: FindingID is that of the remedy that removed
+                            it.
+                          maxLength: 253
+                          type: string
+                        incident:
+                          description: Incident is the ID of its incident.
+                          maxLength: 64
+                          type: string
+                        name:
+                          description: Name is the pod's name.
+                          maxLength: 253
+                          type: string
+                        node:
+                          description: Node is where it ran.
+                          maxLength: 253
+                          type: string
+                        recordedAt:
+                          description: RecordedAt is when it showed this.
+                          format: date-time
+                          type: string
+                        revision:
+                          description: Revision is the revision that it was on.
+                          maxLength: 253
+                          type: string
+                        uid:
+                          description: UID tells the pod from its replacement.
+                          maxLength: 128
+                          type: string
+                        undo:
+                          description: Undo is true if it was removed to bring the
+                            old revision back.
+                          type: boolean
+                        unread:
+                          description: Unread names what could not be read, or not
+                            in time.
+                          items:
+                            maxLength: 64
+                            type: string
+                          maxItems: 4
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - findingID
+                      - incident
+                      - name
+                      - recordedAt
+                      - uid
+                      type: object
+                    maxItems: 12
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               attempts:
                 description: Attempts counts remedies.
                 properties:
@@ -507,6 +976,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              controller:
+                description: Controller says how to tell whether the controller that
+                  wrote this status still runs.
+                properties:
+                  lease:
+                    description: Lease is its name.
+                    maxLength: 253
+                    type: string
+                  namespace:
+                    description: Namespace is the Lease's namespace.
+                    maxLength: 63
+                    type: string
+                type: object
               crashLoops:
                 description: |-
                   CrashLoops remembers when pods began to crash. A pod's own status forgets that each
@@ -836,6 +1318,47 @@ spec:
                 - target
                 - targetSince
                 type: object
+              failedUpgrades:
+                description: |-
+                  FailedUpgrades are some of the present run of failed Helm upgrades, oldest first. An operator deletes
+                  their records, so a restart would otherwise lose the count.
+                items:
+                  description: FailedUpgrade is one failed upgrade of a Helm release.
+                  properties:
+                    at:
+                      description: At is when it failed.
+                      format: date-time
+                      type: string
+                    byOwner:
+                      description: ByOwner is true if the release's operator made
+                        it.
+                      type: boolean
+                    ownerGeneration:
+                      description: OwnerGeneration is the generation that the release's
+                        custom resource had.
+                      format: int64
+                      type: integer
+                    release:
+                      description: Release is the release's name.
+                      maxLength: 53
+                      type: string
+                    uid:
+                      description: UID is that of its record.
+                      maxLength: 128
+                      type: string
+                    version:
+                      description: Version is the version that it tried to make.
+                      format: int64
+                      type: integer
+                  required:
+                  - at
+                  - release
+                  - uid
+                  - version
+                  type: object
+                maxItems: 3
+                type: array
+                x-kubernetes-list-type: atomic
               fencedPods:
                 description: FencedPods are the old leaders for which the guard asks
                   for a RolloutFence.
@@ -847,6 +1370,26 @@ spec:
                       description: Action is what the guardian does.
                       maxLength: 64
                       type: string
+                    approval:
+                      description: Approval says who approved, as far as the guard
+                        showed it.
+                      properties:
+                        at:
+                          description: At is when that manager last changed the guard,
+                            by the API server's clock.
+                          format: date-time
+                          type: string
+                        manager:
+                          description: Manager is the field manager that wrote the
+                            annotation, such as kubectl-annotate.
+                          maxLength: 253
+                          type: string
+                        user:
+                          description: User is the name in the annotation rollout-guardian.io/approved-by,
+                            which kubectl guard approve writes.
+                          maxLength: 253
+                          type: string
+                      type: object
                     evidence:
                       description: Evidence is what the guardian saw.
                       properties:
@@ -1076,6 +1619,26 @@ spec:
                       description: Action is what the guardian does.
                       maxLength: 64
                       type: string
+                    approval:
+                      description: Approval says who approved, as far as the guard
+                        showed it.
+                      properties:
+                        at:
+                          description: At is when that manager last changed the guard,
+                            by the API server's clock.
+                          format: date-time
+                          type: string
+                        manager:
+                          description: Manager is the field manager that wrote the
+                            annotation, such as kubectl-annotate.
+                          maxLength: 253
+                          type: string
+                        user:
+                          description: User is the name in the annotation rollout-guardian.io/approved-by,
+                            which kubectl guard approve writes.
+                          maxLength: 253
+                          type: string
+                      type: object
                     evidence:
                       description: Evidence is what the guardian saw.
                       properties:
@@ -1159,6 +1722,16 @@ spec:
                       description: PodUID tells the pod from its replacement.
                       maxLength: 128
                       type: string
+                    recoveredAt:
+                      description: RecoveredAt is when it did.
+                      format: date-time
+                      type: string
+                    recovery:
+                      description: |-
+                        Recovery says whether the workload came to work after a remedy that succeeded. Replacing a pod
+                        succeeds even if the new template is broken too.
+                      maxLength: 64
+                      type: string
                     since:
                       description: Since is when the trouble began.
                       format: date-time
@@ -1208,6 +1781,26 @@ spec:
                     description: Action is what the guardian does.
                     maxLength: 64
                     type: string
+                  approval:
+                    description: Approval says who approved, as far as the guard showed
+                      it.
+                    properties:
+                      at:
+                        description: At is when that manager last changed the guard,
+                          by the API server's clock.
+                        format: date-time
+                        type: string
+                      manager:
+                        description: Manager is the field manager that wrote the annotation,
+                          such as kubectl-annotate.
+                        maxLength: 253
+                        type: string
+                      user:
+                        description: User is the name in the annotation rollout-guardian.io/approved-by,
+                          which kubectl guard approve writes.
+                        maxLength: 253
+                        type: string
+                    type: object
                   evidence:
                     description: Evidence is what the guardian saw.
                     properties:
@@ -1374,6 +1967,292 @@ spec:
                 - targetUID
                 - type
                 type: object
+              incident:
+                description: Incident is the one that has not ended yet.
+                properties:
+                  endedAt:
+                    description: EndedAt is when the workload recovered, or else when
+                      the last finding closed.
+                    format: date-time
+                    type: string
+                  ending:
+                    description: Ending is how it ended.
+                    maxLength: 64
+                    type: string
+                  findings:
+                    description: Findings are those that it has had, oldest first.
+                    items:
+                      description: FindingRecord is one finding of an incident.
+                      properties:
+                        blockedBy:
+                          description: BlockedBy lists what last held the remedy back.
+                          items:
+                            description: BlockReason names a veto. The name is the
+                              same in status, Events and metrics.
+                            maxLength: 64
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        cause:
+                          description: Cause is the last that was known.
+                          properties:
+                            message:
+                              description: Message quotes the evidence, and gives
+                                the next step.
+                              maxLength: 4096
+                              type: string
+                            next:
+                              description: Next is that step in a few words.
+                              maxLength: 512
+                              type: string
+                            object:
+                              description: Object is the one to look at, as in Secret/db-password.
+                              maxLength: 512
+                              type: string
+                            reason:
+                              description: Reason is the kind of cause, such as MissingSecret.
+                                The runbook lists them.
+                              maxLength: 64
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          type: object
+                        closedAt:
+                          description: ClosedAt is when the guardian saw that it was
+                            gone.
+                          format: date-time
+                          type: string
+                        openedAt:
+                          description: OpenedAt is when the guardian found it.
+                          format: date-time
+                          type: string
+                        pod:
+                          description: Pod is the pod that it was about.
+                          maxLength: 253
+                          type: string
+                        proposal:
+                          description: Proposal is its remedy in words, such as "evict
+                            zk-2", if it has one.
+                          maxLength: 4096
+                          type: string
+                        summary:
+                          description: Summary says what happened.
+                          maxLength: 4096
+                          type: string
+                        type:
+                          description: Type is the finding's type.
+                          maxLength: 64
+                          type: string
+                        wouldActAt:
+                          description: WouldActAt is when nothing but the mode Observe
+                            first held the remedy back.
+                          format: date-time
+                          type: string
+                      required:
+                      - openedAt
+                      - summary
+                      - type
+                      type: object
+                    maxItems: 12
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  id:
+                    description: ID names it for kubectl guard history.
+                    maxLength: 64
+                    type: string
+                  mode:
+                    description: Mode is the guard's mode at that time.
+                    enum:
+                    - Enforce
+                    - Approve
+                    - Observe
+                    type: string
+                  moreFindings:
+                    description: MoreFindings is true if it has had more than there
+                      is room for.
+                    type: boolean
+                  noticedAt:
+                    description: NoticedAt is when the guardian first had a finding.
+                    format: date-time
+                    type: string
+                  remedies:
+                    description: Remedies are its last ten, oldest first. Until it
+                      ends, they are only in the guard's history.
+                    items:
+                      description: RemedyRecord is a remedy that has ended.
+                      properties:
+                        action:
+                          description: Action is what the guardian does.
+                          maxLength: 64
+                          type: string
+                        approval:
+                          description: Approval says who approved, as far as the guard
+                            showed it.
+                          properties:
+                            at:
+                              description: At is when that manager last changed the
+                                guard, by the API server's clock.
+                              format: date-time
+                              type: string
+                            manager:
+                              description: Manager is the field manager that wrote
+                                the annotation, such as kubectl-annotate.
+                              maxLength: 253
+                              type: string
+                            user:
+                              description: User is the name in the annotation rollout-guardian.io/approved-by,
+                                which kubectl guard approve writes.
+                              maxLength: 253
+                              type: string
+                          type: object
+                        evidence:
+                          description: Evidence is what the guardian saw.
+                          properties:
+                            container:
+                              description: Container is the container at fault.
+                              maxLength: 253
+                              type: string
+                            currentRevision:
+                              description: CurrentRevision is the revision that the
+                                workload was moving from.
+                              maxLength: 253
+                              type: string
+                            exitCode:
+                              description: ExitCode is that container's last exit
+                                code.
+                              format: int32
+                              type: integer
+                            held:
+                              description: Held names the lock or resource that the
+                                finding's pod held.
+                              maxLength: 4096
+                              type: string
+                            operatorError:
+                              description: OperatorError is what the release's custom
+                                resource said of its failure.
+                              maxLength: 4096
+                              type: string
+                            podRevision:
+                              description: PodRevision is the revision that the pod
+                                was on.
+                              maxLength: 253
+                              type: string
+                            reason:
+                              description: |-
+                                Reason is the container's waiting reason, such as ImagePullBackOff, or else
+                                Unschedulable or NotReady.
+                              maxLength: 253
+                              type: string
+                            release:
+                              description: Release is the Helm release that the finding
+                                is about.
+                              maxLength: 53
+                              type: string
+                            targetRevision:
+                              description: TargetRevision is the revision that the
+                                workload was moving to.
+                              maxLength: 253
+                              type: string
+                            unwatched:
+                              description: |-
+                                Unwatched is true if the finding rests on Events, logs or other objects that the guardian does not
+                                watch. They are read again before each pod goes.
+                              type: boolean
+                            waiter:
+                              description: Waiter is the new pod that waited, and
+                                the one that the fields above describe.
+                              maxLength: 253
+                              type: string
+                          type: object
+                        findingID:
+                          description: FindingID is the ID that the finding had when
+                            the remedy started.
+                          maxLength: 253
+                          type: string
+                        finishedAt:
+                          description: FinishedAt is when the remedy ended.
+                          format: date-time
+                          type: string
+                        message:
+                          description: Message explains the outcome.
+                          maxLength: 4096
+                          type: string
+                        outcome:
+                          description: Outcome is how it ended.
+                          maxLength: 64
+                          type: string
+                        pod:
+                          description: Pod is the pod that the finding is about.
+                          maxLength: 253
+                          type: string
+                        podUID:
+                          description: PodUID tells the pod from its replacement.
+                          maxLength: 128
+                          type: string
+                        recoveredAt:
+                          description: RecoveredAt is when it did.
+                          format: date-time
+                          type: string
+                        recovery:
+                          description: |-
+                            Recovery says whether the workload came to work after a remedy that succeeded. Replacing a pod
+                            succeeds even if the new template is broken too.
+                          maxLength: 64
+                          type: string
+                        since:
+                          description: Since is when the trouble began.
+                          format: date-time
+                          type: string
+                        startedAt:
+                          description: StartedAt is when the remedy started.
+                          format: date-time
+                          type: string
+                        targetUID:
+                          description: TargetUID tells the workload from a later one
+                            of the same name.
+                          maxLength: 128
+                          type: string
+                        type:
+                          description: Type is the finding's type.
+                          maxLength: 64
+                          type: string
+                        waived:
+                          description: Waived lists the vetoes that an approval set
+                            aside.
+                          items:
+                            description: BlockReason names a veto. The name is the
+                              same in status, Events and metrics.
+                            maxLength: 64
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - action
+                      - evidence
+                      - findingID
+                      - finishedAt
+                      - message
+                      - outcome
+                      - since
+                      - startedAt
+                      - targetUID
+                      - type
+                      type: object
+                    maxItems: 10
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  since:
+                    description: Since is when the trouble began.
+                    format: date-time
+                    type: string
+                required:
+                - id
+                - noticedAt
+                - since
+                type: object
               lastWorkingRevision:
                 description: |-
                   LastWorkingRevision is the revision that a Recreate retired, until another has stayed Ready
@@ -1398,6 +2277,26 @@ spec:
                     description: Action is what the guardian does.
                     maxLength: 64
                     type: string
+                  approval:
+                    description: Approval says who approved, as far as the guard showed
+                      it.
+                    properties:
+                      at:
+                        description: At is when that manager last changed the guard,
+                          by the API server's clock.
+                        format: date-time
+                        type: string
+                      manager:
+                        description: Manager is the field manager that wrote the annotation,
+                          such as kubectl-annotate.
+                        maxLength: 253
+                        type: string
+                      user:
+                        description: User is the name in the annotation rollout-guardian.io/approved-by,
+                          which kubectl guard approve writes.
+                        maxLength: 253
+                        type: string
+                    type: object
                   deadline:
                     description: Deadline is when the step is given up.
                     format: date-time
@@ -1730,6 +2629,26 @@ spec:
                     description: Action is what the guardian does.
                     maxLength: 64
                     type: string
+                  approval:
+                    description: Approval says who approved, as far as the guard showed
+                      it.
+                    properties:
+                      at:
+                        description: At is when that manager last changed the guard,
+                          by the API server's clock.
+                        format: date-time
+                        type: string
+                      manager:
+                        description: Manager is the field manager that wrote the annotation,
+                          such as kubectl-annotate.
+                        maxLength: 253
+                        type: string
+                      user:
+                        description: User is the name in the annotation rollout-guardian.io/approved-by,
+                          which kubectl guard approve writes.
+                        maxLength: 253
+                        type: string
+                    type: object
                   deadline:
                     description: Deadline is when the step is given up.
                     format: date-time

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -21,6 +22,8 @@ type Query struct {
 	Policy   policy.Release
 	// Held is true while the guard has a hold.
 	Held bool
+	// Failures are those that the guard remembers.
+	Failures []v1alpha1.FailedUpgrade
 	// Live is true if the answer may be acted on.
 	Live bool
 }
@@ -41,7 +44,7 @@ func (w *Watch) Read(ctx context.Context, query Query) *rollout.Release {
 		release.Records = append(release.Records, *record.record)
 	}
 	slices.SortFunc(release.Records, func(a, b rollout.ReleaseRecord) int { return cmp.Compare(a.Version, b.Version) })
-	release.Upgrades = w.upgrades.of(namespace+"/"+name, 0)
+	release.Upgrades = release.WithRemembered(w.upgrades.of(namespace+"/"+name, 0), query.Failures)
 
 	log := logr.FromContextOrDiscard(ctx).WithValues("release", name)
 	var err error
@@ -52,7 +55,7 @@ func (w *Watch) Read(ctx context.Context, query Query) *rollout.Release {
 		if err = w.readOwner(ctx, namespace, release.Owner); err != nil {
 			log.Error(err, "Could not read the release's custom resource; check helmReleases.ownerAPIGroups")
 		}
-		release.Upgrades = w.upgrades.of(namespace+"/"+name, release.Owner.Generation)
+		release.Upgrades = release.WithRemembered(w.upgrades.of(namespace+"/"+name, release.Owner.Generation), query.Failures)
 	}
 	if record, pending := release.Pending(); pending && time.Since(record.CreatedAt) >= query.Policy.PendingAfter {
 		if release.Hooks, err = w.runningHooks(ctx, namespace, record); err != nil {

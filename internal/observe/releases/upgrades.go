@@ -12,7 +12,8 @@ import (
 // upgradesKept is more than any detector looks at.
 const upgradesKept = 12
 
-// upgradeLog remembers the latest upgrades of each release that exists. A restart empties it.
+// upgradeLog remembers the latest upgrades of each release that exists. A restart empties it, so
+// guards keep the last failures in their status.
 type upgradeLog struct {
 	mu        sync.Mutex
 	byRelease map[string][]rollout.Upgrade
