@@ -49,16 +49,20 @@ func (a Additions) To(before *v1alpha1.Archive) *v1alpha1.Archive {
 	return &archive
 }
 
-// roomFor returns how many of the first entries fit, and at least one. It measures their JSON, in
-// which some characters take six bytes.
+// roomFor returns how many of the first entries fit, and at least one.
 func roomFor[T v1alpha1.Incident | v1alpha1.PodRecord](entries []T, most int) int {
 	const envelope = 200 // The commas, and the archive's own keys.
 	size := envelope
 	for i := range entries {
-		encoded, _ := json.Marshal(&entries[i]) // These always convert.
-		if size += len(encoded); i == most || i > 0 && size > v1alpha1.MaxArchiveBytes {
+		if size += encodedSize(&entries[i]); i == most || i > 0 && size > v1alpha1.MaxArchiveBytes {
 			return i
 		}
 	}
 	return len(entries)
+}
+
+// encodedSize measures an entry's JSON, in which characters such as < take six bytes.
+func encodedSize[T v1alpha1.Incident | v1alpha1.PodRecord](entry *T) int {
+	encoded, _ := json.Marshal(entry) // These always convert.
+	return len(encoded)
 }

@@ -92,7 +92,15 @@ func (p Pod) Container() rollout.Container {
 
 // Record returns what the pod showed, with what has been read about it.
 func (p Pod) Record(read rollout.PodOutput) v1alpha1.PodRecord {
-	const longestLog = 3000
+	const longestLog, mostBytes = 3000, v1alpha1.MaxArchiveBytes / 3
+	record := p.recordWith(read, longestLog)
+	if encodedSize(&record) > mostBytes { // It is mostly markup.
+		return p.recordWith(read, longestLog/6)
+	}
+	return record
+}
+
+func (p Pod) recordWith(read rollout.PodOutput, longestLog int) v1alpha1.PodRecord {
 	record, now, main := p.record, p.record.RecordedAt.Time, p.Container()
 	record.Unread = read.Unread
 	if record.Cause == nil && p.Health(now).State != rollout.Working {
@@ -100,10 +108,10 @@ func (p Pod) Record(read rollout.PodOutput) v1alpha1.PodRecord {
 		snapshot.Evidence = rollout.Evidence{Events: read.Events}
 		record.Cause = shortCause(cause.OfPod(snapshot, p.Pod, now))
 	}
-	record.Containers = []v1alpha1.ContainerRecord{containerRecord(main)}
+	record.Containers = []v1alpha1.ContainerRecord{containerRecord(main, longestLog/2)}
 	for _, c := range p.Containers() {
 		if c.Spec.Name != main.Spec.Name && (c.RestartCount > 0 || !c.Ready && !c.Completed()) && len(record.Containers) < v1alpha1.MaxPodContainers {
-			record.Containers = append(record.Containers, containerRecord(c))
+			record.Containers = append(record.Containers, containerRecord(c, longestLog/2))
 		}
 	}
 	if record.Containers[0].Log = cause.Tail(read.Log, longestLog); read.PreviousLog != read.Log { // The kubelet gives one log for both during a back-off.
@@ -115,8 +123,8 @@ func (p Pod) Record(read rollout.PodOutput) v1alpha1.PodRecord {
 	return record
 }
 
-func containerRecord(c rollout.Container) v1alpha1.ContainerRecord {
-	const longestImage, longestReason, longestMessage = 512, 64, 1500
+func containerRecord(c rollout.Container, longestMessage int) v1alpha1.ContainerRecord {
+	const longestImage, longestReason = 512, 64
 	record := v1alpha1.ContainerRecord{Name: c.Spec.Name, Image: report.Shorten(c.Spec.Image, longestImage), Restarts: c.RestartCount}
 	if exit := c.LastExit(); exit != nil {
 		record.ExitCode, record.ExitReason = new(exit.ExitCode), report.Shorten(exit.Reason, longestReason)
