@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
@@ -34,12 +35,16 @@ func (w *world) revert(ctx context.Context, i int) error { return w.setImage(ctx
 func (w *world) breakSets(sets []int, guarded bool) {
 	w.each(sets, func(ctx context.Context, i int) error { return w.setImage(ctx, i, badImage) })
 	w.each(sets, func(ctx context.Context, i int) error {
-		if guard := guardOf(i); guarded {
-			return w.await(ctx, guard, 200*time.Millisecond, func() bool { return len(guard.Status.Findings) > 0 })
-		}
-		set := &appsv1.StatefulSet{ObjectMeta: named(i)}
-		return w.await(ctx, set, 200*time.Millisecond, func() bool {
+		set, guard := &appsv1.StatefulSet{ObjectMeta: named(i)}, guardOf(i)
+		err := w.await(ctx, set, 200*time.Millisecond, func() bool {
 			return set.Status.ObservedGeneration == set.Generation && set.Status.UpdatedReplicas == 1 && set.Status.Replicas == podsPerWorkload
+		})
+		if err != nil || !guarded {
+			return err
+		}
+		// Any finding would not do: while the busy controller has yet to replace the pod, there is a NoProgress.
+		return w.await(ctx, guard, 200*time.Millisecond, func() bool {
+			return slices.ContainsFunc(guard.Status.Findings, func(f v1alpha1.Finding) bool { return f.Type == v1alpha1.FindingFailingRevision })
 		})
 	})
 	time.Sleep(3 * time.Second) // Their Events are still being written.
@@ -70,7 +75,7 @@ func (w *world) timeline(sets []int) (reverts, evictions []time.Time) {
 	}
 	for _, i := range sets {
 		revert, eviction := last["statefulsets/"+named(i).Name], last["pods/eviction/"+lastPod(named(i).Name)]
-		w.Expect(eviction).To(BeTemporally(">", revert))
+		w.Expect(eviction).To(BeTemporally(">", revert), "no eviction followed the revert of %s", named(i).Name)
 		reverts, evictions = append(reverts, revert), append(evictions, eviction)
 	}
 	return reverts, evictions
