@@ -108,7 +108,9 @@ func TestUndoKeepsTheFailedSuccessorsEvidence(t *testing.T) {
 	guard := upgrade.Guard(quickVerify())
 
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
-	failed := s.Terms()[1].Pod
+	s.AwaitLeader("v1")
+	terms := s.Terms()
+	failed := terms[len(terms)-2].Pod // A waiter may have led for a moment before it.
 	s.AwaitIncident(HaveField("Pods", HaveExactElements(
 		HaveField("Name", upgrade.Waiter.Name), HaveField("Name", upgrade.Old.Name),
 		And(HaveField("Name", failed), HaveField("Undo", true), complete(), HaveField("Unread", BeEmpty())))))
