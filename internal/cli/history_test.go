@@ -19,6 +19,8 @@ func TestWorkloadsTextStaysTextInMarkdown(t *testing.T) {
 		"ask @oncall about #12":                     "ask `@oncall` about `#12`",
 		"[a](https://b.invalid) www.c.invalid":      "`[a](https://b.invalid)` `www.c.invalid`",
 		"<img src=x> *a* _b_ :tada: &lt;":           "`<img` `src=x>` `*a*` `_b_` `:tada:` `&lt;`",
+		"At 12:00:00, run `kubectl get pod`.":       "At 12:00:00, run `kubectl get pod`.",
+		"`a`@b":                                     "`` `a`@b ``",
 		"a``b `c":                                   "``` a``b ``` `` `c ``",
 		"one\n# two\x1b[2J":                         "one `#` two `[2J`",
 	} {

@@ -65,20 +65,26 @@ func (p markdownPage) verbatim(text string) {
 
 var (
 	// active matches what Markdown, or a site that renders it, could make into markup, a link or a mention.
-	active    = regexp.MustCompile(`(?i)[^\pL\pN.,:;()'"/%=+?-]|://|www\.|:\w+:`)
-	backticks = regexp.MustCompile("`+")
+	active = regexp.MustCompile(`(?i)[^\pL\pN.,:;()'"/%=+?-]|://|www\.|:[a-z]\w*:`)
+	// wordOrCommand matches a command that a message has put in backticks, or else a word.
+	wordOrCommand = regexp.MustCompile("(`[^`]+`[.,]?)(?: |$)|\\S+")
+	backticks     = regexp.MustCompile("`+")
 )
 
 // inert puts each word that could be more than text into a code span. An escape would not stop a mention.
 func inert(text string) string {
-	words := strings.Fields(sanitize(text))
-	for i, word := range words {
+	var words []string
+	for _, match := range wordOrCommand.FindAllStringSubmatch(strings.Join(strings.Fields(sanitize(text)), " "), -1) {
+		word := match[0]
 		switch delimiter := delimiterFor(word); {
+		case match[1] != "":
+			word = match[1]
 		case len(delimiter) > 1:
-			words[i] = delimiter + " " + word + " " + delimiter
+			word = delimiter + " " + word + " " + delimiter
 		case active.MatchString(word):
-			words[i] = delimiter + word + delimiter
+			word = delimiter + word + delimiter
 		}
+		words = append(words, word)
 	}
 	return strings.Join(words, " ")
 }

@@ -104,9 +104,7 @@ func (p Pod) recordWith(read rollout.PodOutput, longestLog int) v1alpha1.PodReco
 	record, now, main := p.record, p.record.RecordedAt.Time, p.Container()
 	record.Unread = read.Unread
 	if record.Cause == nil && p.Health(now).State != rollout.Working {
-		snapshot := p.snapshot
-		snapshot.Evidence = rollout.Evidence{Events: read.Events}
-		record.Cause = shortCause(cause.OfPod(snapshot, p.Pod, now))
+		record.Cause = p.cause(read)
 	}
 	record.Containers = []v1alpha1.ContainerRecord{containerRecord(main, longestLog/2)}
 	for _, c := range p.Containers() {
@@ -121,6 +119,20 @@ func (p Pod) recordWith(read rollout.PodOutput, longestLog int) v1alpha1.PodReco
 		record.Events = append(record.Events, eventRecord(&read.Events[i]))
 	}
 	return record
+}
+
+func (p Pod) cause(read rollout.PodOutput) *v1alpha1.Cause {
+	now, main := p.record.RecordedAt.Time, p.Container()
+	snapshot := p.snapshot
+	snapshot.Evidence = rollout.Evidence{Events: read.Events, Logs: map[rollout.ContainerID]string{}}
+	log := read.Log
+	if main.OnAnotherTry(now) {
+		log = read.PreviousLog
+	}
+	if log != "" {
+		snapshot.Evidence.Logs[rollout.ContainerID{Pod: p.UID, Container: main.Spec.Name}] = log
+	}
+	return shortCause(cause.OfPod(snapshot, p.Pod, now))
 }
 
 func containerRecord(c rollout.Container, longestMessage int) v1alpha1.ContainerRecord {

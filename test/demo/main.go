@@ -13,9 +13,9 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
-// chartValues shortens the default wait of a minute, and turns on logs and what a hold needs.
+// chartValues shortens the default waits, and turns on logs and what a hold needs.
 const chartValues = `
-defaults: {stuckAfter: 5s}
+defaults: {stuckAfter: 5s, verifyTimeout: 30s}
 podLogs: {enabled: true}
 fencing: {enabled: true}
 helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}
