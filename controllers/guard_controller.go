@@ -99,7 +99,9 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 		return rollout.Earliest(until, cached.LookAgain), nil
 	}
 	if cached.NeedsLiveRead() || cached.NeedsEvidence() {
-		if result, err = r.confirm(ctx, cached); err == nil && r.removed.start(ctx, r.live, key, result.News.Pods) {
+		acted := make(chan struct{})
+		defer close(acted)
+		if result, err = r.confirm(ctx, cached); err == nil && r.removed.start(ctx, r.live, key, result.News.Pods, acted) {
 			result, err = r.confirm(ctx, cached)
 		}
 		if err != nil {

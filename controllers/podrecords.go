@@ -32,15 +32,16 @@ type podRead struct {
 	record            v1alpha1.PodRecord
 }
 
-// start begins to read about some pods. It reports whether it has waited for logs, during which the cluster may have changed.
-func (p *podRecords) start(ctx context.Context, from observe.Observer, guard types.NamespacedName, pods []incident.Pod) (waited bool) {
+// start begins to read some pods' logs. Their Events outlive them, so those are read once acted is closed.
+// It reports whether it has waited for logs, during which the cluster may have changed.
+func (p *podRecords) start(ctx context.Context, from observe.Observer, guard types.NamespacedName, pods []incident.Pod, acted <-chan struct{}) (waited bool) {
 	for _, pod := range pods {
 		if p.find(guard, pod) != nil {
 			continue
 		}
 		read := &podRead{pod: pod, logsRead: make(chan struct{}), allRead: make(chan struct{})}
 		p.edit(guard, func(reads []*podRead) []*podRead { return append(reads, read) })
-		go read.run(context.WithoutCancel(ctx), from) // Each of its requests has a timeout.
+		go read.run(context.WithoutCancel(ctx), from, acted) // Each of its requests has a timeout.
 		if pod.MayWait && from.HasLogs(pod.Pod, pod.Container()) {
 			waited = true
 			select {
@@ -52,9 +53,10 @@ func (p *podRecords) start(ctx context.Context, from observe.Observer, guard typ
 	return waited
 }
 
-func (r *podRead) run(ctx context.Context, from observe.Observer) {
+func (r *podRead) run(ctx context.Context, from observe.Observer, acted <-chan struct{}) {
 	r.logs = from.PodLogs(ctx, r.pod.Pod, r.pod.Container())
 	close(r.logsRead)
+	<-acted
 	r.record = r.pod.Record(from.WithEvents(ctx, r.pod.Pod, r.logs))
 	close(r.allRead)
 }

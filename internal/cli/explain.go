@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/incident"
 	"github.com/rollout-guardian/rollout-guardian/internal/risk"
 	"github.com/rollout-guardian/rollout-guardian/internal/scan"
 )
@@ -151,7 +152,7 @@ func (a *app) printOutlook(e scan.Explanation, now time.Time) {
 	for i := range e.History {
 		record := &e.History[i]
 		a.out.line(plain, fmt.Sprintf("  %s ago: %s for %s: %s", age(record.FinishedAt.Time, now), record.Action, record.Type, record.Outcome))
-		a.out.paragraph("    ", record.Message)
+		a.out.paragraph("    ", record.Message+" "+incident.RecoverySentence(record))
 	}
 	a.heading(bold, "Next: "+e.Next)
 	a.printNotes(e.Notes)

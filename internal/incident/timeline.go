@@ -43,7 +43,7 @@ func (e *Entry) Timeline() []Moment {
 	}
 	for i := range e.Remedies {
 		record := &e.Remedies[i]
-		add(record.FinishedAt.Time, fmt.Sprintf("%s ended as %s.", record.Action, record.Outcome), record.Message, recoverySentence(record))
+		add(record.FinishedAt.Time, fmt.Sprintf("%s ended as %s.", record.Action, record.Outcome), record.Message, RecoverySentence(record))
 	}
 	if sentence := endingSentence(e.Ending); sentence != "" {
 		add(e.EndedAt.Time, sentence)
@@ -68,7 +68,8 @@ func (e *Entry) heldBackSentence(f *v1alpha1.FindingRecord) string {
 	return fmt.Sprintf("The guardian did not %s, because of %s.", f.Proposal, list(f.BlockedBy))
 }
 
-func recoverySentence(record *v1alpha1.RemedyRecord) string {
+// RecoverySentence says if a remedy that succeeded did not help, and is otherwise empty.
+func RecoverySentence(record *v1alpha1.RemedyRecord) string {
 	if record.Recovery != v1alpha1.RecoveryNotRecovered {
 		return ""
 	}

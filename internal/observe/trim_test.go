@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
@@ -40,5 +41,16 @@ func TestTrimDropsSecretsAndKeepsEvidence(t *testing.T) {
 		g.Expect(trimmed.LocalVolumes()).To(ConsistOf("tmp", "cache"))
 		g.Expect(trimmed.Annotations).To(HaveKey(rollout.AnnotationDefaultContainer))
 		g.Expect(trimmed.GracePeriod()).To(Equal(pod.GracePeriod()))
+	}
+}
+
+func TestCacheLeavesTheArchiveOutAndShowsThatItHas(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	for _, archive := range []*v1alpha1.Archive{nil, {Pods: []v1alpha1.PodRecord{{Name: "zk-0"}}}, {Incidents: []v1alpha1.Incident{{ID: "a"}}}} {
+		guard := &v1alpha1.RolloutGuard{Status: v1alpha1.RolloutGuardStatus{Archive: archive}}
+		g.Expect(LacksArchive(&guard.Status)).To(BeFalse())
+		g.Expect(NewTrim()(guard)).To(HaveField("Status.Archive", Or(BeNil(), HaveValue(BeZero()))))
+		g.Expect(LacksArchive(&guard.Status)).To(Equal(archive != nil))
 	}
 }
