@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 )
 
 // CacheOptions returns the cache settings that Setup expects.
@@ -28,6 +30,20 @@ func (g *Guardian) CacheOptions() cache.Options {
 		options.DefaultNamespaces[namespace] = cache.Config{}
 	}
 	return options
+}
+
+// Discover has a mapper look up each cached kind, after which Setup needs no answer from the API server.
+func Discover(mapper meta.RESTMapper, config policy.Config) error {
+	for _, resource := range cachedResources(config) {
+		_, err := mapper.RESTMapping(resource.GroupKind(), resource.Version)
+		if meta.IsNoMatchError(err) {
+			return fmt.Errorf("the cluster does not have the kind %s (are the guardian's CRDs installed?): %w", resource.Kind, err)
+		}
+		if err != nil {
+			return fmt.Errorf("looking up the kind %s: %w", resource.Kind, err)
+		}
+	}
+	return nil
 }
 
 // setupCache prepares the informers, and the readiness check that waits for them.
@@ -51,7 +67,7 @@ type cacheSynced struct {
 	done atomic.Bool
 }
 
-// Start is called once the caches have synced.
+// Start is called once each informer has synced, or has been refused for lack of a right.
 func (c *cacheSynced) Start(context.Context) error {
 	c.done.Store(true)
 	return nil
@@ -61,7 +77,7 @@ func (*cacheSynced) NeedLeaderElection() bool { return false }
 
 func (c *cacheSynced) check(*http.Request) error {
 	if !c.done.Load() {
-		return errors.New("the caches have not synced; if this lasts, look for RBAC errors in the log")
+		return errors.New("the caches have not synced; if this lasts, look in the log for errors of the API server")
 	}
 	return nil
 }

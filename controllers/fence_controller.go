@@ -28,9 +28,10 @@ type fenceReconciler struct {
 
 // Reconcile implements reconcile.TypedReconciler.
 func (r *fenceReconciler) Reconcile(ctx context.Context, namespace string) (ctrl.Result, error) {
-	guards, guardsErr := r.cached.GuardsIn(ctx, namespace)
+	readable := observe.CanList[*v1alpha1.RolloutFence](r.cached, namespace)
+	guards, guardsErr := r.guardsIn(ctx, namespace)
 	fences, fencesErr := r.cached.Fences(ctx, namespace)
-	if err := errors.Join(guardsErr, fencesErr); err != nil {
+	if err := errors.Join(readable, guardsErr, fencesErr); err != nil {
 		return ctrl.Result{}, err
 	}
 	r.metrics.ObserveFences(namespace, fences)
@@ -48,6 +49,19 @@ func (r *fenceReconciler) Reconcile(ctx context.Context, namespace string) (ctrl
 		return ctrl.Result{}, failures
 	}
 	return result, nil
+}
+
+// guardsIn fails if the guards may not be read, which leaves their fences as they are. A namespace that
+// is gone has neither guards nor the Role to read them.
+func (r *fenceReconciler) guardsIn(ctx context.Context, namespace string) ([]*v1alpha1.RolloutGuard, error) {
+	switch refusal := observe.CanList[*v1alpha1.RolloutGuard](r.cached, namespace); {
+	case refusal == nil:
+		return r.cached.GuardsIn(ctx, namespace)
+	case r.cached.NamespaceIsGone(ctx, namespace):
+		return nil, nil
+	default:
+		return nil, refusal
+	}
 }
 
 func (r *fenceReconciler) watch(mgr ctrl.Manager) error {

@@ -38,7 +38,8 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 	watches := ctrl.NewControllerManagedBy(mgr).
 		Named("rolloutguard").
 		WithOptions(controllerOptions[ctrl.Request](workers)).
-		WatchesRawSource(source.Func(r.followLeases))
+		WatchesRawSource(source.Func(r.followLeases)).
+		WatchesRawSource(source.Func(r.followRefusals))
 	for _, resource := range cachedResources(r.config) {
 		wake, filters := r.handlerFor(resource.Wakes)
 		if wake == nil {
@@ -105,6 +106,17 @@ type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 func (r *guardReconciler) followLeases(ctx context.Context, queue requestQueue) error {
 	r.leases.Start(ctx, func(namespace string) {
 		guards, err := r.cached.GuardsSeeingLocksIn(ctx, namespace)
+		for _, request := range requestsFor(ctx, guards, err) {
+			queue.Add(request)
+		}
+	})
+	return nil
+}
+
+// followRefusals wakes guards when a right to fill the cache goes or comes back, so that their conditions say so.
+func (r *guardReconciler) followRefusals(ctx context.Context, queue requestQueue) error {
+	r.cached.OnRefusal(func(namespace string) {
+		guards, err := r.cached.GuardsIn(ctx, namespace)
 		for _, request := range requestsFor(ctx, guards, err) {
 			queue.Add(request)
 		}

@@ -21,6 +21,8 @@ import (
 type Packed struct {
 	mu                sync.Mutex
 	pods, replicaSets []toolscache.Indexer
+	// refusals covers every kind, since NewInformer makes all informers.
+	refusals refusals
 }
 
 // packedObject is what event handlers are given in place of a pod or ReplicaSet. Of the metadata it
@@ -71,7 +73,8 @@ func IsMarked(object metav1.Object) bool {
 
 func shared[T ~string](text T) T { return unique.Make(text).Value() }
 
-// NewInformer is for the cache's option of that name.
+// NewInformer is for the cache's option of that name. An informer that lacks its rights counts as
+// synced, so ask CanReview or CanList before trusting the cache.
 func (p *Packed) NewInformer(
 	source toolscache.ListerWatcher, example runtime.Object, _ time.Duration, indexers toolscache.Indexers,
 ) toolscache.SharedIndexInformer {
@@ -85,8 +88,8 @@ func (p *Packed) NewInformer(
 	case *appsv1.ReplicaSet:
 		stores, indexers[indexController] = &p.replicaSets, packedIndex(controllerKey)
 	}
-	// No resync: every decision says itself when to look again.
-	informer := toolscache.NewSharedIndexInformer(Paged(source, NewTrim()), example, 0, indexers)
+	informer := newRefusableInformer(Paged(source, NewTrim()), example, indexers, p.refusals.changed)
+	p.refusals.informers = append(p.refusals.informers, cachedKind{example, informer})
 	*stores = append(*stores, informer.GetIndexer())
 	return informer
 }

@@ -7,8 +7,8 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	informers "k8s.io/client-go/informers/coordination/v1"
 	"k8s.io/client-go/kubernetes"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
@@ -29,7 +29,7 @@ type LeaseWatch struct {
 }
 
 type leaseWatch struct {
-	informer  toolscache.SharedIndexInformer
+	informer  *refusableInformer
 	stop      context.CancelFunc
 	followers int
 }
@@ -74,7 +74,14 @@ func (w *LeaseWatch) Follow(guard types.NamespacedName, namespaces []string) {
 
 func (w *LeaseWatch) watch(namespace string) *leaseWatch {
 	ctx, stop := context.WithCancel(w.lifetime)
-	informer, notify := informers.NewLeaseInformer(w.client, namespace, 0, nil), w.notify
+	leases, notify := w.client.CoordinationV1().Leases(namespace), w.notify
+	source := &toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return leases.List(ctx, options)
+		},
+		WatchFuncWithContext: leases.Watch,
+	}
+	informer := newRefusableInformer(source, &coordinationv1.Lease{}, toolscache.Indexers{}, func(string) { notify(namespace) })
 	holder := func(object any) string {
 		if lease, ok := object.(*coordinationv1.Lease); ok {
 			return ptr.Deref(lease.Spec.HolderIdentity, "")
@@ -96,7 +103,8 @@ func (w *LeaseWatch) watch(namespace string) *leaseWatch {
 	return &leaseWatch{informer: informer, stop: stop}
 }
 
-// List returns a namespace's Leases, from the API server until its watch has caught up.
+// List returns a namespace's Leases, from the API server until its watch has caught up. It fails
+// while they may not be watched.
 func (w *LeaseWatch) List(ctx context.Context, namespace string) (leases []coordinationv1.Lease, err error) {
 	w.mu.Lock()
 	watch := w.watches[namespace]
@@ -107,6 +115,9 @@ func (w *LeaseWatch) List(ctx context.Context, namespace string) (leases []coord
 			return nil, err
 		}
 		return list.Items, nil
+	}
+	if refusal := watch.informer.refusal(); refusal != nil {
+		return nil, refusal
 	}
 	for _, object := range watch.informer.GetStore().List() {
 		if lease, ok := object.(*coordinationv1.Lease); ok {

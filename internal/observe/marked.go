@@ -49,3 +49,9 @@ func (o Observer) ReplicaSet(ctx context.Context, key types.NamespacedName) (*ap
 	}
 	return set, snapshot, err
 }
+
+// Within returns an observer that reads no lock outside some namespaces. With none, it reads any.
+func (o Observer) Within(namespaces []string) Observer {
+	o.installation.Config.WatchNamespaces = namespaces
+	return o
+}
