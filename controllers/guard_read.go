@@ -22,6 +22,9 @@ import (
 
 // read reads a guard's input, and adds what only this process knows.
 func (r *guardReconciler) read(ctx context.Context, from observe.Observer, guard *v1alpha1.RolloutGuard, also rollout.Wanted) (review.Input, error) {
+	if err := r.cached.CanReview(ctx, guard); err != nil {
+		return review.Input{}, err
+	}
 	seen, err := from.Read(ctx, guard, also)
 	if err != nil {
 		return review.Input{}, err
