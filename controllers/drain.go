@@ -2,11 +2,13 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
@@ -31,7 +33,8 @@ func (g *Guardian) InstallerRunsHooks(ctx context.Context, mgr ctrl.Manager, nam
 }
 
 // Drain takes over from the guardian's Deployment before an uninstall. It runs the manager until
-// every remedy has finished or been undone, and after the timeout drops what is left.
+// every remedy has finished or been undone, and after the timeout cleans up what is left. All that it
+// decides is stored in the guards, so after a restart it goes on where it was.
 func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment string, timeout time.Duration) error {
 	clientset, err := kubernetes.NewForConfig(mgr.GetConfig())
 	if err != nil {
@@ -41,11 +44,19 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 	if err != nil {
 		return err
 	}
-	cleaner := cleanup.Cleaner{Client: live, Actor: loggingActor{act.Actor{Client: clientset}}, Namespaces: g.Config.WatchNamespaces}
+	watched := g.Config.WatchNamespaces
+	cleaner := cleanup.Cleaner{Client: live, Actor: loggingActor{act.Actor{Client: clientset}}, Namespaces: watched, LockNamespaces: watched}
+	if len(watched) > 0 {
+		// A guardian that may not list its Roles has put no finalizer on them.
+		if _, err := cleanup.ListRoles(ctx, live, workloadRoles(deployment)); !apierrors.IsForbidden(err) {
+			cleaner.Roles = []client.ListOption{workloadRoles(deployment)}
+		}
+	}
 	if err := cleaner.Actor.Run(ctx, g.Namespace, effects.StopController{Deployment: deployment}); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("scaling Deployment %s/%s to zero: %w", g.Namespace, deployment, err)
 	}
 
+	undoFrom := time.Now().Add(timeout / 3) // An undo stops one revision and starts another, so it gets the greater part.
 	running, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	go func() {
@@ -53,21 +64,14 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 		select {
 		case <-running.Done():
 		case <-mgr.Elected(): // Until then the old leader could start something.
-			_ = wait.PollUntilContextCancel(running, time.Second, true, func(ctx context.Context) (bool, error) {
-				leftovers, err := cleaner.FindBusy(ctx, g.Config.Fencing.Enabled)
-				return err == nil && leftovers.None(), nil
-			})
+			g.awaitRemedies(running, cleaner, undoFrom)
 		}
 	}()
 	if err := mgr.Start(running); err != nil {
 		return fmt.Errorf("finishing the remedies that are under way: %w", err)
 	}
-	leftovers, err := cleaner.Find(ctx, g.Config.Fencing.Enabled)
-	if err != nil {
-		return err
-	}
-	if err := cleaner.Remove(ctx, leftovers); err != nil {
-		return err
+	if err := g.removeLeftovers(ctx, cleaner); err != nil {
+		return fmt.Errorf("%w; remove the cause, and run the uninstall again", err)
 	}
 	// Helm knows nothing of the Lease, which the chart names after the Deployment.
 	lease := &coordinationv1.Lease{}
@@ -76,4 +80,30 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 	}
 	released := effects.DeleteLease{Lease: effects.Object{Name: lease.Name, UID: lease.UID, ResourceVersion: lease.ResourceVersion}}
 	return client.IgnoreNotFound(cleaner.Actor.Run(ctx, g.Namespace, released))
+}
+
+// awaitRemedies returns once nothing is under way. From undoFrom on, it waits for no successor that is not Ready.
+func (g *Guardian) awaitRemedies(ctx context.Context, cleaner cleanup.Cleaner, undoFrom time.Time) {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { // It fails only at the timeout.
+		busy, err := cleaner.FindBusy(ctx, g.Config.Fencing.Enabled)
+		if err == nil && time.Now().After(undoFrom) {
+			err = cleaner.CutShort(ctx, busy.Guards)
+		}
+		if err != nil && ctx.Err() == nil {
+			ctrl.Log.Error(err, "Could not check the remedies that are under way; trying again")
+		}
+		return err == nil && busy.None(), nil
+	})
+}
+
+func (g *Guardian) removeLeftovers(ctx context.Context, cleaner cleanup.Cleaner) error {
+	leftovers, err := cleaner.Find(ctx, g.Config.Fencing.Enabled)
+	if err != nil {
+		return err
+	}
+	if len(leftovers.Unreachable) > 0 {
+		ctrl.Log.Info("Left out namespaces in which the guardian has no Role; if they still exist, run kubectl guard cleanup there",
+			"namespaces", leftovers.Unreachable)
+	}
+	return errors.Join(cleaner.Remove(ctx, leftovers), leftovers.Refused)
 }

@@ -14,14 +14,17 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 )
 
 func (a *app) cleanupCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Remove what a guardian that is gone has left behind",
-		Long: `Give Deployments back the ReplicaSets that a remedy held, lift fences, and
-drop the guards' finalizers. Use it only when the controller is gone.`,
+		Long: `Undo each Recreate whose successor is not Ready, give Deployments back the
+ReplicaSets that a remedy held, lift fences, and drop the guardian's finalizers.
+Use it only when the controller is gone, or in a namespace that is being deleted.`,
 		Example: "  kubectl guard cleanup -A",
 		Args:    cobra.NoArgs,
 	}
@@ -29,7 +32,7 @@ drop the guards' finalizers. Use it only when the controller is gone.`,
 	force := command.Flags().Bool("force", false, "do not check that the controller is gone")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := a.connect(*allNamespaces)
-		if err == nil && !*force {
+		if err == nil && !*force && !c.namespaceIsTerminating(command.Context()) {
 			err = c.expectNoController(command.Context())
 		}
 		if err != nil {
@@ -38,6 +41,12 @@ drop the guards' finalizers. Use it only when the controller is gone.`,
 		return a.cleanUp(command.Context(), c, *yes)
 	}
 	return command
+}
+
+// namespaceIsTerminating reports whether there is nothing left here for a controller that runs to repair.
+func (c cluster) namespaceIsTerminating(ctx context.Context) bool {
+	namespace, err := observe.Live(c).Namespace(ctx, c.namespace)
+	return err == nil && namespace.DeletionTimestamp != nil
 }
 
 func (c cluster) expectNoController(ctx context.Context) error {
@@ -65,7 +74,10 @@ func (a *app) cleanUp(ctx context.Context, c cluster, yes bool) error {
 	if err != nil {
 		return err
 	}
-	cleaner := cleanup.Cleaner{Client: c, Actor: act.Actor{Client: clientset}}
+	cleaner := cleanup.Cleaner{
+		Client: c, Actor: act.Actor{Client: clientset},
+		Roles: []client.ListOption{client.InNamespace(c.namespace), client.MatchingLabels{"app.kubernetes.io/name": "rollout-guardian"}},
+	}
 	if c.namespace != "" {
 		cleaner.Namespaces = []string{c.namespace}
 	}
@@ -73,20 +85,15 @@ func (a *app) cleanUp(ctx context.Context, c cluster, yes bool) error {
 	if err != nil {
 		return err
 	}
-	if leftovers.None() {
+	if len(leftovers.Unreachable) > 0 {
+		return fmt.Errorf("you may not list the RolloutGuards of namespace %s; ask somebody who may to run this", c.namespace)
+	}
+	if leftovers.None() && leftovers.Refused == nil {
 		a.out.line(plain, "There is nothing to clean up.")
 		return nil
 	}
-	for _, guard := range leftovers.Guards {
-		a.out.paragraph("- ", fmt.Sprintf("Drop what RolloutGuard %s in %s has under way, and restore %s.", guard.Name, guard.Namespace, guard.Spec.TargetRef))
-	}
-	for _, set := range leftovers.ReplicaSets {
-		a.out.paragraph("- ", fmt.Sprintf("Give ReplicaSet %s in %s back to its Deployment.", set.Name, set.Namespace))
-	}
-	for i := range leftovers.Fences {
-		a.out.paragraph("- ", "Lift RolloutFence "+leftovers.Fences[i].Name+".")
-	}
-	if !yes {
+	a.listLeftovers(leftovers)
+	if !yes && !leftovers.None() {
 		if err := a.confirm(ctx, "Go ahead?"); err != nil {
 			return err
 		}
@@ -94,6 +101,28 @@ func (a *app) cleanUp(ctx context.Context, c cluster, yes bool) error {
 	if err := cleaner.Remove(ctx, leftovers); err != nil {
 		return fmt.Errorf("%w; remove the cause, and run the command again", err)
 	}
+	if leftovers.Refused != nil {
+		return fmt.Errorf("what you may read is cleaned up, but somebody with more rights must run this too: %w", leftovers.Refused)
+	}
 	a.out.paragraph("", "Done. A rollout that was being repaired may be stuck again; kubectl guard scan shows that.")
 	return nil
+}
+
+func (a *app) listLeftovers(leftovers cleanup.Leftovers) {
+	for _, guard := range leftovers.Guards {
+		step := fmt.Sprintf("Drop what RolloutGuard %s in %s has under way, and restore %s.", guard.Name, guard.Namespace, guard.Spec.TargetRef)
+		if plan.Recreating(guard) {
+			step += " If its old pods are gone and no successor works, first delete the new pods and bring the old revision back."
+		}
+		a.out.paragraph("- ", step)
+	}
+	for _, set := range leftovers.ReplicaSets {
+		a.out.paragraph("- ", fmt.Sprintf("Give ReplicaSet %s in %s back to its Deployment.", set.Name, set.Namespace))
+	}
+	for i := range leftovers.Fences {
+		a.out.paragraph("- ", "Lift RolloutFence "+leftovers.Fences[i].Name+".")
+	}
+	for _, role := range leftovers.Roles {
+		a.out.paragraph("- ", fmt.Sprintf("Drop the guardian's finalizer from %s %s in %s.", role.Kind, role.Name, role.Namespace))
+	}
 }

@@ -5,8 +5,11 @@ import (
 	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -15,6 +18,61 @@ func Busy(guard *v1alpha1.RolloutGuard) bool {
 	status := &guard.Status
 	return status.Remedy != nil || status.FencedPods != nil || status.Hold != nil || status.Pruning != nil ||
 		slices.Contains(guard.Finalizers, v1alpha1.FinalizerRemedy)
+}
+
+// Recreating reports whether a guard has a Recreate or its undo under way.
+func Recreating(guard *v1alpha1.RolloutGuard) bool {
+	remedy := guard.Status.Remedy
+	return remedy != nil && remedy.Handover != nil && remedy.Action == v1alpha1.ActionRecreate
+}
+
+// CutShort is for a guard whose controller is about to go. It returns its next status, in which a Recreate
+// whose successor does not work yet has moved to its undo.
+func CutShort(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) v1alpha1.RolloutGuardStatus {
+	status := *guard.Status.DeepCopy()
+	if g, recreating := recreateGate(guard, snapshot, now); recreating && handover.CutShort(g, status.Remedy) {
+		return status
+	}
+	return guard.Status
+}
+
+// UndoStep is for a guard whose controller is gone. It takes an undo one step further, and returns the status
+// to store and then the change to make, if any. Without an undo to go on with, it reports false.
+func UndoStep(
+	guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time,
+) (status v1alpha1.RolloutGuardStatus, effect effects.Effect, undoing bool) {
+	g, recreating := recreateGate(guard, snapshot, now)
+	if !recreating {
+		return guard.Status, nil, false
+	}
+	status = *guard.Status.DeepCopy()
+	remedy := status.Remedy
+	next, undoing := handover.HurryUndo(g, remedy)
+	if !undoing {
+		return guard.Status, nil, false
+	}
+	next = checked(g, next)
+	if status.Remedy = next.Remedy; next.Ended != nil {
+		status.Attempts, status.Undone = attemptsAfter(status.Attempts, remedy, next.Ended.Outcome), undoneAfter(g, remedy, next.Ended.Outcome)
+		status.History = slices.Insert(status.History[:min(len(status.History), v1alpha1.MaxHistory-1)], 0, *next.Ended)
+	}
+	if g.MissingInputs(next.Effect) != 0 {
+		return status, nil, true
+	}
+	return status, next.Effect, true
+}
+
+// recreateGate returns the gate for a guard's Recreate, if its Deployment is still there. The installation's
+// defaults are left out, since no policy holds an undo back.
+func recreateGate(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) (g gate.Gate, recreating bool) {
+	deployment := snapshot.Deployment()
+	if !Recreating(guard) || deployment == nil || deployment.UID != guard.Status.Remedy.TargetUID || deployment.DeletionTimestamp != nil {
+		return g, false
+	}
+	resolved := policy.Config{}.Resolve(guard, nil, policy.OptIn{})
+	g.Input = diagnose.Input{Snapshot: snapshot, Guard: guard, Policy: resolved.Policy, Clock: rollout.NewClock(now)}
+	g.Undone = guard.Status.Undone
+	return g, true
 }
 
 // Abandon is for a guard whose controller is gone. It returns the next change that gives the

@@ -19,6 +19,14 @@ metadata:
 {{- if include "rollout-guardian.fencing" . }}
 {{- $rules = print $rules (include "rollout-guardian.rules" (list . "with-fencing" "all")) }}
 {{- end }}
+{{- if and $watched (not .Values.rbac.readOnly) }}
+{{- /*
+During a Recreate, a finalizer keeps the namespace's Role and RoleBinding. The right to remove it must outlast
+them, so it is granted here, for their name alone. RBAC lets nobody add a right that they do not hold.
+*/}}
+{{- $kept := dict "apiGroups" (list "rbac.authorization.k8s.io") "resources" (list "roles" "rolebindings") "verbs" (list "list" "patch") }}
+{{- $rules = printf "%s\n- %s" $rules (set $kept "resourceNames" (list (print $name "-workloads")) | toJson) }}
+{{- end }}
 {{- include "rollout-guardian.grant" (list . $name "" $rules) }}
 
 {{- range $watched }}
