@@ -6,16 +6,21 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -24,6 +29,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/controllers"
+	"github.com/rollout-guardian/rollout-guardian/internal/election"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 )
 
@@ -60,10 +66,11 @@ func main() {
 	flag.StringVar(&o.leaseNamespace, "leader-election-namespace", "", "The guardian's own namespace, which has that Lease. In a pod, the default is the pod's.")
 	flag.StringVar(&o.leaseName, "leader-election-id", controllers.Name, "Name of that Lease.")
 	flag.DurationVar(&o.leaseDuration, "leader-election-lease-duration", 15*time.Second,
-		"How long that Lease lasts. A leader stops if it cannot renew it for two thirds of that.")
+		"How long that Lease lasts. A leader that cannot renew it for two thirds of that changes nothing until it can.")
 	flag.StringVar(&o.drain, "drain", "", "For an uninstall: scale this Deployment of the guardian to zero, finish or undo its remedies, and exit.")
 	flag.BoolVar(&o.drainAsHook, "drain-as-hook", false, "Make --drain do nothing unless Helm or Argo CD manages the Deployment.")
-	flag.DurationVar(&o.drainTimeout, "drain-timeout", 3*time.Minute, "How long --drain waits, before it gives ReplicaSets back and drops the remedies.")
+	flag.DurationVar(&o.drainTimeout, "drain-timeout", 3*time.Minute,
+		"How long --drain waits before it drops the remedies. A successor that is not Ready after a third of that is undone, which may take a minute more.")
 	flag.BoolVar(&o.printVersion, "version", false, "Print the version and exit.")
 	o.logging.BindFlags(flag.CommandLine)
 	flag.Parse()
@@ -88,19 +95,41 @@ func run(ctx context.Context, o options) error {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; write flags as --name=value", flag.Arg(0))
 	}
+	if o.leaderElect && o.leaseDuration < election.MinDuration {
+		return fmt.Errorf("--leader-election-lease-duration is %s; make it at least %s", o.leaseDuration, election.MinDuration)
+	}
 	config, err := loadConfig(o.configFile)
 	if err != nil {
 		return err
 	}
-	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o), Draining: o.drain != ""}
-	mgr, err := newManager(o, guardian.CacheOptions())
+	ctrl.Log.Info("Starting Rollout Guardian", "version", version)
+	api, err := connect(ctx, o, config)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), guardian.Setup(ctx, mgr, metrics.Registry)); err != nil {
+	for {
+		if err := runManager(ctx, o, config, api); !errors.Is(err, election.ErrReplaced) {
+			return err
+		}
+		ctrl.Log.Info("Another replica leads now, so this one stands by")
+	}
+}
+
+// runManager runs one manager, with caches and metrics of its own, until it stops.
+func runManager(ctx context.Context, o options, config policy.Config, api apiServer) error {
+	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o), Draining: o.drain != ""}
+	mgr, err := newManager(o, api, guardian.CacheOptions())
+	if err != nil {
 		return err
 	}
-	ctrl.Log.Info("Starting Rollout Guardian", "version", version)
+	own := prometheus.NewRegistry()
+	if err := errors.Join(
+		mgr.AddHealthzCheck("ping", healthz.Ping), mgr.Add(api.refusals),
+		guardian.Setup(ctx, mgr, own), guardian.KeepRoles(mgr, o.leaseName), metrics.Registry.Register(own),
+	); err != nil {
+		return err
+	}
+	defer metrics.Registry.Unregister(own)
 	if guardian.Draining {
 		return drain(ctx, guardian, mgr, o)
 	}
@@ -145,36 +174,27 @@ func loadConfig(path string) (policy.Config, error) {
 	return config, nil
 }
 
-func newManager(o options, caching cache.Options) (ctrl.Manager, error) {
+func newManager(o options, api apiServer, caching cache.Options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	restConfig, err := ctrl.GetConfig()
-	if err != nil {
-		return nil, fmt.Errorf("finding the cluster (outside a pod, pass --kubeconfig): %w", err)
-	}
-	restConfig.UserAgent = controllers.Name + "/" + version
-
 	serving := metricsserver.Options{BindAddress: o.metricsAddress, SecureServing: o.metricsSecure, CertDir: o.metricsCertDir}
 	if o.metricsSecure {
 		serving.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
-	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
-		Scheme:                        scheme,
-		Cache:                         caching,
-		Metrics:                       serving,
-		HealthProbeBindAddress:        o.probeAddress,
-		PprofBindAddress:              o.pprofAddress,
-		LeaderElection:                o.leaderElect,
-		LeaderElectionNamespace:       o.leaseNamespace,
-		LeaseDuration:                 &o.leaseDuration,
-		RenewDeadline:                 new(o.leaseDuration * 2 / 3),
-		LeaderElectionID:              o.leaseName,
-		LeaderElectionReleaseOnCancel: true, // Safe, because the process exits as soon as the manager stops.
-	})
-	if err != nil {
-		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	settings := ctrl.Options{
+		Scheme:                 scheme,
+		MapperProvider:         func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return api.mapper, nil },
+		Cache:                  caching,
+		Metrics:                serving,
+		HealthProbeBindAddress: o.probeAddress,
+		PprofBindAddress:       o.pprofAddress,
+		// The manager that follows a lost election has controllers of the same names.
+		Controller: ctrlconfig.Controller{SkipNameValidation: new(true)},
 	}
-	return mgr, nil
+	if !o.leaderElect {
+		return ctrl.NewManager(api.config, settings)
+	}
+	return election.NewManager(api.config, settings, election.Lease{Namespace: o.leaseNamespace, Name: o.leaseName, Duration: o.leaseDuration})
 }
