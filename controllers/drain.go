@@ -67,7 +67,8 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 			g.awaitRemedies(running, cleaner, undoFrom)
 		}
 	}()
-	if err := mgr.Start(running); err != nil {
+	// A manager that has not even started by the timeout returns that as an error. The cleaner does not need it.
+	if err := mgr.Start(running); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("finishing the remedies that are under way: %w", err)
 	}
 	if err := g.removeLeftovers(ctx, cleaner); err != nil {
