@@ -21,14 +21,25 @@ func testFencingOnAnOldCluster(s *stage.Stage) {
 // reinstall changes the values of the installed chart, and runs a controller with them.
 func reinstall(s *stage.Stage, values string) (manager *cluster.Manager, notes string) {
 	s.T.Helper()
+	notes = upgradeChart(s, values)
+	return startManager(s), notes
+}
+
+func upgradeChart(s *stage.Stage, values string) (notes string) {
+	s.T.Helper()
 	notes, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, values+"\nreplicaCount: 0",
 		"upgrade", "--install", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace, "--create-namespace", "--force-conflicts", "--values=-")
 	s.Expect(err).NotTo(HaveOccurred())
 	s.MustKubectl("wait --for=condition=Established crd --selector=app.kubernetes.io/name=rollout-guardian")
-	manager, err = s.Cluster.StartManager(s.T.Context(), cluster.ManagerOptions{Flags: []string{"--leader-elect=false"}})
+	return notes
+}
+
+func startManager(s *stage.Stage) *cluster.Manager {
+	s.T.Helper()
+	manager, err := s.Cluster.StartManager(s.T.Context(), cluster.ManagerOptions{Flags: []string{"--leader-elect=false"}})
 	s.Expect(err).NotTo(HaveOccurred())
 	s.T.Cleanup(manager.Kill)
-	return manager, notes
+	return manager
 }
 
 func guardianMay(s *stage.Stage, request string) bool {
