@@ -118,6 +118,9 @@ func run(ctx context.Context, o options) error {
 // runManager runs one manager, with caches and metrics of its own, until it stops.
 func runManager(ctx context.Context, o options, config policy.Config, api apiServer) error {
 	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o), Draining: o.drain != ""}
+	if o.leaderElect {
+		guardian.Lease = o.leaseName
+	}
 	mgr, err := newManager(o, api, guardian.CacheOptions())
 	if err != nil {
 		return err
