@@ -60,6 +60,9 @@ func (r *optInReconciler) reconcile(ctx context.Context, key workloadKey) error 
 	if err != nil || workload == nil {
 		return err
 	}
+	if err := observe.CanList[*v1alpha1.RolloutGuard](r.cached, key.Namespace); err != nil {
+		return err
+	}
 	guards, err := r.cached.Guards(ctx, key.Namespace, key.target())
 	if err != nil {
 		return err
