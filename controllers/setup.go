@@ -40,7 +40,7 @@ type Guardian struct {
 	packed observe.Packed
 }
 
-// Setup adds the reconcilers and a readiness check to a manager.
+// Setup adds the reconcilers, the notifications and a readiness check to a manager.
 func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometheus.Registerer) error {
 	config := g.Config
 	if err := g.setupCache(ctx, mgr); err != nil {
@@ -62,7 +62,7 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 		}
 	}
 	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, config: config}
-	return errors.Join(registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr))
+	return errors.Join(registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr), g.setupNotifications(mgr, registry))
 }
 
 func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error) {

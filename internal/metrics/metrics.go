@@ -26,6 +26,12 @@ const (
 	fencesMetric
 	remediesMetric
 	recoveryMetric
+	namespaceRemediesMetric
+	lastRemedyMetric
+	notificationsMetric
+	notificationFailuresMetric
+	notificationsFailingMetric
+	notificationsMisconfiguredMetric
 )
 
 // All lists the guardian's own metrics.
@@ -33,6 +39,17 @@ func All() []Metric {
 	const prefix = "rollout_guardian_"
 	ofWorkload := func(detail string) []string { return []string{"namespace", "kind", "workload", detail} }
 	return []Metric{
+		namespaceRemediesMetric: {prefix + "namespace_remedies_total", "counter", "Remedies that have ended, by namespace.", []string{"namespace", "outcome"}},
+		lastRemedyMetric: {
+			prefix + "last_remedy_timestamp_seconds", "gauge", "When the latest remedy with each outcome in a guard's history ended.", ofWorkload("outcome"),
+		},
+		notificationsMetric:        {prefix + "notifications_total", "counter", "Notifications that were Delivered or Dropped.", []string{"destination", "result"}},
+		notificationFailuresMetric: {prefix + "notification_failures_total", "counter", "Attempts to deliver that failed.", []string{"destination"}},
+		notificationsFailingMetric: {prefix + "notifications_failing", "gauge", "1 while a notification waits and the last attempt failed.", []string{"destination"}},
+		notificationsMisconfiguredMetric: {
+			prefix + "notifications_misconfigured", "gauge", "1 while the Secret or the Ledger of notifications cannot be used.", []string{"object"},
+		},
+
 		findingsMetric:  {prefix + "findings", "gauge", "Open findings.", ofWorkload("type")},
 		causesMetric:    {prefix + "causes", "gauge", "Open findings, by the reason of their cause.", ofWorkload("cause")},
 		blockedMetric:   {prefix + "blocked", "gauge", "Open findings that a veto holds back.", ofWorkload("reason")},
@@ -48,6 +65,7 @@ func All() []Metric {
 type Collector struct {
 	findings, causes, blocked, attention *prometheus.Desc
 
+	places   *places
 	fences   *prometheus.GaugeVec
 	remedies *prometheus.CounterVec
 	recovery prometheus.Histogram
@@ -68,6 +86,7 @@ func NewCollector() *Collector {
 	fences, remedies, recovery := all[fencesMetric], all[remediesMetric], all[recoveryMetric]
 	m := &Collector{
 		findings: desc(findingsMetric), causes: desc(causesMetric), blocked: desc(blockedMetric), attention: desc(attentionMetric),
+		places:   newPlaces(),
 		fences:   prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: fences.Name, Help: fences.Help}, fences.Labels),
 		remedies: prometheus.NewCounterVec(prometheus.CounterOpts{Name: remedies.Name, Help: remedies.Help}, remedies.Labels),
 		recovery: prometheus.NewHistogram(prometheus.HistogramOpts{
@@ -108,6 +127,7 @@ func (m *Collector) Observe(guard *v1alpha1.RolloutGuard, records ...v1alpha1.Re
 		attention.Status == metav1.ConditionTrue {
 		add(m.attention, attention.Reason)
 	}
+	m.places.observe(guard, records)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -134,6 +154,7 @@ func (m *Collector) ObserveFences(namespace string, fences []v1alpha1.RolloutFen
 
 // Forget drops a guard's series.
 func (m *Collector) Forget(guard types.NamespacedName) {
+	m.places.forget(guard)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.open, guard)
@@ -145,6 +166,7 @@ func (m *Collector) Describe(out chan<- *prometheus.Desc) {
 	out <- m.causes
 	out <- m.blocked
 	out <- m.attention
+	m.places.Describe(out)
 	m.fences.Describe(out)
 	m.remedies.Describe(out)
 	m.recovery.Describe(out)
@@ -155,6 +177,7 @@ func (m *Collector) Collect(out chan<- prometheus.Metric) {
 	for s, count := range m.gauges() {
 		out <- prometheus.MustNewConstMetric(s.desc, prometheus.GaugeValue, count, s.namespace, s.kind, s.workload, s.detail)
 	}
+	m.places.Collect(out)
 	m.fences.Collect(out)
 	m.remedies.Collect(out)
 	m.recovery.Collect(out)

@@ -23,4 +23,15 @@ spec:
         {{- range .Values.networkPolicy.apiServerPorts }}
         - port: {{ . }}
         {{- end }}
+    {{- if (.Values.notifications).secretName }}
+    {{- /* A policy sees the port behind the Service, which for OpenShift's DNS is 5353. */}}
+    - ports:
+        {{- range list 53 5353 }}
+        - {port: {{ . }}, protocol: UDP}
+        - {port: {{ . }}, protocol: TCP}
+        {{- end }}
+        {{- range .Values.networkPolicy.notificationPorts | default (list 443) }}
+        - port: {{ . }}
+        {{- end }}
+    {{- end }}
 {{- end }}
