@@ -71,6 +71,8 @@ func TestAlertsAndDashboard(t *testing.T) {
 	g.Expect(os.WriteFile(filepath.Join(dir, "rules.yaml"), objects["PrometheusRule"].Spec, 0o600)).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(dir, "queries.yaml"), []byte(queries), 0o600)).To(Succeed())
 	promtool, err := exec.LookPath("promtool")
-	g.Expect(run(promtool, err, "check", "rules", "queries.yaml")).To(ContainSubstring("9 rules found"))
-	g.Expect(run(promtool, err, "test", "rules", "alerts_test.yaml")).To(ContainSubstring("SUCCESS"))
+	g.Expect(run(promtool, err, "check", "rules", "queries.yaml")).To(ContainSubstring("12 rules found"))
+	for _, tests := range []string{"alerts_test.yaml", "notifications_test.yaml"} {
+		g.Expect(run(promtool, err, "test", "rules", tests)).To(ContainSubstring("SUCCESS"))
+	}
 }

@@ -71,20 +71,29 @@ func TestMetrics(t *testing.T) {
 		ContainSubstring(`rollout_guardian_blocked{kind="StatefulSet",namespace=%q,reason="ObserveMode",workload="zk"} 1`, s.Namespace),
 	))
 
-	expectMonitoredMetricsIn(s, scrape)
+	s.Eventually(scrape).Should(ContainSubstring(`rollout_guardian_namespace_remedies_total{namespace=%q,outcome="Succeeded"} 0`, s.Namespace))
+	expectMonitoredMetricsIn(s, scrape, func(metric string) bool { return !strings.Contains(metric, "last_remedy") })
 
 	guard.Edit(stage.InMode(v1alpha1.ModeEnforce))
-	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+	record := guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.Eventually(scrape).Should(And(
 		MatchRegexp(`rollout_guardian_remedies_total{action="Evict",outcome="Succeeded",type="StaleRevision"} [1-9]`),
 		MatchRegexp(`rollout_guardian_recovery_seconds_count [1-9]`),
-		Not(ContainSubstring(fmt.Sprintf("namespace=%q", s.Namespace))),
+		ContainSubstring(`rollout_guardian_namespace_remedies_total{namespace=%q,outcome="Succeeded"} 1`, s.Namespace),
+		ContainSubstring(`rollout_guardian_last_remedy_timestamp_seconds{kind="StatefulSet",namespace=%q,outcome="Succeeded",workload="zk"} %g`,
+			s.Namespace, float64(record.FinishedAt.Unix())),
+		Not(MatchRegexp(`rollout_guardian_(findings|causes|blocked|needs_attention|fences_active)\{.*namespace=%q`, s.Namespace)),
 	))
+	expectMonitoredMetricsIn(s, scrape, func(metric string) bool { return strings.Contains(metric, "last_remedy") })
+
+	s.Delete(guard.Object())
+	s.Eventually(scrape).Should(And(HavePrefix("200"), Not(ContainSubstring(fmt.Sprintf("namespace=%q", s.Namespace)))))
 }
 
-// expectMonitoredMetricsIn checks that the alerts and the dashboard ask only for what a scrape has.
-func expectMonitoredMetricsIn(s *stage.Stage, scrape func() (string, error)) {
-	if s.CanFence() {
+// expectMonitoredMetricsIn checks that the alerts and the dashboard ask only for what a scrape has, among the
+// metrics that are due by now. Those of notifications are checked where notifications are turned on, in test/install.
+func expectMonitoredMetricsIn(s *stage.Stage, scrape func() (string, error), due func(metric string) bool) {
+	if s.CanFence() && due("rollout_guardian_fences_active") {
 		fence := v1alpha1.RolloutFenceSpec{Release: "store", Reason: v1alpha1.FindingReleaseLoop}
 		defer s.PlaceFence(fence)()
 	}
@@ -95,7 +104,7 @@ func expectMonitoredMetricsIn(s *stage.Stage, scrape func() (string, error)) {
 		s.Expect(used).To(HaveLen(strings.Count(string(text), "{SCRAPED")))
 		s.Expect(used).NotTo(BeEmpty())
 		for _, match := range used {
-			if metric := match[1]; s.CanFence() || !strings.Contains(metric, "fences") {
+			if metric := match[1]; due(metric) && !strings.Contains(metric, "notification") && (s.CanFence() || !strings.Contains(metric, "fences")) {
 				s.Eventually(scrape).Should(MatchRegexp(`(?m)^`+metric+`\{`), name)
 			}
 		}

@@ -10,6 +10,15 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.workload }} needs a person: {{ $labels.reason }}"
           description: "Run: kubectl guard explain -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.workload }}"
           runbook_url: "RUNBOOK#{{ $labels.reason | toLower }}"
+      - alert: RolloutRemedyMade
+        # A time needs no earlier sample, as the increase of a counter does, and the next leader reports it too.
+        expr: >-
+          time() - max by (namespace, kind, workload) (rollout_guardian_last_remedy_timestamp_seconds{SCRAPED, outcome="Succeeded"}) < 15 * 60
+        labels: {severity: info}
+        annotations:
+          summary: "The guardian made a remedy for {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.workload }}"
+          description: "Run: kubectl guard explain -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.workload }}"
+          runbook_url: "RUNBOOK#a-remedy-was-made"
       - alert: RolloutRemedyUndone
         expr: sum by (type) (increase(rollout_guardian_remedies_total{SCRAPED, outcome="Undone"}[30m])) > 0
         labels: {severity: warning}
@@ -37,6 +46,24 @@ groups:
           summary: "The Helm release of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.workload }} is upgraded again and again"
           description: "Run: kubectl guard explain -n {{ $labels.namespace }} {{ $labels.kind }}/{{ $labels.workload }}"
           runbook_url: "RUNBOOK#releaseloop"
+      - alert: RolloutNotificationsFailing
+        expr: >-
+          max by (destination) (rollout_guardian_notifications_failing{SCRAPED}) > 0
+          or sum by (destination) (increase(rollout_guardian_notifications_total{SCRAPED, result="Dropped"}[1h])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications to {{ $labels.destination }} cannot be delivered"
+          description: "The guardian's log and the Events of its notifications Secret say why. Remedies go on."
+          runbook_url: "RUNBOOK#notifications-are-not-delivered"
+      - alert: RolloutNotificationsMisconfigured
+        expr: max by (object) (rollout_guardian_notifications_misconfigured{SCRAPED}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.object }} of the guardian's notifications cannot be used"
+          description: "The guardian's log and the Events of its notifications Secret say why. Remedies go on."
+          runbook_url: "RUNBOOK#notifications-are-misconfigured"
       - alert: RolloutGuardianDown
         expr: absent(leader_election_master_status{SCRAPED} == 1)
         for: 5m
