@@ -31,8 +31,8 @@ func (n *notifications) followSecret(ctx context.Context, notifier *notify.Notif
 		defer cancel()
 		watch, err := secrets.Watch(watching, metav1.ListOptions{FieldSelector: selector, ResourceVersion: list.ResourceVersion})
 		if err != nil {
-			waitFor(ctx, notifyRetry) // Reading it again and again does the same job.
-			return nil                //nolint:nilerr // The next read reports what is wrong.
+			waitFor(ctx, notifyRetry) // Reading it again does the same job, and reports what is wrong.
+			return nil
 		}
 		defer watch.Stop()
 		select {

@@ -128,8 +128,8 @@ func (w *world) sent(name string) (requests []request) {
 	return requests
 }
 
-func (w *world) isFailing(name string) (failing bool) {
-	w.locked(func() { failing = w.failing[name] })
+func (w *world) isFailing() (failing bool) {
+	w.locked(func() { failing = slices.Contains(slices.Collect(maps.Values(w.failing)), true) })
 	return failing
 }
 
@@ -252,7 +252,7 @@ func TestRetries(t *testing.T) {
 		w.failWith(&failure{})
 		w.pass(time.Hour)
 		w.Expect(len(w.sent("ops"))).To(BeNumerically("~", 20, 3))
-		w.Expect(w.isFailing("ops")).To(BeTrue())
+		w.Expect(w.isFailing()).To(BeTrue())
 
 		w.notifier.Forget("prod/a")
 		delete(w.guards, "prod/a")
@@ -261,7 +261,7 @@ func TestRetries(t *testing.T) {
 		w.route(to)
 		w.pass(chatGap)
 		w.Expect(w.told("ops")).To(ConsistOf("a", "b"), "an edit is tried at once, and a remedy outlasts its guard")
-		w.Expect(w.isFailing("ops")).To(BeFalse())
+		w.Expect(w.isFailing()).To(BeFalse())
 	})
 }
 
@@ -281,7 +281,7 @@ func TestGivingUp(t *testing.T) {
 		w.Expect(w.drops()).To(Equal(1))
 		w.pass(patience)
 		w.Expect(w.drops()).To(Equal(2))
-		w.Expect(w.isFailing("ops")).To(BeFalse())
+		w.Expect(w.isFailing()).To(BeFalse())
 
 		requests := len(w.sent("ops"))
 		w.store(w.guards["prod/refused"], w.guards["prod/crashes"])
@@ -305,7 +305,7 @@ func TestWhatHasPassedIsNotAskedFor(t *testing.T) {
 		w.failWith(nil)
 		w.pass(time.Hour)
 		w.Expect(w.told("ops")).To(BeEmpty())
-		w.Expect(w.isFailing("ops")).To(BeFalse())
+		w.Expect(w.isFailing()).To(BeFalse())
 	})
 }
 

@@ -154,7 +154,7 @@ func slackCode(body io.Reader) string {
 // retryAfter reads the header in both of its forms: seconds, or a date.
 func retryAfter(value string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, longestRetryAfter) //nolint:gosec // It has at most 31 bits.
+		return min(time.Duration(seconds)*time.Second, longestRetryAfter)
 	}
 	if date, err := http.ParseTime(value); err == nil {
 		return min(max(date.Sub(now), 0), longestRetryAfter)

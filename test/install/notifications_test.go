@@ -210,7 +210,9 @@ func TestNotifications(t *testing.T) {
 	expectNotificationMetrics(s, scrape(s, first))
 
 	t.Log("An upgrade keeps the ledger. The next leader sends what is left, and repeats nothing.")
-	ledger := func() (string, error) { return inHome(`get configmap destinations-ledger --output=jsonpath={.data.ledger\.json}`) }
+	ledger := func() (string, error) {
+		return inHome(`get configmap destinations-ledger --output=jsonpath={.data.ledger\.json}`)
+	}
 	s.Eventually(ledger).Should(ContainSubstring(`"topics`))
 	_, err := on.Helm(t.Context(), binaries.Helm4, notifyValues+"replicaCount: 0",
 		"upgrade", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace, "--values=-")
