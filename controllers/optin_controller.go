@@ -33,8 +33,9 @@ func (k workloadKey) target() v1alpha1.TargetReference {
 	return v1alpha1.TargetReference{Kind: k.Kind, Name: k.Name}
 }
 
-// optInReconciler keeps one generated guard for each workload that labels opt in. It owns only
-// that guard's mode and profile, so people can suspend, tune and approve it like any other.
+// optInReconciler keeps one generated guard for each workload that labels or the chart's
+// optIn.namespaceSelector opt in. It owns only that guard's mode and profile, so people can suspend,
+// tune and approve it like any other.
 type optInReconciler struct {
 	client   client.Client
 	cached   observe.Observer
@@ -121,7 +122,12 @@ func (r *optInReconciler) create(ctx context.Context, key workloadKey, workload 
 	if err := r.client.Create(ctx, guard); err != nil {
 		return fmt.Errorf("creating RolloutGuard %s: %w", guard.Name, err)
 	}
-	r.tell(workload, false, v1alpha1.EventGuardCreated, fmt.Sprintf("Created RolloutGuard %s for the label %s.", guard.Name, v1alpha1.LabelEnabled))
+	note := fmt.Sprintf("Created RolloutGuard %s for the label %s.", guard.Name, v1alpha1.LabelEnabled)
+	if optIn.BySelector {
+		note = fmt.Sprintf("Created RolloutGuard %s, because the chart's optIn.namespaceSelector matches this Namespace. "+
+			"To opt out, label the workload or the Namespace %s=false.", guard.Name, v1alpha1.LabelEnabled)
+	}
+	r.tell(workload, false, v1alpha1.EventGuardCreated, note)
 	return nil
 }
 
@@ -145,7 +151,7 @@ func (r *optInReconciler) remove(ctx context.Context, guard *v1alpha1.RolloutGua
 		return fmt.Errorf("deleting RolloutGuard %s: %w", guard.Name, err)
 	}
 	r.tell(workload, false, v1alpha1.EventGuardRemoved, fmt.Sprintf(
-		"Removed RolloutGuard %s: the labels no longer ask for it, or another guard has taken its place.", guard.Name))
+		"Removed RolloutGuard %s: neither the labels nor the chart's optIn.namespaceSelector ask for it now, or another guard has taken its place.", guard.Name))
 	return nil
 }
 

@@ -5,7 +5,7 @@ package v1alpha1
 type Settings struct {
 	// Mode is Enforce (act; the default), Approve (act once a person approves the finding)
 	// or Observe (only report what would be done). A guard that leaves it out is no bolder than
-	// the labels of its workload and Namespace.
+	// the labels of its workload and Namespace, or the chart's optIn.namespaceSelector.
 	// +optional
 	Mode Mode `json:"mode,omitempty"`
 
@@ -65,9 +65,11 @@ type Settings struct {
 
 // Window is a stretch of time that recurs.
 type Window struct {
-	// Schedule says when it opens, in cron's five fields, such as "0 22 * * MON-FRI".
+	// Schedule says when it opens, in cron's five fields, such as "0 22 * * MON-FRI", or as one of
+	// @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually.
 	// +kubebuilder:validation:MaxLength=128
-	// +kubebuilder:validation:XValidation:rule="self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')",message="must have cron's five fields: minute, hour, day of month, month and day of week, such as '0 22 * * MON-FRI'"
+	// +kubebuilder:validation:XValidation:rule="self.startsWith('@') || self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')",message="must have cron's five fields: minute, hour, day of month, month and day of week, such as '0 22 * * MON-FRI'"
+	// +kubebuilder:validation:XValidation:rule="!self.startsWith('@') || self.matches('^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$')",message="must be @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually; @every names no time of day, so write cron's five fields, such as '0 */6 * * *'"
 	// +required
 	Schedule string `json:"schedule"`
 

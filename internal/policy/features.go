@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -18,9 +20,24 @@ type PodLogs struct {
 	Enabled bool `json:"enabled"`
 }
 
-// OptInConfig says what a Namespace's labels enrol.
+// OptInConfig says which Namespaces are enrolled without a label, and what enrolling one covers.
 type OptInConfig struct {
-	DaemonSets bool `json:"daemonSets"`
+	// NamespaceSelector enrols the Namespaces that it matches. An empty one matches none, unlike
+	// elsewhere in Kubernetes, so that removing its last term does not enrol the whole cluster.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector"`
+	DaemonSets        bool                  `json:"daemonSets"`
+}
+
+func (o OptInConfig) selects(namespace map[string]string) bool {
+	selector, err := metav1.LabelSelectorAsSelector(o.NamespaceSelector)
+	return err == nil && !selector.Empty() && selector.Matches(labels.Set(namespace))
+}
+
+func (o OptInConfig) validate() error {
+	if _, err := metav1.LabelSelectorAsSelector(o.NamespaceSelector); err != nil {
+		return fmt.Errorf("namespaceSelector is not a valid label selector (%w); correct it", err)
+	}
+	return nil
 }
 
 // HelmReleases says where the guardian may watch Secrets, and whose custom resources it may read.

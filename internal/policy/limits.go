@@ -57,6 +57,9 @@ func (c Config) validateScope() error {
 	if err := c.Limits.validate(); err != nil {
 		return fmt.Errorf("limits.%w", err)
 	}
+	if err := c.OptIn.validate(); err != nil {
+		return fmt.Errorf("optIn.%w", err)
+	}
 	if err := c.HelmReleases.validate(); err != nil {
 		return fmt.Errorf("helmReleases.%w", err)
 	}

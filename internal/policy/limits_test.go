@@ -28,6 +28,10 @@ func TestWhenAWindowIsOpen(t *testing.T) {
 		{nights, "2026-01-10T01:00:00Z", "2026-01-12T21:00:00Z", false},
 		{nights, "2026-03-28T12:00:00Z", "2026-03-30T20:00:00Z", false}, // Summer time begins in between.
 		{v1alpha1.Window{Schedule: "0 0 20 * SUN", Duration: "1h"}, "2026-01-09T12:00:00Z", "2026-01-11T00:00:00Z", false},
+		{v1alpha1.Window{Schedule: "@hourly", Duration: "10m"}, "2026-01-09T12:05:00Z", "2026-01-09T12:10:00Z", true},
+		{v1alpha1.Window{Schedule: "@daily", Duration: "1h", TimeZone: "Asia/Tokyo"}, "2026-01-09T12:00:00Z", "2026-01-09T15:00:00Z", false},
+		{v1alpha1.Window{Schedule: "@weekly", Duration: "1h"}, "2026-01-09T12:00:00Z", "2026-01-11T00:00:00Z", false},
+		{v1alpha1.Window{Schedule: "@monthly", Duration: "1h"}, "2026-01-09T12:00:00Z", "2026-02-01T00:00:00Z", false},
 	} {
 		now, _ := time.Parse(time.RFC3339, tc.now)
 		open, until := windowed(tc.window).Policy.Windows.Open(now)
@@ -38,12 +42,13 @@ func TestWhenAWindowIsOpen(t *testing.T) {
 func TestWindowThatCannotBeReadAllowsNothing(t *testing.T) {
 	t.Parallel()
 	for complaint, window := range map[string]v1alpha1.Window{
-		"five fields":   {Schedule: "61 * * * *", Duration: "1h"},
-		"no such day":   {Schedule: "0 0 30 2 *", Duration: "1h"},
-		"time zone in":  {Schedule: "TZ=UTC 0 0 * * *", Duration: "1h"},
-		"@every":        {Schedule: "@every 1h", Duration: "1h"},
-		"never be open": {Schedule: "* * * * *", Duration: "0s"},
-		`"../../etc"`:   {Schedule: "* * * * *", Duration: "1h", TimeZone: "../../etc"},
+		"five fields":                 {Schedule: "61 * * * *", Duration: "1h"},
+		"no such day":                 {Schedule: "0 0 30 2 *", Duration: "1h"},
+		"time zone in":                {Schedule: "TZ=UTC 0 0 * * *", Duration: "1h"},
+		"of that name":                {Schedule: "@manual", Duration: "1h"},
+		"@every names no time of day": {Schedule: "@every 1h", Duration: "1h"},
+		"never be open":               {Schedule: "* * * * *", Duration: "0s"},
+		`"../../etc"`:                 {Schedule: "* * * * *", Duration: "1h", TimeZone: "../../etc"},
 	} {
 		NewWithT(t).Expect(windowed(window)).To(And(HaveField("Problem.Message", ContainSubstring(complaint)), HaveField("Policy.Mode", v1alpha1.ModeObserve)))
 	}

@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// OptIn is what the labels of a workload and its Namespace ask for.
+// OptIn is what the labels of a workload and its Namespace, and the chart's optIn.namespaceSelector, ask for.
 type OptIn struct {
 	Enabled bool
+	// BySelector is true if the selector enables it, and no label does.
+	BySelector bool
 	// Mode is empty when the profile or the defaults decide. It is read even if the labels do not
 	// enable a guard, since it also limits a written one.
 	Mode    v1alpha1.Mode
@@ -51,17 +54,25 @@ func ReadLabels(workload, namespace map[string]string) OptIn {
 	return optIn
 }
 
-// LabelsOf is ReadLabels for a workload of a kind. A Namespace's label enrols a DaemonSet only with
-// optIn.daemonSets, so that an upgrade creates no new guards by itself.
+// LabelsOf is ReadLabels with the chart's optIn values. A Namespace that the selector matches counts
+// as labelled enabled=true, unless it has that label itself. An enrolled Namespace covers a DaemonSet
+// only with optIn.daemonSets, so that an upgrade creates no new guards by itself.
 func (c Config) LabelsOf(kind v1alpha1.WorkloadKind, workload, namespace map[string]string) OptIn {
+	_, workloadChose := workload[v1alpha1.LabelEnabled]
+	_, namespaceChose := namespace[v1alpha1.LabelEnabled]
+	bySelector := !workloadChose && !namespaceChose && c.OptIn.selects(namespace)
+	if bySelector {
+		namespace = labels.Merge(namespace, labels.Set{v1alpha1.LabelEnabled: "true"})
+	}
 	optIn := ReadLabels(workload, namespace)
-	if _, ownChoice := workload[v1alpha1.LabelEnabled]; kind == v1alpha1.KindDaemonSet && !ownChoice && !c.OptIn.DaemonSets {
+	if kind == v1alpha1.KindDaemonSet && !workloadChose && !c.OptIn.DaemonSets {
 		optIn.Enabled, optIn.Warning = false, ""
 	}
+	optIn.BySelector = bySelector && optIn.Enabled
 	return optIn
 }
 
-// FollowedBy reports whether a generated guard is what the labels ask for.
+// FollowedBy reports whether a generated guard is what the opt-in asks for.
 func (o OptIn) FollowedBy(guard *v1alpha1.RolloutGuard) bool {
 	return o.Enabled && o.Mode == guard.Spec.Mode && o.Profile == guard.Spec.Profile
 }
@@ -76,7 +87,7 @@ func parseMode(value string) (mode v1alpha1.Mode, warning string) {
 		v1alpha1.LabelMode, value)
 }
 
-// GeneratedName is the name of the guard that the labels create for a workload.
+// GeneratedName is the name of the guard that an opt-in creates for a workload.
 func GeneratedName(target v1alpha1.TargetReference) string {
 	name := strings.ToLower(string(target.Kind)) + "-" + target.Name
 	if len(name) <= validation.DNS1123SubdomainMaxLength {
@@ -87,7 +98,7 @@ func GeneratedName(target v1alpha1.TargetReference) string {
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
-// IsGenerated reports whether the labels created a guard. The name counts too, so that a copy
+// IsGenerated reports whether an opt-in created a guard. The name counts too, so that a copy
 // of a generated guard's manifest is the user's own.
 func IsGenerated(guard *v1alpha1.RolloutGuard) bool {
 	return guard.Labels[v1alpha1.LabelGenerated] == "true" && guard.Name == GeneratedName(guard.Spec.TargetRef)

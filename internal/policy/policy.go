@@ -21,7 +21,7 @@ type Policy struct {
 	Mode v1alpha1.Mode
 	// ModeLimit names the chart value that keeps Mode from being bolder, if one does.
 	ModeLimit string
-	// ModeFromLabels is true if the guard names no mode, and the labels ask for this one.
+	// ModeFromLabels is true if the guard names no mode, and the labels or optIn.namespaceSelector ask for this one.
 	ModeFromLabels bool
 	// Excluded is true in a namespace in which nothing may be changed.
 	Excluded           bool

@@ -67,6 +67,8 @@ func TestBadConfigIsRefused(t *testing.T) {
 		"defaults: {maxAttempts: 101}":                              "from 0 to 100",
 		"profiles: {db: {stuckAfter: -1m}}":                         `profile db: stuckAfter is "-1m"`,
 		"defaults: {leaderLock: {lockRef: {kind: Lease, name: a}}}": "set it on that workload's RolloutGuard",
+		"optIn: {namespaceSelector: {matchLabel: {a: b}}}":          `unknown field "optIn.namespaceSelector.matchLabel"`,
+		"optIn: {namespaceSelector: {matchLabels: {a: '*'}}}":       "optIn.namespaceSelector is not a valid label selector",
 		"profiles: {'a b': {}}":                                     "cannot be a label value",
 		"profiles: {}\n---\ndefaults: {mode: Observe}":              "one YAML document",
 	} {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // The image has no zone files.
@@ -67,7 +68,7 @@ func setWindows(field *Windows, specs []v1alpha1.Window) error {
 }
 
 func parseWindow(spec v1alpha1.Window) (w window, err error) {
-	const longestSchedule, longestZone = 128, 64
+	const longestZone = 64
 	w.spec = spec
 	if err := setDuration(&w.duration, "duration", spec.Duration); err != nil || w.duration == 0 {
 		return w, cmp.Or(err, errors.New("duration is zero, so the window would never be open; use one such as 2h"))
@@ -75,15 +76,32 @@ func parseWindow(spec v1alpha1.Window) (w window, err error) {
 	if w.zone, err = time.LoadLocation(spec.TimeZone); err != nil || spec.TimeZone == "Local" || len(spec.TimeZone) > longestZone {
 		return w, fmt.Errorf("timeZone is %.64q; use a name such as Europe/Berlin, or leave it out for UTC", spec.TimeZone)
 	}
-	// As in a CronJob, a day counts if either of its two fields matches.
-	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
-	if strings.Contains(spec.Schedule, "=") || len(spec.Schedule) > longestSchedule {
-		err = errors.New("it is too long, or has a time zone in it")
-	} else if w.schedule, err = parser.Parse(spec.Schedule); err == nil && w.schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
-		err = errors.New("there is no such day")
-	}
-	if err != nil {
-		return w, fmt.Errorf("schedule is %.128q (%w); use cron's five fields, such as \"0 22 * * MON-FRI\"", spec.Schedule, err)
+	if w.schedule, err = parseSchedule(spec.Schedule); err != nil {
+		return w, fmt.Errorf("schedule is %.128q (%w); use cron's five fields, such as \"0 22 * * MON-FRI\", or one of %s",
+			spec.Schedule, err, strings.Join(namedSchedules(), ", "))
 	}
 	return w, nil
+}
+
+// namedSchedules are those that a CronJob documents. The parser knows more, which open at no fixed time.
+func namedSchedules() []string {
+	return []string{"@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually"}
+}
+
+func parseSchedule(text string) (cron.Schedule, error) {
+	const longest = 128
+	switch {
+	case strings.Contains(text, "=") || len(text) > longest:
+		return nil, errors.New("it is too long, or has a time zone in it")
+	case strings.HasPrefix(text, "@every"):
+		return nil, errors.New("@every names no time of day")
+	case strings.Contains(text, "@") && !slices.Contains(namedSchedules(), text):
+		return nil, errors.New("there is no schedule of that name")
+	}
+	// As in a CronJob, a day counts if either of its two fields matches.
+	schedule, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom | cron.Descriptor).Parse(text)
+	if err == nil && schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
+		return nil, errors.New("there is no such day")
+	}
+	return schedule, err
 }

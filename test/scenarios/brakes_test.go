@@ -48,6 +48,29 @@ func TestRemedyWaitsForItsWindow(t *testing.T) {
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).StartedAt.Time).To(BeTemporally(">=", opens))
 }
 
+func TestNamedSchedules(t *testing.T) {
+	s := newStage(t)
+	zk := s.StatefulSet(1)
+	zk.BreakAndRevert("zk-0")
+	const manifest = `---
+{apiVersion: rollout-guardian.io/v1alpha1, kind: RolloutGuard, metadata: {name: zk}, spec: {
+  targetRef: {kind: StatefulSet, name: zk}, stuckAfter: 2s, allowedWindows: [{schedule: "%s", duration: %s}]}}`
+	apply := func(schedule, duration string) (string, error) {
+		return s.Kubectl(fmt.Sprintf(manifest, schedule, duration), "apply", "--filename=-")
+	}
+	s.Expect(apply("@every 1h", "1h")).Error().To(MatchError(ContainSubstring("@every names no time of day")))
+	output, _ := s.Plugin(fmt.Sprintf(manifest, "@every 1h", "1h"), "scan -f -")
+	s.Expect(output).To(ContainSubstring("@every names no time of day"))
+
+	s.Expect(apply("@yearly", "1ms")).Error().NotTo(HaveOccurred())
+	guard := s.AwaitGuard("zk")
+	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockOutsideWindow, "-01-01T00:00:00Z")
+	s.Expect(s.AwaitScan(v1alpha1.FindingStaleRevision, "").BlockedBy).To(ConsistOf(HaveField("Reason", v1alpha1.BlockOutsideWindow)))
+
+	s.Expect(apply("@daily", "25h")).Error().NotTo(HaveOccurred())
+	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+}
+
 func TestStormStopsRemediesInItsNamespace(t *testing.T) {
 	s := newStage(t)
 	zk := s.StatefulSet(1)
