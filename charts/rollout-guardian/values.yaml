@@ -36,7 +36,11 @@ limits:
 watchNamespaces: []
 
 optIn:
-  # Let the label rollout-guardian.io/enabled on a Namespace cover its DaemonSets too.
+  # Guard the workloads of every Namespace that this label selector matches, in Observe unless a label
+  # says otherwise. Empty matches none. For example:
+  #   matchLabels: {environment: production}
+  namespaceSelector: {}
+  # Let that selector, and the label rollout-guardian.io/enabled on a Namespace, cover DaemonSets too.
   daemonSets: false
 
 podLogs:
@@ -98,6 +102,9 @@ metrics:
 monitoring:
   # Labels by which your Prometheus picks ServiceMonitors and PrometheusRules.
   labels: {}
+  # Suit OpenShift's monitoring of user-defined projects: scrape with a token from a Secret, serve a certificate
+  # of the service CA, and read the workload's namespace from the label exported_namespace.
+  openShift: false
   serviceMonitor:
     # Create a ServiceMonitor, which needs prometheus-operator.
     enabled: false
@@ -106,7 +113,7 @@ monitoring:
     # Fields that replace those of the endpoint, such as interval or tlsConfig.
     endpoint: {}
   prometheusRule:
-    # Create a PrometheusRule with five alerts.
+    # Create a PrometheusRule with the alerts.
     enabled: false
     # Where the alerts link to. Each adds an anchor.
     runbookURL: https://github.com/rollout-guardian/rollout-guardian/blob/main/docs/runbook.md
@@ -133,11 +140,15 @@ networkPolicy:
 uninstallHook:
   # Before an uninstall, run a Job that finishes or undoes the remedies under way.
   enabled: true
+  # Labels for its pod. They win over podLabels, and over the Job's opt-outs from service meshes.
+  podLabels: {}
+  # Annotations for its pod, which win in the same way.
+  podAnnotations: {}
 # error, info or debug.
 logLevel: info
-# No memory limit, since the need grows with the cluster: see docs/figures.md.
+# No limits, since the need grows with the cluster: see docs/install.md.
 resources:
-  requests: {cpu: 10m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 64Mi}
 # With securityContext, this fits the restricted Pod Security profile.
 podSecurityContext:
   runAsNonRoot: true

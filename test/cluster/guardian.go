@@ -14,6 +14,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/test/binaries"
@@ -79,6 +80,8 @@ type ManagerOptions struct {
 	Flags     []string
 	// Program replaces the controller that is built from this checkout.
 	Program string
+	// Pod is a pod of the chart. The controller gets the configuration that this pod would find if it restarted now.
+	Pod *corev1.Pod
 }
 
 // StartManager runs the controller with the chart's service account and configuration, and waits
@@ -103,14 +106,14 @@ func (c *Cluster) LaunchManager(ctx context.Context, options ManagerOptions) (*M
 	if options.Server == "" {
 		options.Server, options.Authority = c.Config.Host, c.Config.CAData
 	}
-	var config corev1.ConfigMap
+	config, configErr := c.configOf(ctx, options.Pod)
 	token, err := c.Token(ctx, Namespace, Release)
 	prefix := c.path("manager-" + strings.ToLower(rand.Text()[:6]))
-	if err := errors.Join(err, c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: Release + "-config"}, &config)); err != nil {
+	if err := errors.Join(err, configErr); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(
-		os.WriteFile(prefix+".yaml", []byte(config.Data["config.yaml"]), 0o600),
+		os.WriteFile(prefix+".yaml", []byte(config), 0o600),
 		writeKubeconfig(prefix+".kubeconfig", options.Server, options.Authority, token),
 	); err != nil {
 		return nil, err
@@ -126,6 +129,39 @@ func (c *Cluster) LaunchManager(ctx context.Context, options ManagerOptions) (*M
 	}
 	c.onStop(manager.Kill)
 	return manager, nil
+}
+
+// configOf returns the file config.yaml of a pod's volumes, or for nil that of the chart's ConfigMap.
+func (c *Cluster) configOf(ctx context.Context, pod *corev1.Pod) (string, error) {
+	const file = "config.yaml"
+	fromConfigMap := func(name string) (string, error) {
+		var config corev1.ConfigMap
+		err := c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: name}, &config)
+		return config.Data[file], err
+	}
+	if pod == nil {
+		return fromConfigMap(Release + "-config")
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.ConfigMap != nil {
+			return fromConfigMap(volume.ConfigMap.Name)
+		}
+		for _, item := range ptr.Deref(volume.DownwardAPI, corev1.DownwardAPIVolumeSource{}).Items {
+			for key, value := range pod.Annotations {
+				if item.Path == file && item.FieldRef.FieldPath == "metadata.annotations['"+key+"']" {
+					return value, nil
+				}
+			}
+		}
+	}
+	return "", fmt.Errorf("no volume of pod %s has %s", pod.Name, file)
+}
+
+// ChartPods lists the pods with a name label: rollout-guardian for the replicas, rollout-guardian-drain for the hook.
+func (c *Cluster) ChartPods(ctx context.Context, name string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := c.Client.List(ctx, &pods, client.InNamespace(Namespace), client.MatchingLabels{"app.kubernetes.io/name": name})
+	return pods.Items, err
 }
 
 // managerProgram builds the controller once for each cluster.

@@ -42,6 +42,14 @@ func TestSwitchesAndRemoval(t *testing.T) {
 	t.Run("a loop without fencing", func(t *testing.T) { testLoopWithoutFencing(stage.New(t, on)) })
 }
 
+func TestConfiguration(t *testing.T) {
+	t.Parallel()
+	on := ownCluster(t)
+	t.Run("a failed upgrade", func(t *testing.T) { testFailedUpgrade(stage.New(t, on)) })
+	t.Run("namespaceSelector", func(t *testing.T) { testNamespaceSelector(stage.New(t, on), stage.New(t, on), stage.New(t, on)) })
+	t.Run("monitoring on OpenShift", func(t *testing.T) { testScrapeOnOpenShift(stage.New(t, on)) })
+}
+
 func ownCluster(t *testing.T) *cluster.Cluster {
 	t.Helper()
 	on, err := cluster.StartUnprivileged(t.Context())
@@ -61,18 +69,20 @@ func helm(s *stage.Stage, version, values, command string) (string, error) {
 func testBadValues(s *stage.Stage, version string) {
 	s.Expect(helm(s, version, "", "lint --strict --kube-version=1.25.0 "+cluster.Chart)).To(ContainSubstring("0 chart(s) failed"))
 	for values, complaint := range map[string]string{
-		"replicas: 2":                                                 "replicas",
-		"defaults: {mode: observe}":                                   "'Enforce', 'Approve', 'Observe'",
-		"defaults: {stuckAfter: -1m}":                                 "stuckAfter",
-		"profiles: {db: {staleRevision: {acton: Report}}}":            "acton",
-		"profiles: {'two words': {}}":                                 "two words",
-		"helmReleases: {ownerAPIGroups: ['*']}":                       "ownerAPIGroups",
-		"helmReleases: {ownerAPIGroups: [rbac.authorization.k8s.io]}": "ownerAPIGroups",
-		"defaults: {releaseLoop: {pruneSecrets: true}}":               "pruneSecrets",
-		"{rbac: {readOnly: true}, fencing: {enabled: true}}":          "turn one of them off",
-		"limits: {remediesPerMinute: 0}":                              "remediesPerMinute",
-		"image: {digest: latest}":                                     "digest",
-		"metrics: {secure: false, tlsSecretName: tls}":                "has no effect unless",
+		"replicas: 2":                                                         "replicas",
+		"defaults: {mode: observe}":                                           "'Enforce', 'Approve', 'Observe'",
+		"defaults: {stuckAfter: -1m}":                                         "stuckAfter",
+		"profiles: {db: {staleRevision: {acton: Report}}}":                    "acton",
+		"profiles: {'two words': {}}":                                         "two words",
+		"helmReleases: {ownerAPIGroups: ['*']}":                               "ownerAPIGroups",
+		"helmReleases: {ownerAPIGroups: [rbac.authorization.k8s.io]}":         "ownerAPIGroups",
+		"defaults: {releaseLoop: {pruneSecrets: true}}":                       "pruneSecrets",
+		"{rbac: {readOnly: true}, fencing: {enabled: true}}":                  "turn one of them off",
+		"limits: {remediesPerMinute: 0}":                                      "remediesPerMinute",
+		"defaults: {allowedWindows: [{schedule: '@every 1h', duration: 1h}]}": "@every names no time of day",
+		"optIn: {namespaceSelector: {matchLabels: {'a b': c}}}":               "a b",
+		"image: {digest: latest}":                                             "digest",
+		"metrics: {secure: false, tlsSecretName: tls}":                        "has no effect unless",
 	} {
 		_, err := helm(s, version, values, "template --kube-version=1.25.0 guardian "+cluster.Chart)
 		s.Expect(err).To(MatchError(ContainSubstring(complaint)), values)
@@ -82,7 +92,8 @@ func testBadValues(s *stage.Stage, version string) {
 const everyOption = `
 image: {repository: guardian.invalid/guardian, digest: "sha256:0000000000000000000000000000000000000000000000000000000000000000"}
 imagePullSecrets: [{name: pull}]
-defaults: {mode: Observe, maxAttempts: 0}
+defaults: {mode: Observe, maxAttempts: 0, allowedWindows: [{schedule: "@daily", duration: 1h}]}
+optIn: {namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}}
 profiles: {db: {staleRevision: {action: Delete}}}
 metrics: {port: 9443, tlsSecretName: tls}
 podAnnotations: {note: "a: b"}

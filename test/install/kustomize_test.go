@@ -16,15 +16,23 @@ import (
 func testKustomizeEqualsChart(s *stage.Stage) {
 	rendered, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "template", "--no-hooks", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace)
 	s.Expect(err).NotTo(HaveOccurred())
-	chart, kustomized := comparableObjects(s, rendered), comparableObjects(s, s.MustKubectl("kustomize config/default"))
+	// Each tool keeps a new configuration from the old pods in its own way. The chart puts it in the pod template, and
+	// kustomize in a ConfigMap that is named by its content, and that an overlay can replace.
+	rendered = replaced(s, rendered, `downwardAPI:\n.*\n.*\n.*fieldRef.*`, "configMap: {name: rollout-guardian-config}")
+	built := replaced(s, s.MustKubectl("kustomize config/default"), `name: rollout-guardian-config-[a-z0-9]{10}\n`, "name: rollout-guardian-config\n")
+	chart, kustomized := comparableObjects(s, replaced(s, rendered, "name: pod-config", "name: config")), comparableObjects(s, built)
 	delete(kustomized, "Namespace//"+cluster.Namespace)
 	s.Expect(chart).To(HaveKey("Deployment/rollout-guardian/rollout-guardian"))
 	s.Expect(kustomized).To(BeComparableTo(chart))
 }
 
-// comparableObjects drops each tool's own labels, and its own way to restart on a new configuration.
+func replaced(s *stage.Stage, text, pattern, with string) string {
+	s.Expect(text).To(MatchRegexp(pattern))
+	return regexp.MustCompile(pattern).ReplaceAllString(text, with)
+}
+
+// comparableObjects drops each tool's own labels and annotations.
 func comparableObjects(s *stage.Stage, manifests string) map[string]map[string]any {
-	manifests = regexp.MustCompile(`name: rollout-guardian-config-[a-z0-9]{10}\n`).ReplaceAllString(manifests, "name: rollout-guardian-config\n")
 	objects := map[string]map[string]any{}
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		var object unstructured.Unstructured

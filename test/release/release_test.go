@@ -66,6 +66,34 @@ func (u user) run(command string) string {
 	return output
 }
 
+// failUpgrade upgrades to a configuration that only the controller can tell is bad. It then replaces the
+// working replicas, as a drain would, and their successors must work too.
+func (u user) failUpgrade(upgrade string) {
+	u.T.Helper()
+	const kubectl = "kubectl -n rollout-guardian "
+	output, code := u.try(upgrade + ` --reuse-values --wait --timeout=5s --set-json 'defaults.allowedWindows=[{"schedule":"0 0 30 2 *","duration":"1h"}]'`)
+	u.Expect(code).NotTo(BeZero(), output)
+	u.Eventually(func() string {
+		logs, _ := u.try(kubectl + "logs --selector=app.kubernetes.io/name=rollout-guardian") // This fails while a container is being created.
+		return logs
+	}).Should(ContainSubstring("there is no such day"))
+
+	ready := func() (names []string) {
+		pods, err := u.Cluster.ChartPods(u.T.Context(), "rollout-guardian")
+		u.Expect(err).NotTo(HaveOccurred())
+		for i := range pods {
+			if pod := &pods[i]; pod.DeletionTimestamp == nil && stage.Ready(pod) {
+				names = append(names, pod.Name)
+			}
+		}
+		return names
+	}
+	var working []string
+	u.Eventually(func() []string { working = ready(); return working }).Should(HaveLen(2))
+	u.run(kubectl + "delete pod " + strings.Join(working, " "))
+	u.Eventually(ready).Should(HaveLen(2))
+}
+
 func TestFromInstallToUninstall(t *testing.T) {
 	u := newUser(t)
 	const release, chart = " rollout-guardian -n rollout-guardian ", "./rollout-guardian-*.tgz"
@@ -105,7 +133,12 @@ func TestFromInstallToUninstall(t *testing.T) {
 	output, _ = u.try("kubectl guard cleanup -A")
 	u.Expect(output).To(ContainSubstring("the guardian still runs"))
 
-	// The uninstall comes while a successor that will fail holds the lock.
+	u.failUpgrade("helm upgrade" + release + chart)
+	guard.Edit(stage.UnreadyAfter("7m"))
+	u.Expect(guard.Status().EffectivePolicy).To(And(HaveField("StuckAfter", BeEquivalentTo("3s")), HaveField("AllowedWindows", BeEmpty())))
+
+	// The uninstall, whose hook is that of the failed upgrade, comes while
+	// a successor that will fail holds the lock.
 	upgrade := u.StuckUpgrade(1, []stage.Template{stage.Operator()}, stage.Args("--leading=live"))
 	spec, undoing := upgrade.Get().Spec, upgrade.Guard(stage.VerifyTimeout("10s"))
 	undoing.AwaitStep(v1alpha1.StepVerify)

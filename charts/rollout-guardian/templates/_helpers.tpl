@@ -35,16 +35,14 @@ labels:
 {{- if and .Values.fencing.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end -}}
 {{- end -}}
 
-{{- define "rollout-guardian.config" -}}
-{{- $config := dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict) "limits" .Values.limits -}}
-{{- if .Values.rbac.readOnly }}{{ $_ := set $config "readOnly" true }}{{ end -}}
-{{- with .Values.watchNamespaces }}{{ $_ := set $config "watchNamespaces" . }}{{ end -}}
-{{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" .Values.fencing }}{{ end -}}
-{{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
-{{- if (.Values.podLogs).enabled }}{{ $_ := set $config "podLogs" .Values.podLogs }}{{ end -}}
-{{- if (.Values.optIn).daemonSets }}{{ $_ := set $config "optIn" .Values.optIn }}{{ end -}}
-{{- if (.Values.notifications).secretName }}{{ $_ := set $config "notifications" .Values.notifications }}{{ end -}}
-{{- toYaml $config -}}
+{{/* The Secret with the certificate for the metrics, if there is one. */}}
+{{- define "rollout-guardian.metricsTLSSecret" -}}
+{{- if include "rollout-guardian.serviceCA" . }}{{ include "rollout-guardian.fullname" . }}-metrics-tls{{ else }}{{ .Values.metrics.tlsSecretName }}{{ end -}}
+{{- end -}}
+
+{{/* Not empty if OpenShift's service CA is to issue that certificate. */}}
+{{- define "rollout-guardian.serviceCA" -}}
+{{- if and .Values.monitoring.openShift .Values.metrics.enabled .Values.metrics.secure (not .Values.metrics.tlsSecretName) }}true{{ end -}}
 {{- end -}}
 
 {{/* What the pods of the Deployment and of the uninstall hook share. */}}
@@ -55,7 +53,24 @@ labels:
 
 {{- define "rollout-guardian.container" -}}
 {{- $container := dict "image" (include "rollout-guardian.image" .) "imagePullPolicy" .Values.image.pullPolicy "env" .Values.extraEnv -}}
-{{- include "rollout-guardian.nonEmpty" (merge $container (pick .Values "resources" "securityContext")) -}}
+{{- $_ := set (set $container "securityContext" .Values.securityContext) "resources" (include "rollout-guardian.resources" . | fromYaml) -}}
+{{- include "rollout-guardian.nonEmpty" $container -}}
+{{- end -}}
+
+{{/* The resources, with the processor request lowered to its limit. Values that set only a small limit would otherwise be invalid. */}}
+{{- define "rollout-guardian.resources" -}}
+{{- $resources := deepCopy (.Values.resources | default dict) -}}
+{{- $request := ($resources.requests).cpu -}}
+{{- $limit := ($resources.limits).cpu -}}
+{{- if and $request $limit (lt (include "rollout-guardian.cores" $limit | float64) (include "rollout-guardian.cores" $request | float64)) -}}
+{{- $_ := set $resources.requests "cpu" $limit -}}
+{{- end -}}
+{{- toYaml $resources -}}
+{{- end -}}
+
+{{/* A quantity such as 50m or 2, in a form that float64 reads. */}}
+{{- define "rollout-guardian.cores" -}}
+{{- toString . | replace "m" "e-3" -}}
 {{- end -}}
 
 {{- define "rollout-guardian.nonEmpty" -}}

@@ -1,5 +1,8 @@
 {{- $name := include "rollout-guardian.fullname" . -}}
 {{- $metrics := .Values.metrics -}}
+{{- $tlsSecret := include "rollout-guardian.metricsTLSSecret" . -}}
+{{- $config := include "rollout-guardian.config" . -}}
+{{- include "rollout-guardian.validatePolicy" . -}}
 {{- if and $metrics.tlsSecretName (not (and $metrics.enabled $metrics.secure)) }}
 {{- fail "metrics.tlsSecretName has no effect unless metrics.enabled and metrics.secure are true; set those, or remove it" }}
 {{- end }}
@@ -20,10 +23,8 @@ spec:
       labels:
         {{- merge (include "rollout-guardian.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        checksum/config: {{ include "rollout-guardian.config" . | sha256sum | quote }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- $annotations := dict "rollout-guardian.io/config" (print $config "\n") "checksum/config" (sha256sum $config) }}
+        {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       {{- include "rollout-guardian.podSpec" . | nindent 6 }}
       topologySpreadConstraints:
@@ -41,7 +42,7 @@ spec:
             - --metrics-bind-address=:{{ $metrics.port }}
             - --metrics-secure={{ $metrics.secure }}
             {{- end }}
-            {{- if $metrics.tlsSecretName }}
+            {{- if $tlsSecret }}
             - --metrics-cert-dir=/etc/metrics-tls
             {{- end }}
             {{- range .Values.extraArgs }}
@@ -61,14 +62,13 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           volumeMounts:
-            - {name: config, mountPath: /etc/rollout-guardian, readOnly: true}
-            {{- if $metrics.tlsSecretName }}
+            - {name: pod-config, mountPath: /etc/rollout-guardian, readOnly: true}
+            {{- if $tlsSecret }}
             - {name: metrics-tls, mountPath: /etc/metrics-tls, readOnly: true}
             {{- end }}
       volumes:
-        - name: config
-          configMap: {name: {{ $name }}-config}
-        {{- if $metrics.tlsSecretName }}
+        {{- include "rollout-guardian.configVolume" . | nindent 8 }}
+        {{- if $tlsSecret }}
         - name: metrics-tls
-          secret: {secretName: {{ quote $metrics.tlsSecretName }}}
+          secret: {secretName: {{ quote $tlsSecret }}}
         {{- end }}

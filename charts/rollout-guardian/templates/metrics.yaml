@@ -7,6 +7,10 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "rollout-guardian.labels" . | nindent 4 }}
+  {{- if include "rollout-guardian.serviceCA" . }}
+  annotations:
+    service.beta.openshift.io/serving-cert-secret-name: {{ include "rollout-guardian.metricsTLSSecret" . }}
+  {{- end }}
 spec:
   selector:
     {{- include "rollout-guardian.selectorLabels" . | nindent 4 }}

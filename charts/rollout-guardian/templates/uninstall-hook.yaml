@@ -6,6 +6,17 @@ cluster's discovery lists kinds, so that tells an install, and Argo CD, from a p
 {{- $name := include "rollout-guardian.fullname" . }}
 {{- /* Another name keeps its pod out of the Deployment, the Service and the PodDisruptionBudget. */ -}}
 {{- $labels := set (include "rollout-guardian.labels" . | fromYaml) "app.kubernetes.io/name" "rollout-guardian-drain" }}
+{{- /* A mesh's sidecar would keep the Job from completing. Istio reads its label first, and older releases only the annotation. */ -}}
+{{- $noMeshLabels := dict "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled" }}
+{{- $noMeshAnnotations := dict
+  "sidecar.istio.io/inject" "false"
+  "linkerd.io/inject" "disabled"
+  "consul.hashicorp.com/connect-inject" "false"
+  "openservicemesh.io/sidecar-injection" "disabled"
+  "appmesh.k8s.aws/sidecarInjectorWebhook" "disabled"
+}}
+{{- $config := dict "rollout-guardian.io/config" (print (include "rollout-guardian.drainConfig" .) "\n") }}
+{{- $hook := .Values.uninstallHook }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -18,13 +29,14 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   backoffLimit: 2
+  {{- /* Ends a pod that a sidecar keeps running, or that would start long after the uninstall was given up. */}}
+  activeDeadlineSeconds: 900
   template:
     metadata:
       labels:
-        {{- /* A mesh's sidecar would keep the Job from completing. */}}
-        {{- merge (dict "sidecar.istio.io/inject" "false") $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (dict) $labels ($hook.podLabels | default dict) $noMeshLabels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "linkerd.io/inject" "disabled") (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- merge $config ($hook.podAnnotations | default dict) $noMeshAnnotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       restartPolicy: Never
       {{- include "rollout-guardian.podSpec" . | nindent 6 }}
@@ -37,8 +49,7 @@ spec:
             - --drain={{ $name }}
             - --drain-as-hook
           volumeMounts:
-            - {name: config, mountPath: /etc/rollout-guardian, readOnly: true}
+            - {name: pod-config, mountPath: /etc/rollout-guardian, readOnly: true}
       volumes:
-        - name: config
-          configMap: {name: {{ $name }}-config}
+        {{- include "rollout-guardian.configVolume" . | nindent 8 }}
 {{- end }}

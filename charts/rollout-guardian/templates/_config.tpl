@@ -1,0 +1,57 @@
+{{/* The controller's configuration file. */}}
+{{- define "rollout-guardian.config" -}}
+{{- $config := dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict) "limits" .Values.limits -}}
+{{- if .Values.rbac.readOnly }}{{ $_ := set $config "readOnly" true }}{{ end -}}
+{{- with .Values.watchNamespaces }}{{ $_ := set $config "watchNamespaces" . }}{{ end -}}
+{{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" .Values.fencing }}{{ end -}}
+{{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
+{{- if (.Values.podLogs).enabled }}{{ $_ := set $config "podLogs" .Values.podLogs }}{{ end -}}
+{{- with include "rollout-guardian.nonEmpty" (.Values.optIn | default dict) | fromYaml }}{{ $_ := set $config "optIn" . }}{{ end -}}
+{{- if (.Values.notifications).secretName }}{{ $_ := set $config "notifications" .Values.notifications }}{{ end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/*
+The configuration of the uninstall hook, which Helm takes from the last revision even if that has failed. It leaves out
+the windows: they are the only setting that the chart cannot check in full, and the hook starts no remedy.
+*/}}
+{{- define "rollout-guardian.drainConfig" -}}
+{{- $config := include "rollout-guardian.config" . | fromYaml -}}
+{{- range append (values $config.profiles) $config.defaults }}{{ $_ := unset . "allowedWindows" }}{{ end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/*
+The volume that gives a pod its configuration, from its own annotation, so that no upgrade changes it. Helm would
+overwrite a shared ConfigMap, and delete one that is named by its content, before the new replicas are seen to work.
+*/}}
+{{- define "rollout-guardian.configVolume" -}}
+- name: pod-config
+  downwardAPI:
+    items:
+      - path: config.yaml
+        fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['rollout-guardian.io/config']"}
+{{- end -}}
+
+{{/*
+What the ConfigMap holds now, if a running replica of release 0.1 still mounts it, and otherwise nothing. Pods are listed
+only until the ConfigMap is marked as a copy. A rendering that has no cluster finds nothing.
+*/}}
+{{- define "rollout-guardian.mountedConfig" -}}
+{{- $name := print (include "rollout-guardian.fullname" .) "-config" -}}
+{{- $live := lookup "v1" "ConfigMap" .Release.Namespace $name -}}
+{{- $mounted := false -}}
+{{- if and $live (not (dig "metadata" "annotations" "rollout-guardian.io/copy-of" "" $live)) -}}
+{{- range $pod := (lookup "v1" "Pod" .Release.Namespace "").items -}}
+{{- if and (eq (dig "status" "phase" "" $pod) "Running") (eq (dig "metadata" "labels" "app.kubernetes.io/name" "" $pod) "rollout-guardian") -}}
+{{- range $pod.spec.volumes }}{{ if eq (dig "configMap" "name" "" .) $name }}{{ $mounted = true }}{{ end }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- if $mounted }}{{ dig "data" "config.yaml" "" $live }}{{ end -}}
+{{- end -}}
+
+{{/* Not empty if optIn.namespaceSelector has a term. */}}
+{{- define "rollout-guardian.selectsNamespaces" -}}
+{{- with (.Values.optIn).namespaceSelector }}{{ if or .matchLabels .matchExpressions }}true{{ end }}{{ end -}}
+{{- end -}}
