@@ -22,8 +22,8 @@ func testFailedUpgrade(s *stage.Stage) {
 		return err
 	}
 	upgrade := func(values string, flags ...string) error {
-		_, err := s.Cluster.Helm(ctx, binaries.Helm4, values,
-			append([]string{"upgrade", "--install", cluster.Release, cluster.Chart, "--namespace=" + cluster.Namespace, "--create-namespace", "--values=-"}, flags...)...)
+		args := []string{"upgrade", "--install", cluster.Release, cluster.Chart, "--namespace=" + cluster.Namespace, "--create-namespace", "--values=-"}
+		_, err := s.Cluster.Helm(ctx, binaries.Helm4, values, append(args, flags...)...)
 		return err
 	}
 	awaitPods := func(name string, count int) (pods []corev1.Pod) {

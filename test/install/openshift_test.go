@@ -77,7 +77,8 @@ func testScrapeOnOpenShift(s *stage.Stage) {
 	s.Expect(json.Unmarshal([]byte(s.MustKubectl("get servicemonitor --output=json "+cluster.Release+" --namespace="+cluster.Namespace)), &monitor)).To(Succeed())
 	endpoint := monitor.Spec.Endpoints[0]
 	s.Expect(endpoint).To(And(HaveField("BearerTokenFile", ""), HaveField("TLSConfig.InsecureSkipVerify", false)))
-	token, authority := &corev1.Secret{ObjectMeta: named(endpoint.Authorization.Credentials.Name)}, &corev1.ConfigMap{ObjectMeta: named(endpoint.TLSConfig.CA.ConfigMap.Name)}
+	token := &corev1.Secret{ObjectMeta: named(endpoint.Authorization.Credentials.Name)}
+	authority := &corev1.ConfigMap{ObjectMeta: named(endpoint.TLSConfig.CA.ConfigMap.Name)}
 	s.Expect(s.Read(authority)()).To(Succeed())
 	roots := x509.NewCertPool()
 	s.Expect(roots.AppendCertsFromPEM([]byte(authority.Data[endpoint.TLSConfig.CA.ConfigMap.Key]))).To(BeTrue())
