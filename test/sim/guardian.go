@@ -1,0 +1,232 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+)
+
+// This file has the steps of controllers/guard_controller.go, on the virtual clock. The reads, the review and
+// the requests are the real ones. It leaves out the rate, Events and metrics.
+
+// safetyNet is when the reconciler looks again after a write or an error.
+const safetyNet = time.Second
+
+var errOutdated = errors.New("what was read is out of date")
+
+type guardian struct {
+	*world
+
+	cache        *cache
+	cached, live observe.Observer
+	actor        act.Actor
+
+	// reconciler is the guard's, and sweeper the one that gives back ReplicaSets.
+	reconciler, sweeper *task
+	// unsent is a result that has been recorded, and whose effect is on its way. Others may act before it arrives.
+	unsent *recorded
+}
+
+type recorded struct {
+	review.Result
+
+	guard *v1alpha1.RolloutGuard
+}
+
+func (s *Simulator) startGuardian(w *world) {
+	g := &guardian{world: w, cache: newCache(w, s.trim), actor: act.Actor{Client: s.client}}
+	g.cached = observe.Cached(g.cache.trimmed, &g.cache.packed, nil, observe.Installation{})
+	g.live = g.cached.LiveFrom(w.objects)
+	g.reconciler, g.sweeper = w.newTask("guardian", g.work), w.newTask("sweeper", g.sweep)
+	w.guardian = g
+	w.create(w.guardManifest())
+}
+
+func (g *guardian) context() context.Context {
+	return context.WithValue(context.Background(), worldKey{}, g.world)
+}
+
+func (g *guardian) wake() {
+	if g.unsent == nil { // Otherwise it looks again after the write.
+		g.reconciler.wakeAt(g.now + g.jitter("queue", time.Millisecond, 40*time.Millisecond))
+	}
+}
+
+// kill loses all that the process has in memory.
+func (g *guardian) kill(downFor time.Duration) {
+	g.unsent = nil
+	for _, t := range []*task{g.reconciler, g.sweeper} {
+		t.due, t.stoppedUntil = g.now, max(t.stoppedUntil, g.now+downFor+time.Millisecond)
+	}
+	g.later(downFor, g.cache.relist)
+}
+
+func (g *guardian) work() {
+	var err error
+	if next := g.unsent; next != nil {
+		g.unsent = nil
+		err = g.act(*next)
+		g.wake()
+	} else {
+		err = g.reconcile()
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		g.reconciler.wakeAt(g.now + safetyNet)
+	}
+}
+
+func (g *guardian) reconcile() error {
+	guard, err := g.cached.Guard(g.context(), client.ObjectKey{Namespace: namespace, Name: name})
+	if err != nil {
+		return err
+	}
+	result, err := g.review(g.cached, guard, rollout.Wanted{})
+	if err != nil {
+		return err
+	}
+	if result.NeedsEvidence() {
+		g.reconciler.wakeAt(g.now + g.evidenceInterval(result))
+	}
+	if result.NeedsLiveRead() || result.NeedsEvidence() {
+		if result, err = g.confirm(result); err != nil {
+			return err
+		}
+	}
+	if guard = result.Input.Guard; result.Decision.MustFinish() {
+		guard, err = g.setFinalizer(guard, controllerutil.AddFinalizer)
+	}
+	if err == nil {
+		guard, err = g.storeStatus(guard, result.Status)
+	}
+	if err != nil {
+		return err
+	}
+	if result.Effect != nil {
+		g.unsent, g.reconciler.due = &recorded{result, guard}, g.now+g.jitter("request", 2*time.Millisecond, 200*time.Millisecond)
+		g.noteWhatCouldBeKnown()
+	} else {
+		err = g.act(recorded{result, guard})
+	}
+	if result.Effect != nil || result.Status.Remedy != nil && stepOf(result.Input.Guard) != stepOf(guard) {
+		g.reachPoint()
+	}
+	return err
+}
+
+func stepOf(guard *v1alpha1.RolloutGuard) v1alpha1.RemedyStep {
+	if guard == nil || guard.Status.Remedy == nil {
+		return ""
+	}
+	return guard.Status.Remedy.Step
+}
+
+// evidenceInterval follows controllers/explanations.go.
+func (g *guardian) evidenceInterval(cached review.Result) time.Duration {
+	var newest time.Time
+	for _, v := range cached.Decision.Verdicts {
+		newest = rollout.Latest(newest, v.Since)
+	}
+	return min(max((g.now-sinceStart(newest))/4, 10*time.Second), 10*time.Minute)
+}
+
+func (g *guardian) review(from observe.Observer, guard *v1alpha1.RolloutGuard, also rollout.Wanted) (review.Result, error) {
+	seen, err := from.Read(g.context(), guard, also)
+	if err != nil {
+		return review.Result{}, err
+	}
+	g.judge.outcome.Reviews++
+	return review.Run(review.NewInput(seen, policy.Config{}, timeAt(g.now))), nil
+}
+
+func (g *guardian) confirm(cached review.Result) (review.Result, error) {
+	from, quick, also := g.live, cached.OnlyRemovesAPod() && !cached.NeedsEvidence(), cached.Wanted()
+	if quick {
+		from = from.Quick()
+	}
+	result, err := g.review(from, cached.Input.Guard, also)
+	if err != nil {
+		return result, err
+	}
+	if wanted := result.Wanted(); wanted.Inputs&^also.Inputs != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
+		wanted.Inputs, wanted.Pods = wanted.Inputs|also.Inputs, append(wanted.Pods, also.Pods...)
+		if result, err = g.review(g.live, result.Input.Guard, wanted); err != nil {
+			return result, err
+		}
+	}
+	for _, write := range result.Decision.DryRuns {
+		switch answer := (act.Actor{Client: g.actor.Client, DryRun: true}).Run(g.context(), namespace, write); {
+		case act.Overtaken(answer) || apierrors.IsTooManyRequests(answer):
+			err = errOutdated
+		case answer != nil:
+			result.Input.DryRunRefusal = answer.Error()
+			return review.Run(result.Input), nil
+		}
+	}
+	return result, err
+}
+
+func (g *guardian) act(next recorded) (err error) {
+	guard := next.guard
+	if effect := next.Effect; effect != nil {
+		failure := g.actor.Run(g.context(), namespace, effect)
+		switch g.logf("GUARDIAN: %s (error: %v)", effect, failure); {
+		case failure == nil:
+			guard, err = g.storeStatus(guard, plan.AfterSuccess(guard.Status, effect))
+		case !act.Overtaken(failure):
+			guard, err = g.storeStatus(guard, plan.AfterFailure(guard.Status, effect, failure.Error(), act.Denied(failure), timeAt(g.now)))
+		}
+		g.reconciler.wakeAt(g.now + safetyNet)
+	} else if !next.LookAgain.IsZero() {
+		g.reconciler.wakeAt(sinceStart(next.LookAgain))
+	}
+	if err == nil && !next.Decision.MustFinish() {
+		_, err = g.setFinalizer(guard, controllerutil.RemoveFinalizer)
+	}
+	return err
+}
+
+func (g *guardian) setFinalizer(guard *v1alpha1.RolloutGuard, change func(client.Object, string) bool) (*v1alpha1.RolloutGuard, error) {
+	updated := &v1alpha1.RolloutGuard{ObjectMeta: *guard.ObjectMeta.DeepCopy()}
+	if !change(updated, v1alpha1.FinalizerRemedy) {
+		return guard, nil
+	}
+	return g.updateGuard(guard, func(stored *v1alpha1.RolloutGuard) { stored.Finalizers = updated.Finalizers })
+}
+
+func (g *guardian) storeStatus(guard *v1alpha1.RolloutGuard, status v1alpha1.RolloutGuardStatus) (*v1alpha1.RolloutGuard, error) {
+	if equality.Semantic.DeepEqual(&guard.Status, &status) {
+		return guard, nil
+	}
+	return g.updateGuard(guard, func(stored *v1alpha1.RolloutGuard) {
+		g.noteStatus(stored.Status, status)
+		status.DeepCopyInto(&stored.Status)
+	})
+}
+
+// sweep follows controllers/replicaset_controller.go.
+func (g *guardian) sweep() {
+	const lookAgain = 5 * time.Second
+	for _, set := range where(list[*appsv1.ReplicaSet](g.world), marked) {
+		if g.unsent == nil {
+			g.noteWhatCouldBeKnown()
+		}
+		if done, _ := cleanup.UnmarkOnce(g.context(), g.live, g.actor, client.ObjectKeyFromObject(set)); !done { // It tries again after an error too.
+			g.sweeper.wakeAt(g.now + lookAgain)
+		}
+	}
+}

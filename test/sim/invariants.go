@@ -1,0 +1,206 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+)
+
+// This file judges a run by what the model knows to be true. Of the guard's status it reads only whether
+// there is a remedy and whether there is a finding.
+
+// Invariant is something that must hold in every run.
+type Invariant string
+
+// The invariants.
+const (
+	// WayBack is that no Ready pod goes without a way back, no claim goes with a pod, and no live holder loses its Lease.
+	WayBack Invariant = "WayBack"
+	// NoWorse is that the workload ends no worse off than with no guard.
+	NoWorse Invariant = "NoWorse"
+	// NothingLeft is that once the faults stop, every remedy ends and nothing of the guardian's stays behind.
+	NothingLeft Invariant = "NothingLeft"
+	// StallReported is that a stalled workload has a finding.
+	StallReported Invariant = "StallReported"
+)
+
+// Violation is an invariant that did not hold.
+type Violation struct {
+	Invariant Invariant
+	Detail    string
+}
+
+func (v *Violation) Error() string { return string(v.Invariant) + ": " + v.Detail }
+
+type judge struct {
+	outcome Outcome
+	// movedAt is when a pod last came or went, the guardian last changed something, or a remedy was last under way.
+	movedAt time.Duration
+	// remedySince is when the remedy under way began, or the first of those that led to it.
+	remedySince time.Duration
+	// mustStay has the pods that could not safely go at the moment of the guardian's last read, and why.
+	mustStay map[types.UID]string
+}
+
+func (j *judge) moved(now time.Duration) { j.movedAt = now }
+
+func (w *world) violate(invariant Invariant, format string, args ...any) {
+	if outcome := &w.judge.outcome; outcome.Violation == nil {
+		outcome.Violation = &Violation{invariant, fmt.Sprintf(format, args...)}
+		w.logf("VIOLATION: %v", outcome.Violation)
+	}
+}
+
+// noteWhatCouldBeKnown is called when the guardian reads. No precondition on a write covers other objects
+// than the one that is written, so it answers only for what was true of those by then.
+func (w *world) noteWhatCouldBeKnown() {
+	w.judge.mustStay = map[types.UID]string{}
+	for _, pod := range w.pods() {
+		w.judge.mustStay[pod.UID] = w.whyMustStay(pod)
+	}
+}
+
+// checkRemoval is called for the pods that a write of the guardian's removes.
+func (w *world) checkRemoval(pods ...*corev1.Pod) {
+	for _, pod := range pods {
+		if why := w.whyMustStay(pod); why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)) {
+			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)
+		}
+	}
+}
+
+func (w *world) whyMustStay(pod *corev1.Pod) string {
+	claim := get[*corev1.PersistentVolumeClaim](w, claimName(pod))
+	switch {
+	case claim != nil && metav1.IsControlledBy(claim, pod):
+		return "its claim goes with it"
+	case !active(pod) || !ready(pod):
+		return ""
+	case w.Workload == Members:
+		return "it is Ready, and a StatefulSet has no undo"
+	case w.interference.active(Restrict):
+		return "Pod Security refuses new pods"
+	case w.interference.active(RefusePods) && w.interference.since[RefusePods] < w.judge.remedySince:
+		return "admission has refused new pods since before the remedy"
+	case !slices.ContainsFunc(list[*corev1.Node](w), func(node *corev1.Node) bool {
+		return !node.Spec.Unschedulable && (w.Workload != OnePerNode || node.Name == pod.Spec.NodeName)
+	}):
+		return "no node would take another pod"
+	case !slices.ContainsFunc(list[*appsv1.ReplicaSet](w), func(set *appsv1.ReplicaSet) bool {
+		r := w.releaseOf(&set.Spec.Template)
+		return r.served && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
+	}):
+		return "no release that has served could start again"
+	default:
+		return ""
+	}
+}
+
+func (w *world) checkFreeing(lease *coordinationv1.Lease) {
+	for _, p := range w.workers {
+		if p.process != nil && p.process.identity == holderOf(lease) {
+			w.violate(WayBack, "the guardian freed the Lease while pod %s held it", p.pod)
+		}
+	}
+}
+
+// noteStatus is called when the guardian stores a status.
+func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
+	if before.Remedy == nil && after.Remedy != nil {
+		w.judge.remedySince = w.now
+		w.judge.outcome.Remedies++
+	}
+	if before.Remedy != nil || after.Remedy != nil {
+		w.judge.moved(w.now)
+	}
+	if w.trace != nil && describe(before) != describe(after) {
+		w.logf("STATUS: %s", describe(after))
+	}
+}
+
+// describe is for the trace alone.
+func describe(status v1alpha1.RolloutGuardStatus) string {
+	var parts []string
+	for _, finding := range status.Findings {
+		parts = append(parts, fmt.Sprint(finding.Type, " ", finding.Pod, " ", finding.BlockedBy))
+	}
+	if remedy := status.Remedy; remedy != nil {
+		parts = append(parts, fmt.Sprint("step ", remedy.Step, " for ", remedy.Evidence.TargetRevision))
+	} else if len(status.History) > 0 {
+		parts = append(parts, fmt.Sprintf("last %s: %s", status.History[0].Outcome, status.History[0].Message))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// stallLimit is the longest that the guard's settings let a stall go unreported, and some slack.
+const stallLimit = unreadyAfter + time.Minute + 10*time.Second
+
+// checkStall is called after every step.
+func (w *world) checkStall() {
+	if w.guardian == nil || w.now < max(w.judge.movedAt, w.interference.until)+stallLimit {
+		return
+	}
+	guard := get[*v1alpha1.RolloutGuard](w, name)
+	if guard == nil || guard.Status.Remedy != nil || len(guard.Status.Findings) > 0 {
+		return
+	}
+	if why := w.whyStalled(); why != "" {
+		w.violate(StallReported, "there is no finding, although %s", why)
+	}
+}
+
+// whyStalled says how the workload has been short of its spec for all of stallLimit, or returns "".
+func (w *world) whyStalled() string {
+	pods := where(w.pods(), active)
+	if len(pods) != int(w.owner.replicas) {
+		return fmt.Sprintf("there are %d pods of %d", len(pods), w.owner.replicas)
+	}
+	var longUnready []*corev1.Pod
+	for _, pod := range pods {
+		if w.releaseOf(pod) != w.owner.latest {
+			return "pod " + pod.Name + " is not on the latest template"
+		}
+		if since := condition(pod, corev1.PodReady).LastTransitionTime; !ready(pod) && (since.IsZero() || w.now > sinceStart(since.Time)+stallLimit) {
+			longUnready = append(longUnready, pod)
+		}
+	}
+	// Of pods that share a lock, only one can be Ready.
+	if len(longUnready) == 0 || w.hasLock() && len(longUnready) < len(pods) {
+		return ""
+	}
+	return "pod " + longUnready[0].Name + " is not Ready"
+}
+
+// marked reports whether a ReplicaSet has a finalizer or an owner that is not its Deployment.
+func marked(set *appsv1.ReplicaSet) bool { return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 }
+
+// checkLeftovers is called once nothing moves any more.
+func (w *world) checkLeftovers() {
+	if guard := get[*v1alpha1.RolloutGuard](w, name); guard != nil && len(guard.Finalizers) > 0 {
+		w.violate(NothingLeft, "the guard keeps its finalizer")
+	}
+	for _, set := range list[*appsv1.ReplicaSet](w) {
+		if marked(set) || metav1.GetControllerOfNoCopy(set) == nil {
+			w.violate(NothingLeft, "ReplicaSet %s has finalizers %v and owners %v", set.Name, set.Finalizers, set.OwnerReferences)
+		}
+		for key := range set.Annotations {
+			if strings.HasPrefix(key, v1alpha1.GroupVersion.Group) {
+				w.violate(NothingLeft, "ReplicaSet %s keeps the annotation %s", set.Name, key)
+			}
+		}
+	}
+	for _, pod := range w.pods() {
+		if len(pod.OwnerReferences) == 0 {
+			w.violate(NothingLeft, "pod %s has no owner", pod.Name)
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// owner is what the workload's owner has applied.
+type owner struct {
+	releases []*release
+	// latest and previous are the last two templates. The second may be nil.
+	latest, previous *release
+	replicas         int32
+}
+
+// release is one template, and the truth about it.
+type release struct {
+	name      string
+	behaviour Behaviour
+	// config is the ConfigMap that its container needs to start.
+	config string
+	// served is true once one of its pods has been Ready.
+	served bool
+}
+
+// newRelease has a ConfigMap of its own, unless it is given one.
+func (w *world) newRelease(behaviour Behaviour, config string) *release {
+	r := &release{name: fmt.Sprint("v", len(w.owner.releases)+1), behaviour: behaviour}
+	r.config = cmp.Or(config, "config-"+r.name)
+	w.owner.releases = append(w.owner.releases, r)
+	return r
+}
+
+// releaseOf takes the metadata of a pod or a template.
+func (w *world) releaseOf(object metav1.Object) *release {
+	return where(w.owner.releases, func(r *release) bool { return r.name == object.GetAnnotations()[annotationRelease] })[0]
+}
+
+func (w *world) apply(r *release) {
+	w.logf("the template is now %s, which %s", r.name, r.behaviour)
+	w.owner.latest, w.owner.previous = r, w.owner.latest
+	if get[*corev1.ConfigMap](w, r.config) == nil {
+		w.create(&corev1.ConfigMap{ObjectMeta: named(r.config), Data: map[string]string{"key": "value"}})
+	}
+	w.editSpec(func(template *corev1.PodTemplateSpec, _ *int32) { *template = w.template(r) })
+}
+
+func (w *world) editSpec(change func(template *corev1.PodTemplateSpec, replicas *int32)) {
+	if w.Workload == Members {
+		w.owner.replicas = *edit(w, get[*appsv1.StatefulSet](w, name), func(set *appsv1.StatefulSet) {
+			change(&set.Spec.Template, set.Spec.Replicas)
+			set.Generation++
+		}).Spec.Replicas
+		return
+	}
+	w.owner.replicas = *edit(w, get[*appsv1.Deployment](w, name), func(deployment *appsv1.Deployment) {
+		change(&deployment.Spec.Template, deployment.Spec.Replicas)
+		deployment.Generation++
+	}).Spec.Replicas
+}
+
+func (w *world) setPaused(paused bool) {
+	edit(w, get[*appsv1.Deployment](w, name), func(deployment *appsv1.Deployment) {
+		deployment.Spec.Paused = paused
+		deployment.Generation++
+	})
+}
+
+// prune reports whether there was a ConfigMap to delete.
+func (w *world) prune() (pruned bool) {
+	for _, configMap := range list[*corev1.ConfigMap](w) {
+		if configMap.Name != lockName && configMap.Name != w.owner.latest.config {
+			w.remove(configMap)
+			pruned = true
+		}
+	}
+	return pruned
+}

@@ -1,0 +1,58 @@
+package sim
+
+import "slices"
+
+// Shrink returns a schedule that violates the same invariant, and from which nothing more can be taken.
+func (s *Simulator) Shrink(schedule Schedule, invariant Invariant) Schedule {
+	for {
+		candidates := simpler(schedule)
+		i := slices.IndexFunc(candidates, func(candidate Schedule) bool {
+			violation := s.Run(candidate).Violation
+			return violation != nil && violation.Invariant == invariant
+		})
+		if i < 0 {
+			return schedule
+		}
+		schedule = candidates[i]
+	}
+}
+
+// simpler returns the schedules that have fewer faults, a plainer set-up or a plainer fault, in that order.
+func simpler(schedule Schedule) (candidates []Schedule) {
+	add := func(change func(*Schedule)) {
+		candidate := schedule
+		candidate.Faults = slices.Clone(schedule.Faults)
+		if change(&candidate); candidate.Setup != schedule.Setup || !slices.Equal(candidate.Faults, schedule.Faults) {
+			candidates = append(candidates, candidate)
+		}
+	}
+	for i := range schedule.Faults {
+		add(func(c *Schedule) { c.Faults = c.Faults[:i] })
+	}
+	for i, fault := range schedule.Faults[:max(0, len(schedule.Faults)-1)] {
+		add(func(c *Schedule) { c.Faults = slices.Delete(c.Faults, i, i+1) })
+		add(func(c *Schedule) { // The next fault keeps its place.
+			c.Faults = slices.Delete(c.Faults, i, i+1)
+			c.Faults[i].AfterMillis += fault.AfterMillis
+			c.Faults[i].AtPoint += fault.AtPoint
+		})
+	}
+	for i := range schedule.options() {
+		add(func(c *Schedule) { *c.options()[i] = false })
+	}
+	add(func(c *Schedule) { c.Replicas = max(1, c.Replicas-1) })
+	for i, fault := range schedule.Faults {
+		add(func(c *Schedule) { c.Faults[i].Seconds /= 4 })
+		if fault.AtPoint == 0 {
+			add(func(c *Schedule) { c.Faults[i].AfterMillis -= fault.AfterMillis % 1000 })
+		}
+	}
+	return candidates
+}
+
+func (s *Setup) options() []*bool {
+	return []*bool{
+		&s.Parallel, &s.ClaimsGoWhenScaled, &s.NoHistory, &s.OneUnavailable, &s.MinReady, &s.Budget, &s.Liveness, &s.NarrowRole,
+		&s.SlowStart, &s.SlowStop, &s.Patient,
+	}
+}
