@@ -17,7 +17,7 @@ func Generate(seed uint64) Schedule {
 	g := generator{rand.New(rand.NewPCG(seed, 0))}
 	schedule := Schedule{Setup: g.setup(), Races: seed}
 	schedule.Faults = g.incident(schedule.Setup)
-	for range 1 + g.IntN(14) {
+	for range 1 + g.IntN(pick(g, 4, 16, 40)) {
 		schedule.Faults = append(schedule.Faults, g.timed(g.fault(schedule.Setup)))
 	}
 	return schedule

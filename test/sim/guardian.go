@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -40,6 +41,9 @@ type guardian struct {
 	reconciler, sweeper *task
 	// unsent is a result that has been recorded, and whose effect is on its way. Others may act before it arrives.
 	unsent *recorded
+	explained explanation
+	// busy is the longest that a change waits in the queue.
+	busy time.Duration
 }
 
 type recorded struct {
@@ -53,6 +57,7 @@ func (s *Simulator) startGuardian(w *world) {
 	g.cached = observe.Cached(g.cache.trimmed, &g.cache.packed, nil, observe.Installation{})
 	g.live = g.cached.LiveFrom(w.objects)
 	g.reconciler, g.sweeper = w.newTask("guardian", g.work), w.newTask("sweeper", g.sweep)
+	g.busy = []time.Duration{20 * time.Millisecond, 300 * time.Millisecond, time.Second, time.Second}[mix(w.races)%4]
 	w.guardian = g
 	w.create(w.guardManifest())
 }
@@ -63,17 +68,26 @@ func (g *guardian) context() context.Context {
 
 func (g *guardian) wake() {
 	if g.unsent == nil { // Otherwise it looks again after the write.
-		g.reconciler.wakeAt(g.now + g.jitter("queue", time.Millisecond, 40*time.Millisecond))
+		g.reconciler.wakeAt(g.now + g.jitter("queue", time.Millisecond, g.busy))
 	}
 }
 
 // kill loses all that the process has in memory.
 func (g *guardian) kill(downFor time.Duration) {
-	g.unsent = nil
+	g.unsent, g.explained = nil, explanation{}
 	for _, t := range []*task{g.reconciler, g.sweeper} {
 		t.due, t.stoppedUntil = g.now, max(t.stoppedUntil, g.now+downFor+time.Millisecond)
 	}
 	g.later(downFor, g.cache.relist)
+}
+
+// stop ends the controller for good.
+func (g *guardian) stop() {
+	g.drop(g.reconciler)
+	g.drop(g.sweeper)
+	for _, watch := range g.cache.watches {
+		g.drop(watch.task)
+	}
 }
 
 func (g *guardian) work() {
@@ -99,11 +113,13 @@ func (g *guardian) reconcile() error {
 	if err != nil {
 		return err
 	}
-	if result.NeedsEvidence() {
-		g.reconciler.wakeAt(g.now + g.evidenceInterval(result))
+	cached := result
+	if g.explained.stillHolds(cached) {
+		g.reconciler.wakeAt(sinceStart(rollout.Earliest(g.explained.until, cached.LookAgain)))
+		return nil
 	}
-	if result.NeedsLiveRead() || result.NeedsEvidence() {
-		if result, err = g.confirm(result); err != nil {
+	if cached.NeedsLiveRead() || cached.NeedsEvidence() {
+		if result, err = g.confirm(cached); err != nil {
 			return err
 		}
 	}
@@ -116,7 +132,8 @@ func (g *guardian) reconcile() error {
 	if err != nil {
 		return err
 	}
-	if result.Effect != nil {
+	g.explained = explain(cached, result, guard)
+	if result.LookAgain = rollout.Earliest(result.LookAgain, g.explained.until); result.Effect != nil {
 		g.unsent, g.reconciler.due = &recorded{result, guard}, g.now+g.jitter("request", 2*time.Millisecond, 200*time.Millisecond)
 		g.noteWhatCouldBeKnown()
 	} else {
@@ -133,15 +150,6 @@ func stepOf(guard *v1alpha1.RolloutGuard) v1alpha1.RemedyStep {
 		return ""
 	}
 	return guard.Status.Remedy.Step
-}
-
-// evidenceInterval follows controllers/explanations.go.
-func (g *guardian) evidenceInterval(cached review.Result) time.Duration {
-	var newest time.Time
-	for _, v := range cached.Decision.Verdicts {
-		newest = rollout.Latest(newest, v.Since)
-	}
-	return min(max((g.now-sinceStart(newest))/4, 10*time.Second), 10*time.Minute)
 }
 
 func (g *guardian) review(from observe.Observer, guard *v1alpha1.RolloutGuard, also rollout.Wanted) (review.Result, error) {
@@ -209,7 +217,7 @@ func (g *guardian) setFinalizer(guard *v1alpha1.RolloutGuard, change func(client
 }
 
 func (g *guardian) storeStatus(guard *v1alpha1.RolloutGuard, status v1alpha1.RolloutGuardStatus) (*v1alpha1.RolloutGuard, error) {
-	if equality.Semantic.DeepEqual(&guard.Status, &status) {
+	if reflect.DeepEqual(&guard.Status, &status) || equality.Semantic.DeepEqual(&guard.Status, &status) { // The first is quicker.
 		return guard, nil
 	}
 	return g.updateGuard(guard, func(stored *v1alpha1.RolloutGuard) {

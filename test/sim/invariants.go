@@ -49,12 +49,17 @@ type judge struct {
 	remedySince time.Duration
 	// mustStay has the pods that could not safely go at the moment of the guardian's last read, and why.
 	mustStay map[types.UID]string
+	// covered has the exception that the removal of each pod came under at that moment.
+	covered map[types.UID]Exception
+	risks   []risk
+	// off is true in a run that is only there to be compared with.
+	off bool
 }
 
 func (j *judge) moved(now time.Duration) { j.movedAt = now }
 
 func (w *world) violate(invariant Invariant, format string, args ...any) {
-	if outcome := &w.judge.outcome; outcome.Violation == nil {
+	if outcome := &w.judge.outcome; outcome.Violation == nil && !w.judge.off {
 		outcome.Violation = &Violation{invariant, fmt.Sprintf(format, args...)}
 		w.logf("VIOLATION: %v", outcome.Violation)
 	}
@@ -63,17 +68,22 @@ func (w *world) violate(invariant Invariant, format string, args ...any) {
 // noteWhatCouldBeKnown is called when the guardian reads. No precondition on a write covers other objects
 // than the one that is written, so it answers only for what was true of those by then.
 func (w *world) noteWhatCouldBeKnown() {
-	w.judge.mustStay = map[types.UID]string{}
+	w.judge.mustStay, w.judge.covered = map[types.UID]string{}, map[types.UID]Exception{}
 	for _, pod := range w.pods() {
-		w.judge.mustStay[pod.UID] = w.whyMustStay(pod)
+		w.judge.mustStay[pod.UID], w.judge.covered[pod.UID] = w.whyMustStay(pod), w.riskOfRemoving(pod)
 	}
 }
 
 // checkRemoval is called for the pods that a write of the guardian's removes.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
 	for _, pod := range pods {
-		if why := w.whyMustStay(pod); why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)) {
+		switch why := w.whyMustStay(pod); {
+		case why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)):
 			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)
+		case why != "":
+			w.takeRisk(WayBackLost)
+		case w.judge.covered[pod.UID] != "":
+			w.takeRisk(w.judge.covered[pod.UID])
 		}
 	}
 }
@@ -118,6 +128,9 @@ func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	if before.Remedy == nil && after.Remedy != nil {
 		w.judge.remedySince = w.now
 		w.judge.outcome.Remedies++
+	}
+	if before.Remedy != nil && after.Remedy == nil {
+		w.noteEndOfRemedy()
 	}
 	if before.Remedy != nil || after.Remedy != nil {
 		w.judge.moved(w.now)

@@ -7,6 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // owner is what the workload's owner has applied.
@@ -77,6 +79,9 @@ func (w *world) prune() (pruned bool) {
 			w.remove(configMap)
 			pruned = true
 		}
+	}
+	if pruned && w.Workload != Members && stepOf(get[*v1alpha1.RolloutGuard](w, name)) != "" {
+		w.takeRisk(WayBackLost)
 	}
 	return pruned
 }

@@ -96,7 +96,7 @@ func (w *world) settle() {
 	outcome, minute, steps := &w.judge.outcome, w.now/time.Minute, 0
 	for outcome.Violation == nil {
 		end := max(w.judge.movedAt, w.interference.until) + quietTime
-		if len(w.interference.queue) > 0 || stepOf(get[*v1alpha1.RolloutGuard](w, name)) != "" {
+		if len(w.interference.queue) > 0 || w.guardian != nil && stepOf(get[*v1alpha1.RolloutGuard](w, name)) != "" {
 			end = max(w.now, w.interference.until) + longestTail
 		}
 		stepped := w.step(end)
@@ -108,7 +108,8 @@ func (w *world) settle() {
 			w.violate(NothingLeft, "something is written over and over")
 		case len(w.interference.queue) == 0 && w.now >= w.interference.until+longestTail:
 			w.violate(NothingLeft, "a remedy or its pods still move, %s after the last fault", longestTail)
-		case !stepped:
+		}
+		if !stepped {
 			w.conclude()
 			return
 		}

@@ -4,16 +4,21 @@ import "slices"
 
 // Shrink returns a schedule that violates the same invariant, and from which nothing more can be taken.
 func (s *Simulator) Shrink(schedule Schedule, invariant Invariant) Schedule {
-	for {
+	for from := 0; ; {
 		candidates := simpler(schedule)
-		i := slices.IndexFunc(candidates, func(candidate Schedule) bool {
+		from = min(from, len(candidates))
+		i := slices.IndexFunc(candidates[from:], func(candidate Schedule) bool {
 			violation := s.Run(candidate).Violation
 			return violation != nil && violation.Invariant == invariant
 		})
-		if i < 0 {
+		switch {
+		case i >= 0: // Those before it would most likely fail again, so they come last.
+			schedule, from = candidates[from+i], from+i
+		case from > 0:
+			from = 0
+		default:
 			return schedule
 		}
-		schedule = candidates[i]
 	}
 }
 
@@ -26,8 +31,9 @@ func simpler(schedule Schedule) (candidates []Schedule) {
 			candidates = append(candidates, candidate)
 		}
 	}
-	for i := range schedule.Faults {
-		add(func(c *Schedule) { c.Faults = c.Faults[:i] })
+	for count := len(schedule.Faults); count > 0; count /= 2 {
+		add(func(c *Schedule) { c.Faults = c.Faults[count:] })
+		add(func(c *Schedule) { c.Faults = c.Faults[:len(c.Faults)-count] })
 	}
 	for i, fault := range schedule.Faults[:max(0, len(schedule.Faults)-1)] {
 		add(func(c *Schedule) { c.Faults = slices.Delete(c.Faults, i, i+1) })

@@ -1,0 +1,55 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Exception is a risk that the guardian takes knowingly. docs/safety.md names each.
+type Exception string
+
+// The exceptions.
+const (
+	// RolloutResumed is a repair that lost nothing itself, after which Kubernetes rolls on.
+	RolloutResumed Exception = "RolloutResumed"
+	// UntriedFix is the replacement of a member that would have recovered, by the first pod of a template.
+	UntriedFix Exception = "UntriedFix"
+	// WayBackLost is a way back that was there when it was checked, and was taken away in the middle of a remedy.
+	WayBackLost Exception = "WayBackLost"
+)
+
+// risk is a moment at which an exception applied.
+type risk struct {
+	exception Exception
+	at        time.Duration
+}
+
+func (w *world) takeRisk(exception Exception) {
+	w.logf("RISK: %s", exception)
+	w.judge.risks = append(w.judge.risks, risk{exception, w.now})
+}
+
+// riskOfRemoving names the exception that covers the removal of a StatefulSet's member, or returns "".
+func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
+	switch {
+	case w.Workload != Members:
+		return ""
+	case w.releaseOf(pod).behaviour != Works:
+		return RolloutResumed
+	case slices.ContainsFunc(w.pods(), func(other *corev1.Pod) bool {
+		return active(other) && !ready(other) && w.releaseOf(other).behaviour != Works && !w.releaseOf(other).served
+	}):
+		return "" // The template could be tried on that member instead, or has failed on it.
+	default:
+		return UntriedFix
+	}
+}
+
+// noteEndOfRemedy is called when the guard no longer has a remedy.
+func (w *world) noteEndOfRemedy() {
+	if w.Workload != Members && slices.ContainsFunc(w.pods(), w.serves) {
+		w.takeRisk(RolloutResumed)
+	}
+}
