@@ -49,8 +49,21 @@ func TestUndoEndsWhenItsRequestsKeepFailing(t *testing.T) {
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
 	w.Guard.Status = plan.AfterFailure(w.Guard.Status, nil, "the webhook is down", false, w.Now)
-	w.Now = w.Guard.Status.Remedy.Deadline.Time
+	w.Now = w.Guard.Status.Remedy.Deadline.Add(10 * time.Minute)
 	g.Expect(w.decide().Ended).To(HaveField("Message", HaveSuffix("the webhook is down")))
+}
+
+func TestUndoOutlastsADenialThatPasses(t *testing.T) {
+	t.Parallel()
+	for step, effect := range map[v1alpha1.RemedyStep]effects.Effect{
+		v1alpha1.StepUndoRescale: effects.SetFinalizers{}, v1alpha1.StepUndoVerify: effects.FreeLease{},
+	} {
+		g := NewWithT(t)
+		w := undoingAt(g, step)
+		w.Guard.Status = plan.AfterFailure(w.Guard.Status, nil, "there is a change freeze", true, w.Now)
+		w.Now = w.Now.Add(5 * time.Minute)
+		g.Expect(w.decide()).To(And(HaveField("Remedy.Step", step), HaveField("Effect", BeAssignableToTypeOf(effect))))
+	}
 }
 
 // firstReleaseUndoing returns an undo as release 0.1 stored it, with the Deployment's fields borrowed.

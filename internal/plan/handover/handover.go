@@ -175,6 +175,13 @@ func (h handover) finish() step.Result {
 	return h.End(h.state.Outcome, h.state.Message)
 }
 
+// refusedForGood reports whether to give up a write that the workload needs to serve again. Even a denial
+// is tried again for a long time: it may come from a change freeze, and giving up leaves the outage.
+func (h handover) refusedForGood() bool {
+	const patience = 10 * time.Minute
+	return h.Remedy.LastError != "" && h.Clock.Reached(h.Remedy.Deadline.Add(patience))
+}
+
 // shutdownTimeout is how long a step may take that waits for pods to go.
 func (h handover) shutdownTimeout() time.Duration {
 	var grace time.Duration

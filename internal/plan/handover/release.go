@@ -85,9 +85,9 @@ func (h handover) restartWaiters(next v1alpha1.RemedyStep) step.Result {
 }
 
 // unblock removes what could still keep a revision from taking over. A denial is no reason to
-// give up, since they may get there by themselves.
+// give up, since it may pass, or they may get there by themselves.
 func (h handover) unblock(revision string) step.Result {
-	if effect := effects.First(h.freeLease(), h.retryCreation(revision)); effect != nil && !h.Remedy.Denied {
+	if effect := effects.First(h.freeLease(), h.retryCreation(revision)); effect != nil {
 		return h.Apply(effect)
 	}
 	return h.Wait()

@@ -111,7 +111,7 @@ func (h handover) retireFailed() step.Result {
 	switch {
 	case effect == nil:
 		return h.proceed(v1alpha1.StepAwaitRelease, h.shutdownTimeout())
-	case h.WritesKeepFailing() || h.state.Rescales > rescaleLimit:
+	case h.refusedForGood() || h.state.Rescales > rescaleLimit:
 		return h.fail(fmt.Sprintf("The pods that block revision %s could not be removed.", target))
 	default:
 		return h.Apply(effect)

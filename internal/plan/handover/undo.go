@@ -35,7 +35,7 @@ func (h handover) undo() step.Result {
 		return h.abandonUndo(obstacle)
 	}
 	if effect := h.nextUndoWrite(); effect != nil {
-		if h.WritesKeepFailing() {
+		if h.refusedForGood() {
 			return h.abandonUndo("a write was refused")
 		}
 		return h.ApplyAndExtend(effect, max(h.shutdownTimeout(), h.undoVerifyTimeout()))
@@ -47,7 +47,7 @@ func (h handover) undo() step.Result {
 		return h.beginRestart(h.state.Fallback, v1alpha1.StepUndoRestartWaiters)
 	case h.Remedy.Step != v1alpha1.StepUndoVerify:
 		return h.Wait()
-	case h.freeLease() != nil && !h.WritesKeepFailing():
+	case h.freeLease() != nil && !h.refusedForGood():
 		return h.ApplyAndExtend(h.freeLease(), h.undoVerifyTimeout())
 	case outOfTime:
 		return h.abandonUndo("its pods did not become Ready in time")
