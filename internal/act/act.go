@@ -65,7 +65,7 @@ func (a Actor) Run(ctx context.Context, namespace string, effect effects.Effect)
 	case effects.DeleteReplicaSet:
 		return in.deleteReplicaSet(ctx, e)
 	case effects.RetryCreation:
-		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, &e.Stamp)})
+		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, e.Stamp)})
 	case effects.SetFields:
 		return in.patch(ctx, "deployments", e.Deployment, setFields(e))
 	case effects.Disown:

@@ -59,7 +59,7 @@ func (n namespaced) freeLease(ctx context.Context, lease effects.Object) error {
 
 // nudge annotates a custom resource. It sends no resource version, because the operator keeps changing that.
 func (n namespaced) nudge(ctx context.Context, e effects.Nudge) error {
-	change := patch{Metadata: annotate(v1alpha1.AnnotationNudge, &e.Stamp)}
+	change := patch{Metadata: annotate(v1alpha1.AnnotationNudge, e.Stamp)}
 	change.Metadata.UID = e.Owner.UID
 	return n.mergePatch(ctx, e.APIVersion, e.Resource, e.Owner.Name, change)
 }
@@ -73,12 +73,16 @@ func (n namespaced) mergePatch(ctx context.Context, apiVersion, resource, name s
 	return n.send(ctx, request.Param("fieldManager", v1alpha1.FieldManager).Body(body), resource, name)
 }
 
-func annotate(key string, value *string) metadataPatch {
-	return metadataPatch{Annotations: map[string]*string{key: value}}
+// annotate sets an annotation, or for "" removes it.
+func annotate(key, value string) metadataPatch {
+	if value == "" {
+		return metadataPatch{Annotations: map[string]*string{key: nil}}
+	}
+	return metadataPatch{Annotations: map[string]*string{key: &value}}
 }
 
 func rescale(e effects.Rescale) patch {
-	metadata := annotate(rollout.AnnotationDesiredReplicas, new(strconv.Itoa(int(e.Desired))))
+	metadata := annotate(rollout.AnnotationDesiredReplicas, strconv.Itoa(int(e.Desired)))
 	metadata.OwnerReferences = e.Owners
 	return patch{Metadata: metadata, Spec: specPatch{Replicas: &e.Replicas}}
 }

@@ -232,3 +232,16 @@ func TestLeaseOfAWaiterThatWasKilledAsItTookItIsFreed(t *testing.T) {
 		g.Expect(freed).To(Equal(tc.freed), name)
 	}
 }
+
+func TestRetryAnnotationGoesWithTheRemedy(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := lockedOut()
+	w.carryOut(w.decide().Effect)
+	set := w.Snapshot.Deployment().New
+	set.Annotations, w.Policy.Suspend = map[string]string{v1alpha1.AnnotationRetry: "2026-03-01T12:00:00Z"}, true
+
+	g.Expect(w.decide()).To(And(HaveField("Remedy.Step", v1alpha1.StepFinish), HaveField("Effect", effects.RetryCreation{ReplicaSet: effects.Pin(set)})))
+	set.Annotations = nil
+	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeCancelled))
+}

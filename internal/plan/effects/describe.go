@@ -21,6 +21,9 @@ func (e SetFinalizers) String() string {
 }
 
 func (e RetryCreation) String() string {
+	if e.Stamp == "" {
+		return "remove the guardian's annotation from ReplicaSet " + e.ReplicaSet.Name
+	}
 	return "make ReplicaSet " + e.ReplicaSet.Name + " try again to create its pods"
 }
 

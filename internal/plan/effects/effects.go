@@ -74,7 +74,8 @@ type DeleteReplicaSet struct {
 	Orphan     bool
 }
 
-// RetryCreation annotates a ReplicaSet, which makes its controller look at it at once.
+// RetryCreation annotates a ReplicaSet, which makes its controller look at it at once. Without a Stamp,
+// it removes that annotation.
 type RetryCreation struct {
 	ReplicaSet Object
 	Stamp      string

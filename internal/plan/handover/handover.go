@@ -164,6 +164,9 @@ func (h handover) finish() step.Result {
 	if effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(rollout.Marked)); effect != nil {
 		return h.Apply(effect)
 	}
+	if effect := h.removeRetryStamp(); effect != nil && !h.refusedForGood() {
+		return h.Apply(effect)
+	}
 	if !h.TimedOutOrDenied() {
 		if effect := effects.First(disown(h.Deployment()), h.freeLease()); effect != nil {
 			return h.Apply(effect)

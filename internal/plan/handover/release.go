@@ -109,3 +109,17 @@ func (h handover) retryCreation(revision string) effects.Effect {
 	}
 	return effects.RetryCreation{ReplicaSet: effects.Pin(set), Stamp: h.Clock.Stamp()}
 }
+
+// removeRetryStamp returns the next write that removes what retryCreation left on a ReplicaSet, or nil.
+// kubectl rollout undo would copy that annotation to the Deployment.
+func (h handover) removeRetryStamp() effects.Effect {
+	if h.Deployment() == nil {
+		return nil
+	}
+	for _, set := range h.Deployment().Sets() {
+		if set.Annotations[v1alpha1.AnnotationRetry] != "" {
+			return effects.RetryCreation{ReplicaSet: effects.Pin(set)}
+		}
+	}
+	return nil
+}
