@@ -255,6 +255,9 @@ func oldestFirst(a, b *appsv1.ReplicaSet) int {
 }
 
 func sameTemplate(a, b corev1.PodTemplateSpec) bool {
+	if a.Name != b.Name || !maps.Equal(a.Annotations, b.Annotations) { // Much quicker, and the cache keeps a template's digest as its name.
+		return false
+	}
 	a.Labels, b.Labels = maps.Clone(a.Labels), maps.Clone(b.Labels)
 	delete(a.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	delete(b.Labels, appsv1.DefaultDeploymentUniqueLabelKey)

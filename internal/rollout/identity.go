@@ -44,6 +44,9 @@ func IdentityExtends(identity, podName string) bool {
 func IdentityIsUnique(identity string) bool { return uniqueSuffix.MatchString(identity) }
 
 func identityHost(identity string) string {
+	if host, _, found := strings.Cut(identity, "_"); found { // The usual case, and much quicker.
+		return host
+	}
 	return identitySuffix.ReplaceAllString(identity, "")
 }
 
