@@ -311,3 +311,21 @@ func TestUndoIsNotDoneWhileTheOldPodIsAboutToGo(t *testing.T) {
 	}
 	g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeUndone)))
 }
+
+func TestFallbackStaysDetachedWhileANewTemplateCompetesWithTheUndo(t *testing.T) {
+	t.Parallel()
+	for _, step := range []v1alpha1.RemedyStep{v1alpha1.StepUndoRescale, v1alpha1.StepUndoVerify} {
+		g := NewWithT(t)
+		w := undoingAt(g, step)
+		w.Snapshot.Deployment().Spec.RevisionHistoryLimit = new(int32)
+		w.retarget("c")
+
+		for range 20 {
+			w.carryOut(w.decide().Effect)
+		}
+
+		g.Expect(w.decide()).To(And(HaveField("Remedy.Step", v1alpha1.StepUndoVerify), HaveField("Effect", BeNil())))
+		g.Expect(w.Snapshot.Deployment().Set("a")).To(And(Satisfy(func(set *appsv1.ReplicaSet) bool { return rollout.Detached(set) }),
+			WithTransform(rollout.WantedPods, BeEquivalentTo(1))))
+	}
+}

@@ -105,7 +105,18 @@ func (h handover) nextUndoWrite() effects.Effect {
 	if !deployment.Spec.Paused && stillBorrowed(deployment, h.state.Borrowed).strategy {
 		return restoreBorrowed(deployment, h.state.Borrowed) // Under the borrowed strategy, the Deployment would remove every old pod.
 	}
-	return effects.First(freeze(deployment.Set(h.target())), h.removeFailedPod(), h.restoreSizes())
+	var detach effects.Effect
+	if h.overtaken() {
+		detach = h.keepLastOfFallback(h.state.Fallback)
+	}
+	return effects.First(detach, freeze(deployment.Set(h.target())), h.removeFailedPod(), h.restoreSizes())
+}
+
+// overtaken reports whether a third template has come since the failed one. Its ReplicaSet is not frozen, so one
+// pod that is Ready for a moment can complete the rollout, and the fallback is at risk as it was in the Recreate.
+func (h handover) overtaken() bool {
+	deployment := h.Deployment()
+	return deployment.New != nil && deployment.New.Name != h.target() && !deployment.IsTarget(deployment.Set(h.state.Fallback)) && !deployment.Spec.Paused
 }
 
 // removeFailedPod deletes the next pod of the failed revision. The holder of a lock goes last, or a standby
@@ -169,7 +180,10 @@ func (h handover) restoreSizes() effects.Effect {
 			size -= rollout.WantedPods(set)
 		}
 	}
-	if grow.Replicas = max(size, rollout.WantedPods(fallback)); size > rollout.WantedPods(fallback) || size > 0 && grow.Owners != nil {
+	if grow.Replicas = max(size, rollout.WantedPods(fallback)); grow.Replicas <= 1 && h.overtaken() {
+		grow.Owners = nil
+	}
+	if size > rollout.WantedPods(fallback) || size > 0 && grow.Owners != nil {
 		return grow
 	}
 	return nil
