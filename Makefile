@@ -15,6 +15,9 @@ K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
 FAULTS ?= 100
 REPORTS ?= testdata/reports
 SEED ?= 1
+SIMULATED ?= 100000
+DEPTH ?= 2
+REPLAYS ?= 24
 
 # tool builds a program that hack/tools pins, and gives its path.
 tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
@@ -52,6 +55,7 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 .PHONY: unit
 unit: ## Run the tests that need no cluster.
 	go test -run '$(RUN)' $(TESTFLAGS) $(pure)
+	$(if $(RACE),,go test -run '$(RUN)' $(TESTFLAGS) ./test/sim)
 	go test $(race) -run '$(RUN)' $(TESTFLAGS) $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
 
 .PHONY: test
@@ -60,7 +64,7 @@ test: unit ## Run the unit tests, and the scenarios on a real control plane. Nee
 	@echo 'Running the scenarios and then the other suites. They take about ten minutes on 2 cores.'
 	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
 	$(go_test) $(race) ./test/scenarios
-	$(go_test) $(race) $$(go list ./test/... | grep -v /test/scenarios)
+	$(go_test) $(race) $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim)
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.
@@ -71,6 +75,23 @@ test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest 
 faults: ## Play incidents under FAULTS random faults, in the order that SEED gives.
 	go run ./test/prepare
 	go test -count=1 -parallel=32 -timeout=60m -tags=chaos -run TestChaos ./test/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
+
+.PHONY: simulate
+simulate: ## Play SIMULATED faults against a model of Kubernetes, from SEED. make unit plays a slice.
+	$(go_test) -v -run TestRandomSchedules ./test/sim -faults=$(SIMULATED) -seed=$(SEED)
+
+.PHONY: simulate-all
+simulate-all: ## Simulate every sequence of DEPTH faults at the points of a Recreate and its undo.
+	$(go_test) -v -timeout=0 -run TestEveryInterleaving ./test/sim -depth=$(DEPTH)
+
+.PHONY: simulate-bugs
+simulate-bugs: ## Put old bugs back, one at a time, and see the simulation find each.
+	$(go_test) -v -run 'TestOldBugsAreFound/$(RUN)' ./test/sim -teeth
+
+.PHONY: simulate-real
+simulate-real: ## Play REPLAYS simulated schedules on a real control plane, and compare how they end.
+	go run ./test/prepare
+	$(go_test) -v -parallel=8 -run TestSimulationAgrees ./test/scenarios -replays=$(REPLAYS)
 
 .PHONY: matrix
 matrix: ## Play every other writer against every step of a Recreate. make test plays a slice.

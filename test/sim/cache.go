@@ -103,6 +103,8 @@ func (c *cache) wakesGuard(kind reflect.Type, before, after client.Object) bool 
 	case reflect.TypeFor[*corev1.PersistentVolumeClaim](), reflect.TypeFor[*policyv1.PodDisruptionBudget]():
 		guard, _ := c.trimmed.find(reflect.TypeFor[*v1alpha1.RolloutGuard](), name).(*v1alpha1.RolloutGuard)
 		return guard != nil && len(guard.Status.Findings) > 0
+	case reflect.TypeFor[*v1alpha1.RolloutGuard]():
+		return after == nil || after.GetResourceVersion() != c.guardian.atRest
 	default:
 		return true
 	}

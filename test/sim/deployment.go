@@ -79,7 +79,9 @@ func olderFirst(a, b *appsv1.ReplicaSet) int {
 func (d *deploymentSync) claimSets() {
 	for _, set := range slices.SortedFunc(slices.Values(list[*appsv1.ReplicaSet](d.world)), olderFirst) {
 		if metav1.GetControllerOfNoCopy(set) == nil && set.DeletionTimestamp == nil {
-			set = edit(d.world, set, func(set *appsv1.ReplicaSet) { set.OwnerReferences = controlledBy(d.deployment, "apps/v1", "Deployment") })
+			set = edit(d.world, set, func(set *appsv1.ReplicaSet) {
+				set.OwnerReferences = controlledBy(d.deployment, "apps/v1", "Deployment")
+			})
 		}
 		switch {
 		case !metav1.IsControlledBy(set, d.deployment):
@@ -205,10 +207,13 @@ func (d *deploymentSync) complete() bool {
 // cleanUp deletes the empty ReplicaSets beyond revisionHistoryLimit.
 func (d *deploymentSync) cleanUp() {
 	alive := where(d.oldSets, func(set *appsv1.ReplicaSet) bool { return set.DeletionTimestamp == nil })
-	slices.SortStableFunc(alive, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(number(a, annotationRevision), number(b, annotationRevision)) })
+	slices.SortStableFunc(alive, func(a, b *appsv1.ReplicaSet) int {
+		return cmp.Compare(number(a, annotationRevision), number(b, annotationRevision))
+	})
 	for _, set := range alive[:max(0, len(alive)-int(*d.deployment.Spec.RevisionHistoryLimit))] {
 		if set.Status.Replicas == 0 && size(set) == 0 && set.Generation <= set.Status.ObservedGeneration {
 			d.logf("the Deployment deletes ReplicaSet %s", set.Name)
+			d.noteLostHistory()
 			deleteObject(d.world, set, false)
 		}
 	}

@@ -49,7 +49,22 @@ func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
 
 // noteEndOfRemedy is called when the guard no longer has a remedy.
 func (w *world) noteEndOfRemedy() {
-	if w.Workload != Members && slices.ContainsFunc(w.pods(), w.serves) {
+	if w.judge.retired = false; w.Workload != Members && slices.ContainsFunc(w.pods(), w.serves) {
 		w.takeRisk(RolloutResumed)
+	}
+}
+
+// noteLostWayBack is called when somebody takes away what an old revision needs to start.
+func (w *world) noteLostWayBack() {
+	if w.judge.retired {
+		w.takeRisk(WayBackLost)
+	}
+}
+
+// noteLostHistory is called when the Deployment deletes an old ReplicaSet. The guardian answers for that, unless
+// it was kept from acting when a new template came in the middle of a remedy.
+func (w *world) noteLostHistory() {
+	if applied := w.owner.appliedAt; applied >= w.judge.remedySince && applied <= w.interference.hinderedUntil {
+		w.noteLostWayBack()
 	}
 }

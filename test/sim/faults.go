@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
 )
 
 // interference is how far a schedule has come.
@@ -24,8 +25,8 @@ type interference struct {
 	since   map[Kind]time.Duration
 	// cordons counts the faults that keep each node cordoned.
 	cordons map[string]int
-	// until is when the last fault so far ends.
-	until time.Duration
+	// until is when the last fault so far ends, and hinderedUntil the last that keeps the guardian from acting.
+	until, hinderedUntil time.Duration
 }
 
 type playedFault struct {
@@ -100,8 +101,14 @@ func (w *world) strikes(kind Kind) bool {
 	}
 	w.logf("%s strikes", kind)
 	w.interference.lasting[kind]--
+	w.hinder(0)
 	w.judge.outcome.Faults++
 	return true
+}
+
+// hinder notes that the guardian cannot act for a time, and until its next try after that.
+func (w *world) hinder(lasts time.Duration) {
+	w.interference.hinderedUntil = max(w.interference.hinderedUntil, w.now+lasts+step.RetryInterval)
 }
 
 // Each of the following reports whether the fault was its own, and changed something.
@@ -127,8 +134,10 @@ func (w *world) playOwner(fault Fault) bool {
 func (w *world) playCluster(fault Fault) bool {
 	switch fault.Kind {
 	case RefusePods:
+		w.noteLostWayBack()
 		w.last(fault, nil)
 	case Restrict:
+		w.noteLostWayBack()
 		w.last(fault, func(on bool) {
 			edit(w, get[*corev1.Namespace](w, namespace), func(namespace *corev1.Namespace) {
 				if namespace.Labels = nil; on {
@@ -220,10 +229,13 @@ func (w *world) playOnGuardian(fault Fault) bool {
 		w.interference.lasting[fault.Kind]++
 		return false // It counts once it strikes.
 	case fault.Kind == RefuseWrites:
+		w.hinder(fault.lasts())
 		w.last(fault, nil)
 	case fault.Kind == StaleCache:
+		w.hinder(fault.lasts())
 		w.guardian.cache.stall(fault)
 	case fault.Kind == KillGuardian:
+		w.hinder(fault.lasts())
 		w.guardian.kill(fault.lasts())
 	case fault.Kind == Suspend:
 		w.last(fault, w.setSuspended)

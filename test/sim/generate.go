@@ -17,7 +17,7 @@ func Generate(seed uint64) Schedule {
 	g := generator{rand.New(rand.NewPCG(seed, 0))}
 	schedule := Schedule{Setup: g.setup(), Races: seed}
 	schedule.Faults = g.incident(schedule.Setup)
-	for range 1 + g.IntN(pick(g, 4, 16, 40)) {
+	for range 1 + g.IntN(pick(g, 6, 24, 60)) {
 		schedule.Faults = append(schedule.Faults, g.timed(g.fault(schedule.Setup)))
 	}
 	return schedule
@@ -88,8 +88,8 @@ func (g generator) fault(s Setup) Fault {
 }
 
 func (g generator) timed(f Fault) Fault {
-	if f.AfterMillis = g.IntN(pick(g, 200, 3_000, 20_000, 20_000, 90_000)); g.oneIn(2) {
-		f.AfterMillis, f.AtPoint = 90_000, 1+g.IntN(pick(g, 2, 4, 12))
+	if f.AfterMillis = g.IntN(pick(g, 200, 200, 3_000, 3_000, 15_000, 60_000)); g.oneIn(2) {
+		f.AfterMillis, f.AtPoint = pick(g, 15_000, 15_000, 70_000), 1+g.IntN(pick(g, 1, 2, 4, 12))
 	}
 	return f
 }

@@ -40,8 +40,11 @@ type guardian struct {
 	// reconciler is the guard's, and sweeper the one that gives back ReplicaSets.
 	reconciler, sweeper *task
 	// unsent is a result that has been recorded, and whose effect is on its way. Others may act before it arrives.
-	unsent *recorded
+	unsent    *recorded
 	explained explanation
+	// atRest is a version of the guard that only has new findings. To save time, it does not wake the reconciler
+	// if that is up to date, since the review would be the one that was just made.
+	atRest string
 	// busy is the longest that a change waits in the queue.
 	busy time.Duration
 }
@@ -131,6 +134,9 @@ func (g *guardian) reconcile() error {
 	}
 	if err != nil {
 		return err
+	}
+	if g.atRest = ""; result.Decision.Remedy == nil && result.Decision.Ended == nil && g.now > g.interference.hinderedUntil {
+		g.atRest = guard.ResourceVersion
 	}
 	g.explained = explain(cached, result, guard)
 	if result.LookAgain = rollout.Earliest(result.LookAgain, g.explained.until); result.Effect != nil {

@@ -52,6 +52,8 @@ type judge struct {
 	// covered has the exception that the removal of each pod came under at that moment.
 	covered map[types.UID]Exception
 	risks   []risk
+	// retired is true if the remedy under way has removed a Ready pod.
+	retired bool
 	// off is true in a run that is only there to be compared with.
 	off bool
 }
@@ -77,10 +79,11 @@ func (w *world) noteWhatCouldBeKnown() {
 // checkRemoval is called for the pods that a write of the guardian's removes.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
 	for _, pod := range pods {
+		w.judge.retired = w.judge.retired || ready(pod)
 		switch why := w.whyMustStay(pod); {
 		case why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)):
 			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)
-		case why != "":
+		case why != "" || ready(pod) && w.interference.active(RefusePods):
 			w.takeRisk(WayBackLost)
 		case w.judge.covered[pod.UID] != "":
 			w.takeRisk(w.judge.covered[pod.UID])
@@ -194,7 +197,9 @@ func (w *world) whyStalled() string {
 }
 
 // marked reports whether a ReplicaSet has a finalizer or an owner that is not its Deployment.
-func marked(set *appsv1.ReplicaSet) bool { return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 }
+func marked(set *appsv1.ReplicaSet) bool {
+	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1
+}
 
 // checkLeftovers is called once nothing moves any more.
 func (w *world) checkLeftovers() {

@@ -23,10 +23,7 @@ const (
 	gracePeriod    = 5 * time.Second
 	livenessBudget = 8 * time.Second
 	leaseDuration  = 15 * time.Second
-	// SlowStartTime is how long a program with SlowStart takes to begin.
-	SlowStartTime = 6 * time.Second
-	// MinReadySeconds is what MinReady sets.
-	MinReadySeconds = 5
+	slowStartTime  = 6 * time.Second
 
 	unreadyAfter = 90 * time.Second
 	// annotationRelease names the release in a template.
@@ -39,9 +36,10 @@ func selector() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}
 }
 
-func (s Setup) minReadySeconds() int32 {
+// MinReadySeconds is the workload's minReadySeconds.
+func (s Setup) MinReadySeconds() int32 {
 	if s.MinReady {
-		return MinReadySeconds
+		return 5
 	}
 	return 0
 }
@@ -73,7 +71,7 @@ func (w *world) install() {
 
 func (s Setup) statefulSetManifest() *appsv1.StatefulSet {
 	set := &appsv1.StatefulSet{ObjectMeta: named(name), Spec: appsv1.StatefulSetSpec{
-		Replicas: &s.Replicas, Selector: selector(), MinReadySeconds: s.minReadySeconds(), PodManagementPolicy: appsv1.OrderedReadyPodManagement,
+		Replicas: &s.Replicas, Selector: selector(), MinReadySeconds: s.MinReadySeconds(), PodManagementPolicy: appsv1.OrderedReadyPodManagement,
 		UpdateStrategy: appsv1.StatefulSetUpdateStrategy{
 			Type: appsv1.RollingUpdateStatefulSetStrategyType, RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32)},
 		},
@@ -98,7 +96,7 @@ func (s Setup) deploymentManifest() *appsv1.Deployment {
 
 // Adjust gives a Deployment with Kubernetes' defaults the set-up's options.
 func (s Setup) Adjust(spec *appsv1.DeploymentSpec) {
-	if spec.MinReadySeconds = s.minReadySeconds(); s.NoHistory {
+	if spec.MinReadySeconds = s.MinReadySeconds(); s.NoHistory {
 		spec.RevisionHistoryLimit = new(int32)
 	}
 	if s.OneUnavailable {

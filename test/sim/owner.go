@@ -3,12 +3,11 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // owner is what the workload's owner has applied.
@@ -16,6 +15,7 @@ type owner struct {
 	releases []*release
 	// latest and previous are the last two templates. The second may be nil.
 	latest, previous *release
+	appliedAt        time.Duration
 	replicas         int32
 }
 
@@ -44,7 +44,7 @@ func (w *world) releaseOf(object metav1.Object) *release {
 
 func (w *world) apply(r *release) {
 	w.logf("the template is now %s, which %s", r.name, r.behaviour)
-	w.owner.latest, w.owner.previous = r, w.owner.latest
+	w.owner.latest, w.owner.previous, w.owner.appliedAt = r, w.owner.latest, w.now
 	if get[*corev1.ConfigMap](w, r.config) == nil {
 		w.create(&corev1.ConfigMap{ObjectMeta: named(r.config), Data: map[string]string{"key": "value"}})
 	}
@@ -80,8 +80,8 @@ func (w *world) prune() (pruned bool) {
 			pruned = true
 		}
 	}
-	if pruned && w.Workload != Members && stepOf(get[*v1alpha1.RolloutGuard](w, name)) != "" {
-		w.takeRisk(WayBackLost)
+	if pruned {
+		w.noteLostWayBack()
 	}
 	return pruned
 }

@@ -24,14 +24,16 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 	return corev1.PodCondition{}
 }
 
-func ready(pod *corev1.Pod) bool { return condition(pod, corev1.PodReady).Status == corev1.ConditionTrue }
+func ready(pod *corev1.Pod) bool {
+	return condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
 
 // available reports whether a pod has been Ready for minReadySeconds. If that is yet to come, it wakes a controller then.
 func (w *world) available(pod *corev1.Pod, controller *task) bool {
 	if !ready(pod) {
 		return false
 	}
-	at := sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time) + time.Duration(w.minReadySeconds())*time.Second
+	at := sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time) + time.Duration(w.MinReadySeconds())*time.Second
 	if w.now < at {
 		controller.wakeAt(at)
 	}

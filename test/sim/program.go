@@ -17,7 +17,7 @@ type process struct {
 func (p *podWorker) newProcess() *process {
 	begins := p.now + p.jitter(p.task.name, 100*time.Millisecond, 400*time.Millisecond)
 	if p.SlowStart {
-		begins += SlowStartTime
+		begins += slowStartTime
 	}
 	return &process{startedAt: p.now, workingSince: never, identity: p.pod + "_" + p.newUUID(), firstTry: begins, nextTry: begins}
 }

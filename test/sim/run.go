@@ -38,20 +38,33 @@ func New() *Simulator {
 
 // Outcome is how a run ended.
 type Outcome struct {
+	End
+
 	// Violation is the first, or nil.
 	Violation *Violation
 	// Exception is set if the workload ended worse off in a way that docs/safety.md names.
 	Exception Exception
 
-	// Serving names the release of each pod that is Ready at the end and will stay so, in order.
-	Serving []string
-	// Findings are the types of those that the guard has at the end.
-	Findings []v1alpha1.FindingType
-
 	// Faults counts those that changed something.
 	Faults, Remedies, Writes, Reviews int
 	// PointsAfterLastFault counts the points of remedies at which another fault could have come.
 	PointsAfterLastFault int
+}
+
+// End is what a run comes to, in terms that a real cluster has too.
+type End struct {
+	// Pods names the release of each pod, and Serving of each that is Ready and will stay so.
+	Pods, Serving []string
+	// History has how each remedy ended.
+	History []v1alpha1.Outcome
+}
+
+// History returns how a guard's remedies ended, oldest first.
+func History(status v1alpha1.RolloutGuardStatus) (outcomes []v1alpha1.Outcome) {
+	for i := range slices.Backward(status.History) {
+		outcomes = append(outcomes, status.History[i].Outcome)
+	}
+	return outcomes
 }
 
 // Run plays a schedule with a guard, and checks every invariant.
@@ -118,14 +131,15 @@ func (w *world) settle() {
 
 func (w *world) conclude() {
 	outcome := &w.judge.outcome
-	for _, pod := range where(w.pods(), w.serves) {
-		outcome.Serving = append(outcome.Serving, w.releaseOf(pod).name)
+	for _, pod := range w.pods() {
+		if outcome.Pods = append(outcome.Pods, w.releaseOf(pod).name); w.serves(pod) {
+			outcome.Serving = append(outcome.Serving, w.releaseOf(pod).name)
+		}
 	}
+	slices.Sort(outcome.Pods)
 	slices.Sort(outcome.Serving)
 	if guard := get[*v1alpha1.RolloutGuard](w, name); guard != nil {
-		for _, finding := range guard.Status.Findings {
-			outcome.Findings = append(outcome.Findings, finding.Type)
-		}
+		outcome.History = History(guard.Status)
 	}
 }
 

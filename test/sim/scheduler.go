@@ -25,7 +25,9 @@ func (w *world) schedulePods() {
 				w.setCondition(pod, corev1.PodScheduled, true, "", "")
 			})
 		case condition(pod, corev1.PodScheduled).Message != why:
-			edit(w, pod, func(pod *corev1.Pod) { w.setCondition(pod, corev1.PodScheduled, false, corev1.PodReasonUnschedulable, why) })
+			edit(w, pod, func(pod *corev1.Pod) {
+				w.setCondition(pod, corev1.PodScheduled, false, corev1.PodReasonUnschedulable, why)
+			})
 		}
 	}
 }
