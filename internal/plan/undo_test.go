@@ -49,8 +49,21 @@ func TestUndoEndsWhenItsRequestsKeepFailing(t *testing.T) {
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
 	w.Guard.Status = plan.AfterFailure(w.Guard.Status, nil, "the webhook is down", false, w.Now)
-	w.Now = w.Guard.Status.Remedy.Deadline.Time
+	w.Now = w.Guard.Status.Remedy.Deadline.Add(10 * time.Minute)
 	g.Expect(w.decide().Ended).To(HaveField("Message", HaveSuffix("the webhook is down")))
+}
+
+func TestUndoOutlastsADenialThatPasses(t *testing.T) {
+	t.Parallel()
+	for step, effect := range map[v1alpha1.RemedyStep]effects.Effect{
+		v1alpha1.StepUndoRescale: effects.SetFinalizers{}, v1alpha1.StepUndoVerify: effects.FreeLease{},
+	} {
+		g := NewWithT(t)
+		w := undoingAt(g, step)
+		w.Guard.Status = plan.AfterFailure(w.Guard.Status, nil, "there is a change freeze", true, w.Now)
+		w.Now = w.Now.Add(5 * time.Minute)
+		g.Expect(w.decide()).To(And(HaveField("Remedy.Step", step), HaveField("Effect", BeAssignableToTypeOf(effect))))
+	}
 }
 
 // firstReleaseUndoing returns an undo as release 0.1 stored it, with the Deployment's fields borrowed.
@@ -297,4 +310,22 @@ func TestUndoIsNotDoneWhileTheOldPodIsAboutToGo(t *testing.T) {
 		w.carryOut(w.decide().Effect)
 	}
 	g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeUndone)))
+}
+
+func TestFallbackStaysDetachedWhileANewTemplateCompetesWithTheUndo(t *testing.T) {
+	t.Parallel()
+	for _, step := range []v1alpha1.RemedyStep{v1alpha1.StepUndoRescale, v1alpha1.StepUndoVerify} {
+		g := NewWithT(t)
+		w := undoingAt(g, step)
+		w.Snapshot.Deployment().Spec.RevisionHistoryLimit = new(int32)
+		w.retarget("c")
+
+		for range 20 {
+			w.carryOut(w.decide().Effect)
+		}
+
+		g.Expect(w.decide()).To(And(HaveField("Remedy.Step", v1alpha1.StepUndoVerify), HaveField("Effect", BeNil())))
+		g.Expect(w.Snapshot.Deployment().Set("a")).To(And(Satisfy(func(set *appsv1.ReplicaSet) bool { return rollout.Detached(set) }),
+			WithTransform(rollout.WantedPods, BeEquivalentTo(1))))
+	}
 }

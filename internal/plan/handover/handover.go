@@ -164,6 +164,9 @@ func (h handover) finish() step.Result {
 	if effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(rollout.Marked)); effect != nil {
 		return h.Apply(effect)
 	}
+	if effect := h.removeRetryStamp(); effect != nil && !h.refusedForGood() {
+		return h.Apply(effect)
+	}
 	if !h.TimedOutOrDenied() {
 		if effect := effects.First(disown(h.Deployment()), h.freeLease()); effect != nil {
 			return h.Apply(effect)
@@ -173,6 +176,13 @@ func (h handover) finish() step.Result {
 		}
 	}
 	return h.End(h.state.Outcome, h.state.Message)
+}
+
+// refusedForGood reports whether to give up a write that the workload needs to serve again. Even a denial
+// is tried again for a long time: it may come from a change freeze, and giving up leaves the outage.
+func (h handover) refusedForGood() bool {
+	const patience = 10 * time.Minute
+	return h.Remedy.LastError != "" && h.Clock.Reached(h.Remedy.Deadline.Add(patience))
 }
 
 // shutdownTimeout is how long a step may take that waits for pods to go.

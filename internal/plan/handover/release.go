@@ -85,9 +85,9 @@ func (h handover) restartWaiters(next v1alpha1.RemedyStep) step.Result {
 }
 
 // unblock removes what could still keep a revision from taking over. A denial is no reason to
-// give up, since they may get there by themselves.
+// give up, since it may pass, or they may get there by themselves.
 func (h handover) unblock(revision string) step.Result {
-	if effect := effects.First(h.freeLease(), h.retryCreation(revision)); effect != nil && !h.Remedy.Denied {
+	if effect := effects.First(h.freeLease(), h.retryCreation(revision)); effect != nil {
 		return h.Apply(effect)
 	}
 	return h.Wait()
@@ -108,4 +108,18 @@ func (h handover) retryCreation(revision string) effects.Effect {
 		return nil
 	}
 	return effects.RetryCreation{ReplicaSet: effects.Pin(set), Stamp: h.Clock.Stamp()}
+}
+
+// removeRetryStamp returns the next write that removes what retryCreation left on a ReplicaSet, or nil.
+// kubectl rollout undo would copy that annotation to the Deployment.
+func (h handover) removeRetryStamp() effects.Effect {
+	if h.Deployment() == nil {
+		return nil
+	}
+	for _, set := range h.Deployment().Sets() {
+		if set.Annotations[v1alpha1.AnnotationRetry] != "" {
+			return effects.RetryCreation{ReplicaSet: effects.Pin(set)}
+		}
+	}
+	return nil
 }
