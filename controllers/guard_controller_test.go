@@ -69,6 +69,7 @@ func newRig(t *testing.T, inCache, onServer PodOption) *rig {
 	r, scheme := &rig{WithT: NewWithT(t), t: t}, runtime.NewScheme()
 	r.Expect(errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), policyv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))).To(Succeed())
 	r.server = fake.NewClientBuilder().WithScheme(scheme).WithObjects(objectsWith(onServer)...).WithStatusSubresource(&v1alpha1.RolloutGuard{}).
+		WithIndex(&v1alpha1.RolloutGuard{}, observe.FieldTargetName, func(client.Object) []string { return []string{"zk"} }).
 		WithInterceptorFuncs(interceptor.Funcs{
 			List: func(ctx context.Context, server client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
 				if _, isPods := list.(*corev1.PodList); isPods {

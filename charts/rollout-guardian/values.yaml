@@ -61,6 +61,11 @@ fencing:
   # Install the admission policies behind splitBrain.action Fence and releaseLoop.action Hold.
   # They need Kubernetes 1.30 or later, and are left out on an older cluster.
   enabled: false
+  # Leave out of pod fences the aggregated APIs that Helm finds in the cluster. Their servers usually
+  # cannot enforce a fence, and would wait a second on every write. Helm must be able to list APIServices.
+  excludeAggregatedAPIs: true
+  # More API groups to leave out. Name the aggregated ones here if you render without a cluster, as Argo CD does.
+  excludeAPIGroups: []
 
 helmReleases:
   # Watch Helm releases, for the findings ReleaseLoop, ReleasePending and SecretLeak. The guardian

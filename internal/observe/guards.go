@@ -6,12 +6,17 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
+
+// FieldTargetName is a field by which the API server can select guards. The chart adds it to the CRD
+// on Kubernetes 1.31 and later.
+const FieldTargetName = "spec.targetRef.name"
 
 func guardsSource() Source {
 	trimGuard := func(guard *v1alpha1.RolloutGuard) {
@@ -51,10 +56,16 @@ func (o Observer) Guard(ctx context.Context, key types.NamespacedName) (*v1alpha
 // Guards lists the guards of a workload.
 func (o Observer) Guards(ctx context.Context, namespace string, target v1alpha1.TargetReference) ([]*v1alpha1.RolloutGuard, error) {
 	options := []client.ListOption{client.InNamespace(namespace)}
-	if !o.IsLive() {
+	switch {
+	case !o.IsLive():
 		options = append(options, client.MatchingFields{indexTarget: target.String()})
+	case o.cache != nil:
+		options = append(options, client.MatchingFields{FieldTargetName: target.Name})
 	}
 	guards, err := o.guards(ctx, options...)
+	if apierrors.IsBadRequest(err) { // The CRD lacks FieldTargetName.
+		guards, err = o.guards(ctx, client.InNamespace(namespace))
+	}
 	return slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Spec.TargetRef.String() != target.String() }), err
 }
 

@@ -38,7 +38,8 @@ type guardian struct {
 }
 
 func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) {
-	const values = "{fencing: {enabled: true}, podLogs: {enabled: true}, limits: {remediesPerMinute: 10000}}"
+	const values = "{fencing: {enabled: true}, podLogs: {enabled: true}, limits: {remediesPerMinute: 10000}," +
+		" helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}}"
 	if err := errors.Join(on.InstallWithoutPods(ctx, values), on.InstallStores(ctx)); err != nil {
 		return nil, err
 	}

@@ -48,6 +48,8 @@ func TestConfiguration(t *testing.T) {
 	t.Run("a failed upgrade", func(t *testing.T) { testFailedUpgrade(stage.New(t, on)) })
 	t.Run("namespaceSelector", func(t *testing.T) { testNamespaceSelector(stage.New(t, on), stage.New(t, on), stage.New(t, on)) })
 	t.Run("monitoring on OpenShift", func(t *testing.T) { testScrapeOnOpenShift(stage.New(t, on)) })
+	t.Run("a CRD without selectable fields", func(t *testing.T) { testRepairWithoutSelectableFields(stage.New(t, on)) })
+	t.Run("aggregated APIs", func(t *testing.T) { testAggregatedAPIsAreNotFenced(stage.New(t, on)) })
 }
 
 func ownCluster(t *testing.T) *cluster.Cluster {

@@ -14,7 +14,9 @@ import (
 )
 
 func testKustomizeEqualsChart(s *stage.Stage) {
-	rendered, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "template", "--no-hooks", cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace)
+	// config/default has to suit the oldest cluster.
+	rendered, err := s.Cluster.Helm(s.T.Context(), binaries.Helm4, "", "template", "--no-hooks", "--kube-version=1.25.0",
+		cluster.Release, cluster.Chart, "--namespace="+cluster.Namespace)
 	s.Expect(err).NotTo(HaveOccurred())
 	// Each tool keeps a new configuration from the old pods in its own way. The chart puts it in the pod template, and
 	// kustomize in a ConfigMap that is named by its content, and that an overlay can replace.

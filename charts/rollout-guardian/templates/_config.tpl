@@ -3,7 +3,7 @@
 {{- $config := dict "defaults" (.Values.defaults | default dict) "profiles" (.Values.profiles | default dict) "limits" .Values.limits -}}
 {{- if .Values.rbac.readOnly }}{{ $_ := set $config "readOnly" true }}{{ end -}}
 {{- with .Values.watchNamespaces }}{{ $_ := set $config "watchNamespaces" . }}{{ end -}}
-{{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" .Values.fencing }}{{ end -}}
+{{- if include "rollout-guardian.fencing" . }}{{ $_ := set $config "fencing" (dict "enabled" true) }}{{ end -}}
 {{- if .Values.helmReleases.enabled }}{{ $_ := set $config "helmReleases" .Values.helmReleases }}{{ end -}}
 {{- if (.Values.podLogs).enabled }}{{ $_ := set $config "podLogs" .Values.podLogs }}{{ end -}}
 {{- with include "rollout-guardian.nonEmpty" (.Values.optIn | default dict) | fromYaml }}{{ $_ := set $config "optIn" . }}{{ end -}}

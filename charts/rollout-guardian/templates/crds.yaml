@@ -7,6 +7,10 @@
 {{- if and $.Values.crds.keep (eq $plural "rolloutguards") }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
 {{- end }}
+{{- /* With this the controller lists only one workload's guards. Older clusters refuse or drop the field. */ -}}
+{{- if and (eq $plural "rolloutguards") (semverCompare ">=1.31.0-0" $.Capabilities.KubeVersion.Version) }}
+{{- range $crd.spec.versions }}{{ $_ := set . "selectableFields" (list (dict "jsonPath" ".spec.targetRef.name")) }}{{ end }}
+{{- end }}
 ---
 {{ toYaml $crd }}
 {{- end }}

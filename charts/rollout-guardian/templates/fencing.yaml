@@ -19,12 +19,19 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE, CONNECT], resources: ["*/*"]}
+    {{- with include "rollout-guardian.unfencedAPIs" $ | trim }}
+    excludeResourceRules:
+      {{- . | nindent 6 }}
+    {{- end }}
+  # Every write runs this for each fence, and a match condition costs much less than a validation.
+  matchConditions:
+    - name: is-the-fenced-pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) == [params.spec.pod.uid]
   validations:
     # The pod may still update a Helm record. Stopping Helm between marking the old version
     # superseded and the new one deployed would lead to a reinstall. So would a late "failed" on a
     # version that the successor has since deployed under the same name.
     - expression: >-
-        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) != [params.spec.pod.uid] ||
         !request.userInfo.username.startsWith('system:serviceaccount:' + params.spec.namespace + ':') ||
         request.operation == 'UPDATE' && request.resource.group == '' && request.resource.resource == 'secrets' &&
         oldObject.?type.orValue('') == 'helm.sh/release.v1' && (
@@ -60,6 +67,23 @@ spec:
     parameterNotFoundAction: Allow
 {{- end }}
 {{- end }}
+
+{{/*
+The APIs that the pod policy leaves out. An aggregated API server runs the policy too but may not list fences, so it
+would wait a second on each write and then admit it. A rendering that has no cluster finds none of them.
+*/}}
+{{- define "rollout-guardian.unfencedAPIs" -}}
+{{- range .Values.fencing.excludeAPIGroups }}
+- {apiGroups: [{{ quote . }}], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
+{{- end }}
+{{- if dig "excludeAggregatedAPIs" true .Values.fencing }}
+{{- range (lookup "apiregistration.k8s.io/v1" "APIService" "" "").items }}
+{{- if .spec.service }}
+- {apiGroups: [{{ quote .spec.group }}], apiVersions: [{{ quote .spec.version }}], operations: ["*"], resources: ["*/*"]}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}
 
 {{- define "rollout-guardian.denial" -}}
 reason: Forbidden

@@ -1,0 +1,27 @@
+package install
+
+import (
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+// testRepairWithoutSelectableFields changes the chart's CRD into one as kustomize and release 0.1 install it.
+func testRepairWithoutSelectableFields(s *stage.Stage) {
+	s.Needs("a CRD's selectableFields", 31)
+	reinstall(s, "")
+	zk := s.StatefulSet(1).AwaitRolledOut()
+	guard := zk.Guard()
+	byTarget := func() (string, error) {
+		return s.Kubectl("", "get", "rolloutguards", "--output=name", "--field-selector="+observe.FieldTargetName+"=zk")
+	}
+	s.Eventually(byTarget).Should(ContainSubstring("/zk"))
+
+	s.MustKubectl("patch crd " + crdName + ` --type=json --patch=[{"op":"remove","path":"/spec/versions/0/selectableFields"}]`)
+	s.Eventually(func() error { _, err := byTarget(); return err }).Should(MatchError(ContainSubstring("field label not supported")))
+
+	zk.BreakAndRevert("zk-0")
+	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+}
