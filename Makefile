@@ -18,6 +18,7 @@ SEED ?= 1
 SIMULATED ?= 100000
 DEPTH ?= 2
 REPLAYS ?= 24
+FUZZTIME ?= 10m
 
 # tool builds a program that hack/tools pins, and gives its path.
 tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
@@ -92,6 +93,11 @@ simulate-bugs: ## Put old bugs back, one at a time, and see the simulation find 
 simulate-real: ## Play REPLAYS simulated schedules on a real control plane, and compare how they end.
 	go run ./test/prepare
 	$(go_test) -v -parallel=8 -run TestSimulationAgrees ./test/scenarios -replays=$(REPLAYS)
+
+.PHONY: fuzz
+fuzz: ## Run each fuzz target for FUZZTIME. make unit runs only their seeds.
+	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | grep -E '$(RUN)' | while IFS=: read -r file target; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime=$(FUZZTIME) $(TESTFLAGS) || exit 1; done
 
 .PHONY: matrix
 matrix: ## Play every other writer against every step of a Recreate. make test plays a slice.

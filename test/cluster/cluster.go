@@ -40,6 +40,8 @@ type Cluster struct {
 	Version    *version.Version
 	// Dir holds the logs and all other state.
 	Dir string
+	// Etcd is the URL of its storage, on the unprivileged cluster.
+	Etcd string
 	// Binaries is where its programs come from.
 	Binaries *binaries.Store
 
@@ -113,9 +115,12 @@ func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 // lazyCollector trades memory for processor time, which is what limits the tests.
 const lazyCollector = "GOGC=300"
 
+// memoryLimit ends that trade in time for the largest benchmark to fit in 24 GiB.
+const memoryLimit = "GOMEMLIMIT=10GiB"
+
 // serve starts a part of the cluster, which is expected to run until Stop.
 func (c *Cluster) serve(program string, args ...string) error {
-	service, err := process.Start(c.path(filepath.Base(program)+".log"), []string{"PATH=" + os.Getenv("PATH"), lazyCollector}, program, args...)
+	service, err := process.Start(c.path(filepath.Base(program)+".log"), []string{"PATH=" + os.Getenv("PATH"), lazyCollector, memoryLimit}, program, args...)
 	if err != nil {
 		return err
 	}

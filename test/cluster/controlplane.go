@@ -63,7 +63,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, port string, serverFlag
 		return err
 	}
 	etcd, peer := "http://"+net.JoinHostPort(loopback, freePort(ctx)), "http://"+net.JoinHostPort(loopback, freePort(ctx))
-	if err := c.serve(filepath.Join(c.bin, "etcd"), "--data-dir="+c.path("etcd"), "--unsafe-no-fsync",
+	if err := c.serve(filepath.Join(c.bin, "etcd"), "--data-dir="+c.path("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls="+peer); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, port string, serverFlag
 		"--service-cluster-ip-range=10.96.0.0/24", "--endpoint-reconciler-type=none", "--kubelet-preferred-address-types=InternalIP",
 		// OpenShift has this on, and it asks more of RBAC.
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
-	c.serverFlags = serverFlags
+	c.Etcd, c.serverFlags = etcd, serverFlags
 	if err := c.serve(filepath.Join(c.bin, "kube-apiserver"), serverFlags...); err != nil {
 		return err
 	}
@@ -88,6 +88,17 @@ func (c *Cluster) startControlPlane(ctx context.Context, port string, serverFlag
 	return errors.Join(
 		c.serve(filepath.Join(c.bin, "kube-controller-manager"), controllerFlags...),
 		c.serve(filepath.Join(c.bin, "kube-scheduler"), common...))
+}
+
+// StopControllers ends kube-controller-manager and kube-scheduler, which leaves their memory to the API server.
+func (c *Cluster) StopControllers() {
+	c.services = slices.DeleteFunc(c.services, func(service *process.Process) bool {
+		if service.Log != c.path("kube-controller-manager.log") && service.Log != c.path("kube-scheduler.log") {
+			return false
+		}
+		service.Kill()
+		return true
+	})
 }
 
 // SpareAPIServer returns the URL of a second API server, and a function that starts it or starts it

@@ -91,14 +91,20 @@ spec:
                           s, m and h, such as 90s, 10m or 1h30m
                         rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
                     schedule:
-                      description: Schedule says when it opens, in cron's five fields,
-                        such as "0 22 * * MON-FRI".
+                      description: |-
+                        Schedule says when it opens, in cron's five fields, such as "0 22 * * MON-FRI", or as one of
+                        @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually.
                       maxLength: 128
                       type: string
                       x-kubernetes-validations:
                       - message: 'must have cron''s five fields: minute, hour, day
                           of month, month and day of week, such as ''0 22 * * MON-FRI'''
-                        rule: self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')
+                        rule: self.startsWith('@') || self.matches('^[0-9A-Za-z*?,/-]+(
+                          +[0-9A-Za-z*?,/-]+){4}$')
+                      - message: must be @hourly, @daily, @midnight, @weekly, @monthly,
+                          @yearly or @annually; @every names no time of day, so write
+                          cron's five fields, such as '0 */6 * * *'
+                        rule: '!self.startsWith(''@'') || self.matches(''^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$'')'
                     timeZone:
                       description: TimeZone is a name such as Europe/Berlin. The default
                         is UTC.
@@ -197,7 +203,7 @@ spec:
                 description: |-
                   Mode is Enforce (act; the default), Approve (act once a person approves the finding)
                   or Observe (only report what would be done). A guard that leaves it out is no bolder than
-                  the labels of its workload and Namespace.
+                  the labels of its workload and Namespace, or the chart's optIn.namespaceSelector.
                 enum:
                 - Enforce
                 - Approve
@@ -1037,15 +1043,22 @@ spec:
                               ms, s, m and h, such as 90s, 10m or 1h30m
                             rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,4}$')
                         schedule:
-                          description: Schedule says when it opens, in cron's five
-                            fields, such as "0 22 * * MON-FRI".
+                          description: |-
+                            Schedule says when it opens, in cron's five fields, such as "0 22 * * MON-FRI", or as one of
+                            @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually.
                           maxLength: 128
                           type: string
                           x-kubernetes-validations:
                           - message: 'must have cron''s five fields: minute, hour,
                               day of month, month and day of week, such as ''0 22
                               * * MON-FRI'''
-                            rule: self.matches('^[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}$')
+                            rule: self.startsWith('@') || self.matches('^[0-9A-Za-z*?,/-]+(
+                              +[0-9A-Za-z*?,/-]+){4}$')
+                          - message: must be @hourly, @daily, @midnight, @weekly,
+                              @monthly, @yearly or @annually; @every names no time
+                              of day, so write cron's five fields, such as '0 */6
+                              * * *'
+                            rule: '!self.startsWith(''@'') || self.matches(''^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$'')'
                         timeZone:
                           description: TimeZone is a name such as Europe/Berlin. The
                             default is UTC.
@@ -1144,7 +1157,7 @@ spec:
                     description: |-
                       Mode is Enforce (act; the default), Approve (act once a person approves the finding)
                       or Observe (only report what would be done). A guard that leaves it out is no bolder than
-                      the labels of its workload and Namespace.
+                      the labels of its workload and Namespace, or the chart's optIn.namespaceSelector.
                     enum:
                     - Enforce
                     - Approve
