@@ -62,8 +62,8 @@ func TestUninstallWaitsOnlyForOldPodsThatCanStart(t *testing.T) {
 		w := undoingAt(g, v1alpha1.StepUndoVerify)
 		w.Snapshot.Pods = []rollout.Pod{Pod("app-back", "a", PendingFor(time.Second, reason))}
 		for range 10 {
-			status, effect, _ := plan.UndoStep(w.Guard, w.Snapshot, Now())
-			w.Guard.Status = status
+			status, effect, _ := plan.UndoStep(w.Guard, w.Snapshot, w.Now)
+			w.Guard.Status, w.Now = status, w.Now.Add(time.Second)
 			w.carryOut(effect)
 		}
 		g.Expect(w.Guard.Status.Remedy == nil).To(Equal(ends), reason)
