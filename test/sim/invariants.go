@@ -52,7 +52,7 @@ type judge struct {
 	// covered has the exception that the removal of each pod came under at that moment.
 	covered map[types.UID]Exception
 	risks   []risk
-	// retired is true if the remedy under way has removed a Ready pod.
+	// retired is true if the remedy under way has removed a Ready pod, or the replacement of one that was drained.
 	retired bool
 	// off is true in a run that is only there to be compared with.
 	off bool
@@ -79,7 +79,8 @@ func (w *world) noteWhatCouldBeKnown() {
 // checkRemoval is called for the pods that a write of the guardian's removes.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
 	for _, pod := range pods {
-		w.judge.retired = w.judge.retired || ready(pod)
+		release := w.releaseOf(pod)
+		w.judge.retired = w.judge.retired || ready(pod) || release.served && release != w.owner.latest
 		switch why := w.whyMustStay(pod); {
 		case why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)):
 			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)

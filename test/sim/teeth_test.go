@@ -74,7 +74,8 @@ func TestOldBugsAreFound(t *testing.T) {
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay="+overlay, "-run=TestRandomSchedules", ".", "-faults=30000").CombinedOutput()
 
 			g.Expect(string(output)).To(ContainSubstring("Violated " + string(old.violates)))
-			t.Log(strings.Join(regexp.MustCompile(`The schedule of seed.*|\d+ schedules, \d+ faults|Violated.*|It shrinks[^.]*`).FindAllString(string(output), -1), "\n"))
+			summary := regexp.MustCompile(`The schedule of seed.*|\d+ schedules, \d+ faults|Violated.*|It shrinks[^.]*|-schedule '.*`)
+			t.Log(strings.Join(summary.FindAllString(string(output), -1), "\n"))
 		})
 	}
 }
