@@ -14,7 +14,7 @@ type Exception string
 const (
 	// RolloutResumed is a repair that lost nothing itself, after which Kubernetes rolls on.
 	RolloutResumed Exception = "RolloutResumed"
-	// UntriedFix is the replacement of a member that would have recovered, by the first pod of a template.
+	// UntriedFix is the replacement of a pod that would have recovered, by one of a template that has yet to fail.
 	UntriedFix Exception = "UntriedFix"
 	// WayBackLost is a way back that was there when it was checked, and was taken away in the middle of a remedy.
 	WayBackLost Exception = "WayBackLost"
@@ -31,19 +31,36 @@ func (w *world) takeRisk(exception Exception) {
 	w.judge.risks = append(w.judge.risks, risk{exception, w.now})
 }
 
-// riskOfRemoving names the exception that covers the removal of a StatefulSet's member, or returns "".
+// riskOfRemoving names the exception that covers the removal of a pod that is not Ready, or returns "".
 func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
 	switch {
 	case w.Workload != Members:
-		return ""
+		return w.riskOfRetiring(pod)
 	case w.releaseOf(pod).behaviour != Works:
 		return RolloutResumed
+	case slices.ContainsFunc(w.pods(), func(other *corev1.Pod) bool { return ready(other) && w.releaseOf(other) == w.owner.latest }):
+		return UntriedFix // The template is Ready on another member, so far.
 	case slices.ContainsFunc(w.pods(), func(other *corev1.Pod) bool {
 		return active(other) && !ready(other) && w.releaseOf(other).behaviour != Works && !w.releaseOf(other).served
 	}):
 		return "" // The template could be tried on that member instead, or has failed on it.
 	default:
 		return UntriedFix
+	}
+}
+
+// riskOfRetiring is riskOfRemoving for a Deployment, whose pods can be had back while there is a way back.
+func (w *world) riskOfRetiring(pod *corev1.Pod) Exception {
+	unreadyFor := w.now - sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)
+	switch {
+	case ready(pod) || w.whyNoWayBack(pod) == "":
+		return ""
+	case w.judge.retired:
+		return WayBackLost
+	case w.releaseOf(pod).served && unreadyFor >= w.stuckAfter():
+		return UntriedFix
+	default:
+		return ""
 	}
 }
 

@@ -45,6 +45,8 @@ type judge struct {
 	outcome Outcome
 	// movedAt is when a pod last came or went, the guardian last changed something, or a remedy was last under way.
 	movedAt time.Duration
+	// retryAt is when the last of the controllers' back-offs ends. A run is not over before that.
+	retryAt time.Duration
 	// remedySince is when the remedy under way began, or the first of those that led to it.
 	remedySince time.Duration
 	// mustStay has the pods that could not safely go at the moment of the guardian's last read, and why.
@@ -52,7 +54,7 @@ type judge struct {
 	// covered has the exception that the removal of each pod came under at that moment.
 	covered map[types.UID]Exception
 	risks   []risk
-	// retired is true if the remedy under way has removed a Ready pod, or the replacement of one that was drained.
+	// retired is true if the remedy under way has removed a Ready pod, or scaled down an earlier release that has served.
 	retired bool
 	// off is true in a run that is only there to be compared with.
 	off bool
@@ -79,8 +81,7 @@ func (w *world) noteWhatCouldBeKnown() {
 // checkRemoval is called for the pods that a write of the guardian's removes.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
 	for _, pod := range pods {
-		release := w.releaseOf(pod)
-		w.judge.retired = w.judge.retired || ready(pod) || release.served && release != w.owner.latest
+		w.judge.retired = w.judge.retired || ready(pod)
 		switch why := w.whyMustStay(pod); {
 		case why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)):
 			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)
@@ -101,6 +102,14 @@ func (w *world) whyMustStay(pod *corev1.Pod) string {
 		return ""
 	case w.Workload == Members:
 		return "it is Ready, and a StatefulSet has no undo"
+	default:
+		return w.whyNoWayBack(pod)
+	}
+}
+
+// whyNoWayBack says why no release that has served could take the place of a Deployment's pod, or returns "".
+func (w *world) whyNoWayBack(pod *corev1.Pod) string {
+	switch {
 	case w.interference.active(Restrict):
 		return "Pod Security refuses new pods"
 	case w.interference.active(RefusePods) && w.interference.since[RefusePods] < w.judge.remedySince:

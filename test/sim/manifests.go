@@ -129,9 +129,9 @@ func (s Setup) template(r *release) corev1.PodTemplateSpec {
 
 // GuardSettings are those of the workload's guard. It may repair each kind of deadlock that is modelled.
 func (s Setup) GuardSettings() v1alpha1.Settings {
-	settings := v1alpha1.Settings{StuckAfter: "10s", VerifyTimeout: "30s", MaxAttempts: new(int32(3))}
+	settings := v1alpha1.Settings{StuckAfter: v1alpha1.Duration(s.stuckAfter().String()), VerifyTimeout: "30s", MaxAttempts: new(int32(3))}
 	if s.Patient {
-		settings.StuckAfter, settings.VerifyTimeout = "1m", "2m"
+		settings.VerifyTimeout = "2m"
 	}
 	settings.StaleRevision.UnreadyAfter = v1alpha1.Duration(unreadyAfter.String())
 	switch s.Workload {

@@ -150,6 +150,8 @@ func (w *world) carryOut(r request, object client.Object) error {
 func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 	if r.Spec.Replicas != nil {
 		w.checkRemoval(w.podsBeyond(set, *r.Spec.Replicas)...)
+		release := w.releaseOf(&set.Spec.Template)
+		w.judge.retired = w.judge.retired || *r.Spec.Replicas < size(set) && release.served && release != w.owner.latest
 	}
 	if r.method == http.MethodDelete {
 		deleteObject(w, set, *r.PropagationPolicy == metav1.DeletePropagationOrphan)

@@ -108,7 +108,7 @@ func (w *world) settle() {
 	const mostStepsInAMinute = 20_000
 	outcome, minute, steps := &w.judge.outcome, w.now/time.Minute, 0
 	for outcome.Violation == nil {
-		end := max(w.judge.movedAt, w.interference.until) + quietTime
+		end := max(w.judge.movedAt, w.judge.retryAt, w.interference.until) + quietTime
 		if len(w.interference.queue) > 0 || w.guardian != nil && stepOf(get[*v1alpha1.RolloutGuard](w, name)) != "" {
 			end = max(w.now, w.interference.until) + longestTail
 		}

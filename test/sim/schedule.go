@@ -65,6 +65,13 @@ type Setup struct {
 
 func (s Setup) hasLock() bool { return s.Workload == LeaderForLife || s.Workload == Lease }
 
+func (s Setup) stuckAfter() time.Duration {
+	if s.Patient {
+		return time.Minute
+	}
+	return 10 * time.Second
+}
+
 // Behaviour is what the pods of a release do.
 type Behaviour string
 

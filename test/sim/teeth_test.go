@@ -35,7 +35,7 @@ func oldBugs() []oldBug {
 		},
 		{
 			"the old ConfigMap is not looked for", "internal/plan/gate/wayback.go",
-			"g.MissingReference(fallback), ", "", sim.WayBack,
+			"g.MissingReference(set), ", "", sim.WayBack,
 		},
 		{
 			"a cordon goes unnoticed", "internal/rollout/prerequisites.go",

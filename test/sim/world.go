@@ -107,6 +107,7 @@ func (w *world) backOff(controller *task, object client.Object) {
 	const first, longest = 5 * time.Millisecond, 1000 * time.Second
 	delay := min(max(2*w.retries[object.GetName()].delay, first), longest)
 	w.retries[object.GetName()] = retry{delay: delay, at: w.now + delay, version: object.GetResourceVersion()}
+	w.judge.retryAt = max(w.judge.retryAt, w.now+delay)
 	controller.wakeAt(w.now + delay)
 }
 

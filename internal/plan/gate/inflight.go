@@ -46,7 +46,7 @@ func (g Gate) CheckEffect(effect effects.Effect, remedy *v1alpha1.Remedy) *diagn
 	if effect == nil {
 		return nil
 	}
-	// An undo is the way back, so it needs none.
+	// An undo is the way back, and checks for itself that it still is one.
 	undoing := remedy.Handover != nil && remedy.Handover.UndoReason != ""
 	for _, veto := range g.lossVetoes(effect.Removes(g.Snapshot), remedy.Handover != nil) {
 		if !waived(veto, remedy.Intent) && (!undoing || veto.Reason != v1alpha1.BlockNoWayBack) {

@@ -35,14 +35,19 @@ func (g Gate) noWayBack(pods []rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// servingOldPods picks the Ready pods of a Deployment's old revisions.
+// servingOldPods picks the Ready pods of a Deployment's old revisions. Until a remedy has started, a pod
+// also counts for stuckAfter once it is no longer Ready, so that one failed probe does not lift the veto.
 func (g Gate) servingOldPods(pods []rollout.Pod) []rollout.Pod {
 	deployment := g.Deployment()
 	if deployment == nil || deployment.New == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool {
-		return !pod.Ready() || pod.NodeUnreachable || pod.Revision == deployment.TargetRevision() || deployment.PodIsFrozen(pod)
+		if pod.NodeUnreachable || pod.Revision == deployment.TargetRevision() || deployment.PodIsFrozen(pod) {
+			return true
+		}
+		mayRecover := g.Guard.Status.Remedy == nil && pod.Active() && pod.WasEverReady()
+		return !pod.Ready() && (!mayRecover || g.Clock.Reached(pod.ReadinessSince().Add(g.Policy.StuckAfter)))
 	})
 }
 
@@ -52,10 +57,11 @@ func (g Gate) whyNoWayBack(serving []rollout.Pod) string {
 	if fallback == nil {
 		return "The ReplicaSet of the last revision that worked is gone."
 	}
-	if reason := cmp.Or(g.AdmissionRefusal(deployment.New), g.MissingReference(deployment.New), g.noNode(deployment.New, serving)); reason != "" {
+	needsNode := slices.ContainsFunc(g.Findings, func(finding diagnose.Finding) bool { return finding.NeedsNode })
+	if reason := g.WhyNoPod(deployment.New, serving, needsNode); reason != "" {
 		return fmt.Sprintf("New revision %s could not start another pod: %s.", deployment.New.Name, reason)
 	}
-	if reason := cmp.Or(g.AdmissionRefusal(fallback), g.MissingReference(fallback), g.noNode(fallback, serving)); reason != "" {
+	if reason := g.WhyNoPod(fallback, serving, needsNode); reason != "" {
 		return fmt.Sprintf("Old revision %s could not be brought back: %s.", fallback.Name, reason)
 	}
 	if unchecked, found := uncheckedReference(fallback, deployment.New); found {
@@ -79,8 +85,14 @@ func uncheckedReference(old, target *appsv1.ReplicaSet) (rollout.Reference, bool
 	return rollout.Reference{}, false
 }
 
+// WhyNoPod says why a ReplicaSet could not start a pod once some others have gone, or returns "".
+// With needsNode, it would have to run where they do.
+func (g Gate) WhyNoPod(set *appsv1.ReplicaSet, leaving []rollout.Pod, needsNode bool) string {
+	return cmp.Or(g.AdmissionRefusal(set), g.MissingReference(set), g.noNode(set, leaving, needsNode))
+}
+
 // noNode says why no node would take a ReplicaSet's next pod, or returns "".
-func (g Gate) noNode(set *appsv1.ReplicaSet, serving []rollout.Pod) string {
+func (g Gate) noNode(set *appsv1.ReplicaSet, leaving []rollout.Pod, needsNode bool) string {
 	next, nodes := g.NextPod(set), g.Prerequisites.Nodes
 	hosts := func(pods []rollout.Pod) []*corev1.Node {
 		return slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool {
@@ -90,9 +102,9 @@ func (g Gate) noNode(set *appsv1.ReplicaSet, serving []rollout.Pod) string {
 	refuses := func(node *corev1.Node) bool { return rollout.NodeRefusal(node, next) != "" }
 	takes := func(node *corev1.Node) bool { return !refuses(node) }
 	switch {
-	case slices.ContainsFunc(g.Findings, func(finding diagnose.Finding) bool { return finding.NeedsNode }):
+	case needsNode:
 		// The ReplicaSet chooses which pod goes, so each of their nodes must do.
-		nodes = hosts(serving)
+		nodes = hosts(leaving)
 	case len(next.ClaimNames()) > 0 && len(hosts(g.Pods)) > 0:
 		// A volume may be out of any other node's reach.
 		if nodes = hosts(g.Pods); slices.ContainsFunc(nodes, takes) {

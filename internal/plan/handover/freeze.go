@@ -72,9 +72,15 @@ func (h handover) unmarkWhere(matches func(metav1.Object) bool) effects.Effect {
 		return nil
 	}
 	for _, set := range h.Deployment().Sets() {
-		if matches(set) {
-			return Unmark(set, h.Snapshot)
+		if !matches(set) {
+			continue
 		}
+		effect := Unmark(set, h.Snapshot)
+		if deletion, is := effect.(effects.DeleteReplicaSet); is && deletion.Orphan {
+			// No ReplicaSet adopts a pod that has ended, so it would stay without an owner.
+			return effects.First(h.removeEndedPod(func(pod rollout.Pod) bool { return pod.Revision == set.Name }), effect)
+		}
+		return effect
 	}
 	return nil
 }

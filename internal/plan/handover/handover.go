@@ -122,6 +122,9 @@ func (h handover) run() step.Result {
 			return next
 		}
 	}
+	if effect := h.removeEndedHolder(); effect != nil {
+		return h.Apply(effect)
+	}
 
 	switch h.Remedy.Step {
 	case v1alpha1.StepRemovePod:

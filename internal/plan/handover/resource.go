@@ -30,6 +30,11 @@ func (h handover) retireNextPod() step.Result {
 	if effect := h.keepLastOfFallback(h.state.Fallback); effect != nil {
 		return h.Apply(effect)
 	}
+	// A ReplicaSet first gives up the pods that it lacks or that have no node, which would free nothing.
+	placed := toInt32(len(slices.DeleteFunc(h.ActivePodsOf(set.Name), func(pod rollout.Pod) bool { return pod.Spec.NodeName == "" })))
+	if placed > 0 && placed < rollout.WantedPods(set) {
+		return h.Apply(scaleDown(set, placed, nil))
+	}
 	ready := h.ReadyPodsOf(deployment.TargetRevision())
 	h.state.Turn = &v1alpha1.Turn{ReplicaSet: set.Name, Replicas: max(0, rollout.WantedPods(set)-1), Successors: toInt32(ready + 1)}
 	return h.Apply(scaleDown(set, h.state.Turn.Replicas, h.ActivePodsOf(set.Name)))

@@ -32,6 +32,8 @@ func (h handover) templateChanged() (next step.Result, decided bool) {
 		if h.undoHasWorked() || !h.targetHasTakenOver() {
 			return step.Result{}, false
 		}
+	case rollout.CreationRefusal(deployment.New) != "" && len(h.TargetPods()) == 0 && len(h.ActivePodsOf(h.target())) > 0:
+		return step.Result{}, false // It has no pod that could take over, and the present successor may yet work.
 	case h.successors().enough(rollout.Pod.Ready):
 		// The successor serves, so it stays on probation until the next Recreate is due.
 		if !slices.ContainsFunc(h.verdicts, func(v gate.Verdict) bool { return v.Action == v1alpha1.ActionRecreate && v.Due() }) {
@@ -71,7 +73,8 @@ func (h handover) retarget() step.Result {
 		h.state.Fallback = deployment.TargetRevision()
 	}
 	h.beginRetiringFailed()
-	if h.state.Retargets++; h.state.Retargets > retargetLimit && h.state.Fallback != deployment.TargetRevision() {
+	serves := h.ReadyPodsOf(deployment.TargetRevision()) > 0
+	if h.state.Retargets++; h.state.Retargets > retargetLimit && h.state.Fallback != deployment.TargetRevision() && !serves {
 		h.state.UndoReason = fmt.Sprintf("The template changed %d times while no revision served.", h.state.Retargets)
 		h.Enter(v1alpha1.StepUndoRescale, h.shutdownTimeout())
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -31,4 +32,25 @@ func (h handover) removeTerminatedHolder() step.Result {
 	default:
 		return h.unblock(h.target())
 	}
+}
+
+// removeEndedHolder deletes a pod that has ended with a leader-for-life lock in the middle of a handover,
+// as in an eviction by the kubelet. Its ReplicaSet would leave it there, and no revision could lead.
+func (h handover) removeEndedHolder() effects.Effect {
+	lock, held := h.Lock(h.state.Lock)
+	if !held || !lock.ForLife() || Preparing(h.Remedy) {
+		return nil
+	}
+	return h.removeEndedPod(func(pod rollout.Pod) bool { return pod.UID == lock.Owner })
+}
+
+// removeEndedPod deletes a matching pod that has ended. A step goes on without that if it is denied.
+func (h handover) removeEndedPod(matches func(rollout.Pod) bool) effects.Effect {
+	pod, found := h.FindPod(func(pod rollout.Pod) bool {
+		return matches(pod) && pod.Finished() && !pod.Terminating() && !pod.NodeUnreachable && !gate.Protected(pod)
+	})
+	if !found || h.TimedOutOrDenied() {
+		return nil
+	}
+	return effects.DeletePod{Pod: effects.Pin(pod)}
 }

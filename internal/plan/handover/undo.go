@@ -38,6 +38,9 @@ func (h handover) undo() step.Result {
 		if h.refusedForGood() {
 			return h.abandonUndo("a write was refused")
 		}
+		if lost := h.lostWayBack(effect); lost != "" {
+			return h.abandonUndo(lost)
+		}
 		return h.ApplyAndExtend(effect, max(h.shutdownTimeout(), h.undoVerifyTimeout()))
 	}
 	switch outOfTime := h.TimedOut(); {
@@ -89,11 +92,29 @@ func (h handover) undoObstacle() string {
 		return fmt.Sprintf("pod %s holds the lock and has opted out or owns a claim", holder.Name)
 	case h.state.Rescales > rescaleLimit:
 		return "something keeps changing the size of the ReplicaSets"
-	case h.Read.Has(rollout.InputPrerequisites) && len(h.ActivePodsOf(fallback.Name)) == 0 && freeze(deployment.Set(h.target())) != nil:
-		// The way back can be lost after it was checked. A successor that works at times is then better than none.
-		return cmp.Or(h.AdmissionRefusal(fallback), h.MissingReference(fallback))
 	default:
 		return ""
+	}
+}
+
+// lostWayBack says why the old revision could no longer replace what a write takes away, or returns "".
+// The way back can be lost after it was checked. A successor that works at times is then better than none.
+func (h handover) lostWayBack(effect effects.Effect) string {
+	fallback, resource := h.Deployment().Set(h.state.Fallback), h.state.Lock == nil
+	oldPods := h.ActivePodsOf(fallback.Name)
+	oldPodRuns := slices.ContainsFunc(oldPods, rollout.Pod.Launched)
+	serving := slices.DeleteFunc(effect.Removes(h.Snapshot), func(pod rollout.Pod) bool { return !pod.Ready() })
+	switch {
+	case !h.Read.Has(rollout.InputPrerequisites):
+		return ""
+	case len(serving) > 0 && (resource || !oldPodRuns):
+		return h.WhyNoPod(fallback, serving, resource)
+	case oldPodRuns || freeze(h.Deployment().Set(h.target())) == nil:
+		return ""
+	case len(oldPods) > 0:
+		return h.MissingReference(fallback)
+	default:
+		return cmp.Or(h.AdmissionRefusal(fallback), h.MissingReference(fallback))
 	}
 }
 
