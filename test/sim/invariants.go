@@ -56,6 +56,8 @@ type judge struct {
 	risks   []risk
 	// retired is true if the remedy under way has removed a Ready pod, or scaled down an earlier release that has served.
 	retired bool
+	// ownerless is what the guard's records have said of pods that were kept without an owner.
+	ownerless string
 	// off is true in a run that is only there to be compared with.
 	off bool
 }
@@ -118,14 +120,18 @@ func (w *world) whyNoWayBack(pod *corev1.Pod) string {
 		return !node.Spec.Unschedulable && (w.Workload != OnePerNode || node.Name == pod.Spec.NodeName)
 	}):
 		return "no node would take another pod"
-	case !slices.ContainsFunc(list[*appsv1.ReplicaSet](w), func(set *appsv1.ReplicaSet) bool {
-		r := w.releaseOf(&set.Spec.Template)
-		return r.served && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
-	}):
+	case !w.servedReleaseCouldStart():
 		return "no release that has served could start again"
 	default:
 		return ""
 	}
+}
+
+func (w *world) servedReleaseCouldStart() bool {
+	return slices.ContainsFunc(list[*appsv1.ReplicaSet](w), func(set *appsv1.ReplicaSet) bool {
+		r := w.releaseOf(&set.Spec.Template)
+		return r.served && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
+	})
 }
 
 func (w *world) checkFreeing(lease *coordinationv1.Lease) {
@@ -211,6 +217,15 @@ func marked(set *appsv1.ReplicaSet) bool {
 	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1
 }
 
+func (w *world) noteOwnerless(guard *v1alpha1.RolloutGuard) {
+	if guard == nil || guard.Status.Remedy == nil || guard.Status.Remedy.Handover == nil {
+		return
+	}
+	if _, sets, said := strings.Cut(guard.Status.Remedy.Handover.Message, "have lost their owner"); said {
+		w.judge.ownerless += sets
+	}
+}
+
 // checkLeftovers is called once nothing moves any more.
 func (w *world) checkLeftovers() {
 	if guard := get[*v1alpha1.RolloutGuard](w, name); guard != nil && len(guard.Finalizers) > 0 {
@@ -227,8 +242,8 @@ func (w *world) checkLeftovers() {
 		}
 	}
 	for _, pod := range w.pods() {
-		if len(pod.OwnerReferences) == 0 {
-			w.violate(NothingLeft, "pod %s has no owner", pod.Name)
+		if len(pod.OwnerReferences) == 0 && !strings.Contains(w.judge.ownerless, "ReplicaSet "+name+"-"+w.releaseOf(pod).name+".") {
+			w.violate(NothingLeft, "pod %s has no owner, and no record of a remedy said so", pod.Name)
 		}
 	}
 }

@@ -150,6 +150,9 @@ func (w *world) carryOut(r request, object client.Object) error {
 func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 	if r.Spec.Replicas != nil {
 		w.checkRemoval(w.podsBeyond(set, *r.Spec.Replicas)...)
+		if *r.Spec.Replicas < size(set) && !w.servedReleaseCouldStart() {
+			w.noteLostWayBack() // Pods that the set was yet to create could have served.
+		}
 		release := w.releaseOf(&set.Spec.Template)
 		w.judge.retired = w.judge.retired || *r.Spec.Replicas < size(set) && release.served && release != w.owner.latest
 	}
@@ -190,7 +193,7 @@ func (w *world) updateGuard(read *v1alpha1.RolloutGuard, change func(*v1alpha1.R
 	case stored.ResourceVersion != read.ResourceVersion:
 		return nil, apierrors.NewConflict(resource, name, errOutdated)
 	}
-	if err := w.overTheWire(func() error { updated = edit(w, read, change); return nil }); err != nil {
+	if err := w.overTheWire(func() error { updated = edit(w, read, change); w.noteOwnerless(updated); return nil }); err != nil {
 		return nil, fmt.Errorf("writing the guard: %w", err)
 	}
 	return updated, nil

@@ -1,7 +1,9 @@
 package handover
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,4 +85,18 @@ func (h handover) unmarkWhere(matches func(metav1.Object) bool) effects.Effect {
 		return effect
 	}
 	return nil
+}
+
+// mentionOwnerless adds to the remedy's record that a write leaves pods without an owner. That happens to
+// the pods that must stay of a frozen ReplicaSet whose template has been replaced, since no set adopts them.
+func (h handover) mentionOwnerless(effect effects.Effect) {
+	deletion, is := effect.(effects.DeleteReplicaSet)
+	if !is || !deletion.Orphan || h.Deployment().IsTarget(h.Deployment().Set(deletion.ReplicaSet.Name)) {
+		return
+	}
+	advice := fmt.Sprintf(" Pods that must stay have lost their owner, ReplicaSet %s. Delete them once the workload can do without them.",
+		deletion.ReplicaSet.Name)
+	if !strings.Contains(h.state.Message, advice) {
+		h.state.Message += advice
+	}
 }

@@ -165,6 +165,7 @@ func (h handover) conclude(outcome v1alpha1.Outcome, message string) step.Result
 // a departing pod would otherwise keep.
 func (h handover) finish() step.Result {
 	if effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(rollout.Marked)); effect != nil {
+		h.mentionOwnerless(effect)
 		return h.Apply(effect)
 	}
 	if effect := h.removeRetryStamp(); effect != nil && !h.refusedForGood() {
