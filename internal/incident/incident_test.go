@@ -75,13 +75,15 @@ func TestWhatComesOfARemedy(t *testing.T) {
 	}{
 		"it stays Ready": {
 			[]step{{time.Minute, readyAt(time.Minute)}, {3 * time.Minute, readyAt(time.Minute)}, {4 * time.Minute, readyAt(time.Minute)}},
-			v1alpha1.RecoveryRecovered, "Recovered", []time.Duration{time.Hour + time.Minute},
+			v1alpha1.RecoveryRecovered, "Recovered",
+			[]time.Duration{time.Hour + time.Minute},
 		},
 		"it has only just become Ready": {[]step{{time.Minute + 10*time.Second, readyAt(time.Minute)}}, v1alpha1.RecoveryPending, "Recovering", nil},
 		"the new image is bad too":      {[]step{{time.Second, failing}, {2 * time.Minute, failing}}, v1alpha1.RecoveryNotRecovered, "Stuck", nil},
 		"it fails at first": {
 			[]step{{2 * time.Minute, failing}, {5 * time.Minute, readyAt(3 * time.Minute)}},
-			v1alpha1.RecoveryRecovered, "Recovered", []time.Duration{time.Hour + 3*time.Minute},
+			v1alpha1.RecoveryRecovered, "Recovered",
+			[]time.Duration{time.Hour + 3*time.Minute},
 		},
 		"a later template works": {
 			[]step{{time.Second, failing}, {5 * time.Minute, StatefulSet(1, "c", "c", Pod("zk-0", "c"))}}, v1alpha1.RecoveryNotRecovered, "Recovered", nil,

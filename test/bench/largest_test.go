@@ -74,7 +74,9 @@ func (w *world) storedObjects() []stored {
 	var all struct{ Kvs []stored }
 	w.askEtcd("range", map[string][]byte{"key": []byte("/registry/"), "range_end": []byte("/registry0")}, &all)
 	wanted, uid := regexp.MustCompile(`/(team-0|hollow-)`), regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	objects := slices.DeleteFunc(all.Kvs, func(s stored) bool { return !wanted.Match(s.Key) || bytes.HasPrefix(s.Key, []byte("/registry/events/")) })
+	objects := slices.DeleteFunc(all.Kvs, func(s stored) bool {
+		return !wanted.Match(s.Key) || bytes.HasPrefix(s.Key, []byte("/registry/events/"))
+	})
 	for i := range objects {
 		objects[i].uids = uid.FindAllIndex(objects[i].Value, -1)
 	}

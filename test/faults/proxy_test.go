@@ -163,9 +163,14 @@ func (g *guardian) crash(ctx context.Context, whileDown func()) (err error) {
 // crashAfterEveryWrite kills the controller after each write of its own in a stage's namespace
 // has taken effect, and before it hears the reply.
 func (g *guardian) crashAfterEveryWrite(s *stage.Stage) (crashes *atomic.Int32) {
+	return g.crashAfter(s, func(*http.Request) bool { return true })
+}
+
+// crashAfter is crashAfterEveryWrite for the writes that match.
+func (g *guardian) crashAfter(s *stage.Stage, matches func(*http.Request) bool) (crashes *atomic.Int32) {
 	crashes = new(atomic.Int32)
 	g.meddle(s, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Has("dryRun") {
+		if r.URL.Query().Has("dryRun") || !matches(r) {
 			g.upstream.ServeHTTP(w, r)
 			return
 		}

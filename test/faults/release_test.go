@@ -1,6 +1,8 @@
 package faults
 
 import (
+	"net/http"
+	"sync/atomic"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -46,7 +48,9 @@ func TestRestartAfterEveryDeletionOfAPrune(t *testing.T) {
 		used = pair
 	}
 	s.Create(&corev1.ServiceAccount{ObjectMeta: s.Meta("user"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: used.Pull}}})
-	crashes := shared.crashAfterEveryWrite(s)
+	// Each batch follows a write of its time to the guard. A controller that died after every such write would delete nothing.
+	var begun atomic.Bool
+	crashes := shared.crashAfter(s, func(r *http.Request) bool { return !begun.Swap(true) || r.Method == http.MethodDelete })
 
 	guard := store.Guard("store", func(spec *v1alpha1.RolloutGuardSpec) {
 		spec.ReleaseLoop = v1alpha1.ReleaseLoopSettings{LeakedAfter: "0s", PruneSecrets: true}
@@ -54,5 +58,5 @@ func TestRestartAfterEveryDeletionOfAPrune(t *testing.T) {
 
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Action).To(Equal(v1alpha1.ActionPrune))
 	s.Expect(s.AccountSecrets()).To(ConsistOf(used.Token, used.Pull))
-	s.Eventually(crashes.Load).Should(BeNumerically(">=", 4), "the intent, each pair and the outcome")
+	s.Eventually(crashes.Load).Should(BeNumerically(">=", 3), "the first write, and each pair")
 }

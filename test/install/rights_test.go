@@ -20,7 +20,9 @@ func TestLostRightsAndNamespaces(t *testing.T) {
 	t.Parallel()
 	on := ownCluster(t)
 	t.Run("a watched namespace goes and comes back", func(t *testing.T) { testWatchedNamespaceGoes(stage.New(t, on), stage.New(t, on)) })
-	t.Run("watched namespaces go in mid-remedy", func(t *testing.T) { testWatchedNamespacesGoMidway(stage.New(t, on), stage.New(t, on), stage.New(t, on)) })
+	t.Run("watched namespaces go in mid-remedy", func(t *testing.T) {
+		testWatchedNamespacesGoMidway(stage.New(t, on), stage.New(t, on), stage.New(t, on))
+	})
 	t.Run("a namespace goes in mid-undo", func(t *testing.T) { testNamespaceGoesMidway(stage.New(t, on)) })
 	t.Run("list and watch", func(t *testing.T) { testMissingWatches(stage.New(t, on)) })
 	t.Run("guards that cannot be read", func(t *testing.T) { testUnreadableGuards(stage.New(t, on)) })

@@ -13,7 +13,7 @@ func testRepairWithoutSelectableFields(s *stage.Stage) {
 	s.Needs("a CRD's selectableFields", 31)
 	reinstall(s, "")
 	zk := s.StatefulSet(1).AwaitRolledOut()
-	guard := zk.Guard()
+	guard := zk.Guard(stage.InMode(v1alpha1.ModeObserve))
 	byTarget := func() (string, error) {
 		return s.Kubectl("", "get", "rolloutguards", "--output=name", "--field-selector="+observe.FieldTargetName+"=zk")
 	}
@@ -23,5 +23,6 @@ func testRepairWithoutSelectableFields(s *stage.Stage) {
 	s.Eventually(func() error { _, err := byTarget(); return err }).Should(MatchError(ContainSubstring("field label not supported")))
 
 	zk.BreakAndRevert("zk-0")
+	guard.Edit(stage.InMode(v1alpha1.ModeEnforce))
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 }

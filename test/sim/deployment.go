@@ -56,7 +56,7 @@ func (w *world) syncDeployment() {
 }
 
 func number(set *appsv1.ReplicaSet, annotation string) int32 {
-	n, _ := strconv.Atoi(set.Annotations[annotation])
+	n, _ := strconv.ParseInt(set.Annotations[annotation], 10, 32)
 	return int32(n)
 }
 

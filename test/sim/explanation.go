@@ -36,9 +36,9 @@ func (e explanation) stillHolds(cached review.Result) bool {
 
 func situationOf(cached review.Result) string {
 	decision := cached.Decision
-	situation := fmt.Sprint(decision.Attempts, decision.FailedFixes, decision.BrokenRevision)
+	situation := fmt.Append(nil, decision.Attempts, decision.FailedFixes, decision.BrokenRevision)
 	for _, v := range decision.Verdicts {
-		situation += fmt.Sprint(v.ID, v.Summary, v.WaitingFor, v.BlockedBy())
+		situation = fmt.Append(situation, v.ID, v.Summary, v.WaitingFor, v.BlockedBy())
 	}
-	return situation
+	return string(situation)
 }

@@ -188,7 +188,7 @@ func (g *guardian) confirm(cached review.Result) (review.Result, error) {
 			err = errOutdated
 		case answer != nil:
 			result.Input.DryRunRefusal = answer.Error()
-			return review.Run(result.Input), nil
+			return review.Run(result.Input), nil //nolint:nilerr // A refusal decides it, whatever the other dry runs met.
 		}
 	}
 	return result, err

@@ -15,7 +15,7 @@ import (
 // This file follows pkg/controller/statefulset, with partition 0 and without the feature MaxUnavailableStatefulSet.
 
 func ordinal(pod *corev1.Pod) int32 {
-	n, _ := strconv.Atoi(strings.TrimPrefix(pod.Name, name+"-"))
+	n, _ := strconv.ParseInt(strings.TrimPrefix(pod.Name, name+"-"), 10, 32)
 	return int32(n)
 }
 
