@@ -82,7 +82,7 @@ func (in Input) heldRoom(waiter, holder rollout.Pod) (holding, bool) {
 		wanted := waiter.Requests()[corev1.ResourceName(name)]
 		return wanted.Cmp(free[corev1.ResourceName(name)]) > 0
 	})
-	held := holding{what: "the " + strings.Join(resources, " and ") + " that the new pod needs on node " + holder.Spec.NodeName, contested: true}
+	held := holding{what: "a share of the " + strings.Join(resources, " and ") + " on node " + holder.Spec.NodeName, contested: true}
 	if !samePlacementRules(waiter, holder) {
 		held.doubt = "The new pod has other claims, pod affinity or topology spread than the old one, which the scheduler checks only once there is room."
 	}

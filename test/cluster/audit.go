@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -47,6 +48,8 @@ type Write struct {
 	// Accepted is false for a dry run, too.
 	Accepted            bool
 	Received, Completed time.Time
+	// cutOff is true for a pod's removal whose client died before the answer. It may have taken effect.
+	cutOff bool
 }
 
 // auditLog follows the API server's audit file.
@@ -107,9 +110,18 @@ func (a *auditLog) catchUp() error {
 		}
 		a.offset += int64(len(line))
 		if event.ObjectRef != nil && event.ResponseStatus != nil {
-			a.byNamespace[event.ObjectRef.Namespace] = append(a.byNamespace[event.ObjectRef.Namespace], writeOf(&event))
+			a.add(writeOf(&event))
 		}
 	}
+}
+
+// add counts a removal that was cut off as accepted, until the same pod's removal is sent again.
+func (a *auditLog) add(write Write) {
+	writes := a.byNamespace[write.Namespace]
+	if write.Accepted && write.PodUID != "" {
+		writes = slices.DeleteFunc(writes, func(earlier Write) bool { return earlier.cutOff && earlier.PodUID == write.PodUID })
+	}
+	a.byNamespace[write.Namespace] = append(writes, write)
 }
 
 func writeOf(event *auditv1.Event) Write {
@@ -120,9 +132,12 @@ func writeOf(event *auditv1.Event) Write {
 		Namespace:  event.ObjectRef.Namespace,
 		Name:       event.ObjectRef.Name,
 		PodUID:     preconditionOf(event),
-		Accepted:   event.ResponseStatus.Code < http.StatusMultipleChoices && !strings.Contains(event.RequestURI, "dryRun="),
 		Received:   event.RequestReceivedTimestamp.Time,
 		Completed:  event.StageTimestamp.Time,
+	}
+	if !strings.Contains(event.RequestURI, "dryRun=") {
+		write.cutOff = write.PodUID != "" && event.ResponseStatus.Code == http.StatusGatewayTimeout
+		write.Accepted = write.cutOff || event.ResponseStatus.Code < http.StatusMultipleChoices
 	}
 	if event.ObjectRef.Subresource != "" {
 		write.Resource += "/" + event.ObjectRef.Subresource

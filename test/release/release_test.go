@@ -124,6 +124,7 @@ func TestFromInstallToUninstall(t *testing.T) {
 		guard.Approve(finding.ID)
 	}
 	zk.AwaitRolledOut()
+	u.Eventually(guard.AwaitHistory).WithArguments(v1alpha1.OutcomeSucceeded).ShouldNot(HaveField("Recovery", v1alpha1.RecoveryPending))
 	record := guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	u.run("kubectl guard scan -A")
 

@@ -106,7 +106,7 @@ func TestReadyOldPodThatRepelsANewOneIsNamed(t *testing.T) {
 func TestOldPodThatHoldsRoomIsNamed(t *testing.T) {
 	t.Parallel()
 	for held, holding := range map[string]func(*stage.Stage) templates{
-		"the memory that the new pod needs": (*stage.Stage).MostOfTheMemory, "its slot in the topology spread": (*stage.Stage).OnlySpreadSlot,
+		"a share of the memory": (*stage.Stage).MostOfTheMemory, "its slot in the topology spread": (*stage.Stage).OnlySpreadSlot,
 	} {
 		t.Run(held, func(t *testing.T) {
 			s := newStage(t)
