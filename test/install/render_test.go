@@ -107,16 +107,17 @@ func TestChartAndControllerAcceptGoodValues(t *testing.T) {
 func TestChartRefusesWhatTheControllerWould(t *testing.T) {
 	t.Parallel()
 	for values, complaint := range map[string]string{
-		schedule("60 * * * *"):                       `profiles.db.allowedWindows[0].schedule is "60 * * * *", whose minute cannot be 60`,
-		schedule("0 9-24 * * *"):                     "hour cannot be 9-24",
-		schedule("0 0 1,0 * *"):                      "day of the month cannot be 0",
-		schedule("0 0 * 13 *"):                       "month cannot be 13",
-		schedule("0 0 * * FRIDAY"):                   "day of the week cannot be FRIDAY",
-		schedule("*/0 * * * *"):                      "minute cannot be */0",
-		schedule("0 0 * *"):                          "/schedule",
-		schedule("@reboot"):                          "/schedule",
-		schedule("@every 1h"):                        "@every names no time of day",
-		window("schedule: '@daily', duration: 0h0m"): "never be open",
+		schedule("60 * * * *"):     `profiles.db.allowedWindows[0].schedule is "60 * * * *", whose minute cannot be 60`,
+		schedule("0 9-24 * * *"):   "hour cannot be 9-24",
+		schedule("0 0 1,0 * *"):    "day of the month cannot be 0",
+		schedule("0 0 * 13 *"):     "month cannot be 13",
+		schedule("0 0 * * FRIDAY"): "day of the week cannot be FRIDAY",
+		schedule("*/0 * * * *"):    "minute cannot be */0",
+		schedule("0 0 * *"):        "/schedule",
+		schedule("@reboot"):        "/schedule",
+		schedule("@every 1h"):      "@every names no time of day",
+
+		window("schedule: '@daily', duration: 0h0m"):                   "never be open",
 		window("schedule: '@daily', duration: 1h, timeZone: Local"):    "such as Europe/Berlin",
 		window("schedule: '@daily', duration: 1h, timeZone: '+02:00'"): "/timeZone",
 		"defaults: {staleRevision: {unreadyAfter: 99999h1s}}":          "defaults.staleRevision.unreadyAfter is 99999h1s",
