@@ -16,9 +16,13 @@ import (
 // Plugin runs kubectl guard in the namespace. It returns all that it printed, as one line.
 func (s *Stage) Plugin(stdin, command string) (output string, code int) {
 	var out bytes.Buffer
-	args := append([]string{"--kubeconfig=" + s.Cluster.Kubeconfig, "--namespace=" + s.Namespace}, strings.Fields(command)...)
-	code = cli.Run(s.T.Context(), "test", args, genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &out, ErrOut: &out})
+	code = s.runPlugin(command, genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &out, ErrOut: &out})
 	return strings.Join(strings.Fields(out.String()), " "), code
+}
+
+func (s *Stage) runPlugin(command string, streams genericiooptions.IOStreams) (code int) {
+	args := append([]string{"--kubeconfig=" + s.Cluster.Kubeconfig, "--namespace=" + s.Namespace}, strings.Fields(command)...)
+	return cli.Run(s.T.Context(), "test", args, streams)
 }
 
 // MustPlugin runs a command that succeeds.
@@ -32,9 +36,10 @@ func (s *Stage) MustPlugin(command string) string {
 // Scan returns the findings of kubectl guard scan.
 func (s *Stage) Scan(stdin, flags string) (findings []scan.Finding) {
 	s.T.Helper()
-	output, code := s.Plugin(stdin, "scan --output=json "+flags)
+	var out, warnings bytes.Buffer
+	code := s.runPlugin("scan --output=json "+flags, genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &out, ErrOut: &warnings})
 	var report scan.Report
-	s.Expect(json.Unmarshal([]byte(output), &report)).To(gomega.Succeed(), output)
+	s.Expect(json.Unmarshal(out.Bytes(), &report)).To(gomega.Succeed(), "%s%s", &warnings, &out)
 	for _, workload := range report.Workloads {
 		findings = append(findings, workload.Findings...)
 	}
