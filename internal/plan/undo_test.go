@@ -213,6 +213,8 @@ func TestSuccessorThatBecomesReadyJustAfterANewTemplateStaysOnProbation(t *testi
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepVerify)
 	w.retarget("c")
+	g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepVerify), "the new template has no pod yet")
+	w.Snapshot.Pods = append(w.Snapshot.Pods, Pod("app-fix", "c"))
 	g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepRetireFailed))
 	ReadyFor(0)(&w.Snapshot.Pods[0])
 

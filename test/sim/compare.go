@@ -16,6 +16,9 @@ func (w *world) service() int { return min(len(w.judge.outcome.Serving), int(w.o
 // An exception does not excuse a whole run. It only moves the start of the comparison: the guardian is then
 // taken away just after it took that risk, so it still answers for all that it did later.
 func (s *Simulator) compare(schedule Schedule, guarded *world) {
+	if guarded.judge.outcome.Writes == 0 {
+		return // Any difference is luck.
+	}
 	if got := guarded.service(); got == int(guarded.owner.replicas) || guarded.hasLock() && got == 1 {
 		return
 	}

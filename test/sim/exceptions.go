@@ -5,6 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // Exception is a risk that the guardian takes knowingly. docs/safety.md names each.
@@ -53,20 +55,30 @@ func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
 func (w *world) riskOfRetiring(pod *corev1.Pod) Exception {
 	unreadyFor := w.now - sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)
 	switch {
-	case ready(pod) || w.whyNoWayBack(pod) == "":
+	case ready(pod):
+		return ""
+	case w.judge.retired && w.interference.active(RefusePods):
+		return WayBackLost
+	case w.whyNoWayBack(pod) == "":
 		return ""
 	case w.judge.retired:
 		return WayBackLost
 	case w.releaseOf(pod).served && unreadyFor >= w.stuckAfter():
 		return UntriedFix
+	case !w.releaseOf(pod).served && w.releaseOf(pod) != w.owner.latest:
+		return UntriedFix // It was waiting for its turn when its template was replaced.
 	default:
 		return ""
 	}
 }
 
 // noteEndOfRemedy is called when the guard no longer has a remedy.
-func (w *world) noteEndOfRemedy() {
-	if w.judge.retired = false; w.Workload != Members && slices.ContainsFunc(w.pods(), w.serves) {
+// One that yields to a new template leaves the rollout without a revision that has proved itself.
+func (w *world) noteEndOfRemedy(outcome v1alpha1.Outcome) {
+	if outcome != v1alpha1.OutcomeCancelled {
+		w.judge.retired, w.judge.pruned = false, false
+	}
+	if w.Workload != Members && slices.ContainsFunc(w.pods(), w.serves) {
 		w.takeRisk(RolloutResumed)
 	}
 }

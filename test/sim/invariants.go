@@ -56,6 +56,8 @@ type judge struct {
 	risks   []risk
 	// retired is true if the remedy under way has removed a Ready pod, or scaled down an earlier release that has served.
 	retired bool
+	// pruned is true if what an old revision needs has been deleted since then.
+	pruned bool
 	// ownerless is what the guard's records have said of pods that were kept without an owner.
 	ownerless string
 	// off is true in a run that is only there to be compared with.
@@ -149,7 +151,7 @@ func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 		w.judge.outcome.Remedies++
 	}
 	if before.Remedy != nil && after.Remedy == nil {
-		w.noteEndOfRemedy()
+		w.noteEndOfRemedy(after.History[0].Outcome)
 	}
 	if before.Remedy != nil || after.Remedy != nil {
 		w.judge.moved(w.now)

@@ -81,6 +81,7 @@ func (w *world) prune() (pruned bool) {
 		}
 	}
 	if pruned {
+		w.judge.pruned = w.judge.retired
 		w.noteLostWayBack()
 	}
 	return pruned

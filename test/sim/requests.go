@@ -150,8 +150,8 @@ func (w *world) carryOut(r request, object client.Object) error {
 func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 	if r.Spec.Replicas != nil {
 		w.checkRemoval(w.podsBeyond(set, *r.Spec.Replicas)...)
-		if *r.Spec.Replicas < size(set) && !w.servedReleaseCouldStart() {
-			w.noteLostWayBack() // Pods that the set was yet to create could have served.
+		if *r.Spec.Replicas < size(set) && w.judge.pruned {
+			w.takeRisk(WayBackLost) // The set's pods could have served.
 		}
 		release := w.releaseOf(&set.Spec.Template)
 		w.judge.retired = w.judge.retired || *r.Spec.Replicas < size(set) && release.served && release != w.owner.latest

@@ -59,7 +59,8 @@ func Unmark(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 	deployment := snapshot.Deployment()
 	mustStay := slices.ContainsFunc(snapshot.ActivePodsOf(set.Name), func(pod rollout.Pod) bool {
-		return deployment.DeletionTimestamp == nil && (deployment.IsTarget(set) || pod.Ready() || gate.Protected(pod))
+		wanted := deployment.Replicas() > 0 && (deployment.IsTarget(set) || pod.Ready())
+		return deployment.DeletionTimestamp == nil && (wanted || gate.Protected(pod))
 	})
 	if mustStay && set.DeletionTimestamp != nil && !slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
 		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set), Orphan: true}

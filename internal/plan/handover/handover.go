@@ -114,6 +114,9 @@ func (h handover) run() step.Result {
 		return h.finish()
 	}
 	if h.Workload.Replicas() == 0 {
+		if !h.Workload.StatusIsCurrent() && !h.TimedOut() {
+			return h.Wait() // If it is scaled up again before its controller acts, the remedy is still needed.
+		}
 		return h.conclude(v1alpha1.OutcomeCancelled, "The workload was scaled to zero.")
 	}
 	h.noticeRetirement()
@@ -182,11 +185,13 @@ func (h handover) finish() step.Result {
 	return h.End(h.state.Outcome, h.state.Message)
 }
 
-// refusedForGood reports whether to give up a write that the workload needs to serve again. Even a denial
-// is tried again for a long time: it may come from a change freeze, and giving up leaves the outage.
+// refusalPatience is how long past a step's deadline a refusal is waited out. Even a denial may come
+// from a change freeze, and giving up leaves the outage.
+const refusalPatience = 10 * time.Minute
+
+// refusedForGood reports whether to give up a write that the workload needs to serve again.
 func (h handover) refusedForGood() bool {
-	const patience = 10 * time.Minute
-	return h.Remedy.LastError != "" && h.Clock.Reached(h.Remedy.Deadline.Add(patience))
+	return h.Remedy.LastError != "" && h.Clock.Reached(h.Remedy.Deadline.Add(refusalPatience))
 }
 
 // shutdownTimeout is how long a step may take that waits for pods to go.

@@ -55,7 +55,7 @@ func (h handover) lockIsFree(revision string) bool {
 // beginRestart picks the waiters to restart. Left alone, they would ask for the lock again only
 // after their polling interval, or a crash back-off of up to five minutes.
 func (h handover) beginRestart(revision string, next v1alpha1.RemedyStep) step.Result {
-	replaceable := h.Deployment() == nil || h.AdmissionRefusal(h.Deployment().Set(revision)) == ""
+	replaceable := h.replaceable(revision)
 	for i := range h.state.Pods {
 		pod, present := h.PodWithUID(h.state.Pods[i].UID)
 		waited := h.waitersRun() && present && pod.Revision == revision && pod.Launched()
@@ -64,6 +64,16 @@ func (h handover) beginRestart(revision string, next v1alpha1.RemedyStep) step.R
 		}
 	}
 	return h.proceed(next, step.Timeout)
+}
+
+// replaceable reports whether a revision's pods would come back. What refuses the pods of a template that came
+// later may refuse a successor's too. An undo goes ahead in spite of that, since it has nothing else to try.
+func (h handover) replaceable(revision string) bool {
+	deployment := h.Deployment()
+	if deployment == nil {
+		return true
+	}
+	return h.AdmissionRefusal(deployment.Set(revision)) == "" && (h.state.UndoReason != "" || h.AdmissionRefusal(deployment.New) == "")
 }
 
 // restartWaiters deletes the waiters that beginRestart picked. It comes before a Lease is freed, or a
@@ -108,6 +118,16 @@ func (h handover) retryCreation(revision string) effects.Effect {
 		return nil
 	}
 	return effects.RetryCreation{ReplicaSet: effects.Pin(set), Stamp: h.Clock.Stamp()}
+}
+
+// awaitsAdmission reports whether to wait for the last revision that worked past the deadline, because its pods
+// are refused or were a moment ago. Its ReplicaSet would otherwise try again only after up to a quarter of an hour.
+func (h handover) awaitsAdmission() bool {
+	if h.Deployment() == nil || h.Deployment().Set(h.state.Fallback) == nil {
+		return false
+	}
+	retried, err := time.Parse(time.RFC3339, h.Deployment().Set(h.state.Fallback).Annotations[v1alpha1.AnnotationRetry])
+	return err == nil && !h.Clock.Reached(retried.Add(h.undoVerifyTimeout())) && !h.Clock.Reached(h.Remedy.Deadline.Add(refusalPatience))
 }
 
 // removeRetryStamp returns the next write that removes what retryCreation left on a ReplicaSet, or nil.

@@ -32,8 +32,8 @@ func (h handover) templateChanged() (next step.Result, decided bool) {
 		if h.undoHasWorked() || !h.targetHasTakenOver() {
 			return step.Result{}, false
 		}
-	case rollout.CreationRefusal(deployment.New) != "" && len(h.TargetPods()) == 0 && len(h.ActivePodsOf(h.target())) > 0:
-		return step.Result{}, false // It has no pod that could take over, and the present successor may yet work.
+	case rollout.WantedPods(deployment.New) > 0 && len(h.TargetPods()) == 0 && len(h.ActivePodsOf(h.target())) > 0:
+		return step.Result{}, false // Its pods may be refused, and the present successor may yet work.
 	case h.successors().enough(rollout.Pod.Ready):
 		// The successor serves, so it stays on probation until the next Recreate is due.
 		if !slices.ContainsFunc(h.verdicts, func(v gate.Verdict) bool { return v.Action == v1alpha1.ActionRecreate && v.Due() }) {

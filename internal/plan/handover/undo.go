@@ -52,7 +52,7 @@ func (h handover) undo() step.Result {
 		return h.Wait()
 	case h.freeLease() != nil && !h.refusedForGood():
 		return h.ApplyAndExtend(h.freeLease(), h.undoVerifyTimeout())
-	case outOfTime:
+	case outOfTime && !h.awaitsAdmission():
 		return h.abandonUndo("its pods did not become Ready in time")
 	default:
 		return h.unblock(h.state.Fallback)

@@ -50,7 +50,7 @@ func (h handover) verify() step.Result {
 	readyInTime := successors.enough(func(pod rollout.Pod) bool {
 		return pod.Ready() && !pod.NodeUnreachable && !rollout.Latest(pod.SteadySince(), successors.since).After(h.Remedy.Deadline.Time)
 	})
-	if !readyInTime && h.TimedOut() {
+	if !readyInTime && h.TimedOut() && (target != h.state.Fallback || !h.awaitsAdmission()) {
 		return h.fail(fmt.Sprintf("No pod of revision %s took over %s and stayed Ready in time.", target, h.Remedy.Evidence.Held))
 	}
 	return h.unblock(target)
