@@ -65,8 +65,6 @@ func (w *world) riskOfRetiring(pod *corev1.Pod) Exception {
 		return WayBackLost
 	case w.releaseOf(pod).served && unreadyFor >= w.stuckAfter():
 		return UntriedFix
-	case !w.releaseOf(pod).served && w.releaseOf(pod) != w.owner.latest:
-		return UntriedFix // It was waiting for its turn when its template was replaced.
 	default:
 		return ""
 	}
@@ -75,11 +73,11 @@ func (w *world) riskOfRetiring(pod *corev1.Pod) Exception {
 // noteEndOfRemedy is called when the guard no longer has a remedy.
 // One that yields to a new template leaves the rollout without a revision that has proved itself.
 func (w *world) noteEndOfRemedy(outcome v1alpha1.Outcome) {
+	if w.Workload != Members && (!w.judge.retired || slices.ContainsFunc(w.pods(), w.serves)) {
+		w.takeRisk(RolloutResumed)
+	}
 	if outcome != v1alpha1.OutcomeCancelled {
 		w.judge.retired, w.judge.pruned = false, false
-	}
-	if w.Workload != Members && slices.ContainsFunc(w.pods(), w.serves) {
-		w.takeRisk(RolloutResumed)
 	}
 }
 

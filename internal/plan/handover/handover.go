@@ -119,8 +119,12 @@ func (h handover) run() step.Result {
 		}
 		return h.conclude(v1alpha1.OutcomeCancelled, "The workload was scaled to zero.")
 	}
-	h.noticeRetirement()
-	if h.Workload.TargetRevision() != h.target() {
+	retargeted := h.Workload.TargetRevision() != h.target()
+	// A rehearsal has taken nothing away, so a new template ends it even if Kubernetes has removed the holder for that.
+	if !retargeted || h.Remedy.Step != v1alpha1.StepRehearse {
+		h.noticeRetirement()
+	}
+	if retargeted {
 		if next, decided := h.templateChanged(); decided {
 			return next
 		}
