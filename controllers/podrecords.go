@@ -24,8 +24,9 @@ type podRecords struct {
 	byGuard map[types.NamespacedName][]*podRead
 }
 
+// podRead does not keep its pod, which refers to all that was read about the workload.
 type podRead struct {
-	pod incident.Pod
+	uid types.UID
 	// logsRead is closed once logs is set, and allRead once record is.
 	logsRead, allRead chan struct{}
 	logs              rollout.PodOutput
@@ -39,9 +40,9 @@ func (p *podRecords) start(ctx context.Context, from observe.Observer, guard typ
 		if p.find(guard, pod) != nil {
 			continue
 		}
-		read := &podRead{pod: pod, logsRead: make(chan struct{}), allRead: make(chan struct{})}
+		read := &podRead{uid: pod.UID, logsRead: make(chan struct{}), allRead: make(chan struct{})}
 		p.edit(guard, func(reads []*podRead) []*podRead { return append(reads, read) })
-		go read.run(context.WithoutCancel(ctx), from, acted) // Each of its requests has a timeout.
+		go read.run(context.WithoutCancel(ctx), from, pod, acted) // Each of its requests has a timeout.
 		if pod.MayWait && from.HasLogs(pod.Pod, pod.Container()) {
 			waited = true
 			select {
@@ -53,11 +54,11 @@ func (p *podRecords) start(ctx context.Context, from observe.Observer, guard typ
 	return waited
 }
 
-func (r *podRead) run(ctx context.Context, from observe.Observer, acted <-chan struct{}) {
-	r.logs = from.PodLogs(ctx, r.pod.Pod, r.pod.Container())
+func (r *podRead) run(ctx context.Context, from observe.Observer, pod incident.Pod, acted <-chan struct{}) {
+	r.logs = from.PodLogs(ctx, pod.Pod, pod.Container())
 	close(r.logsRead)
 	<-acted
-	r.record = r.pod.Record(from.WithEvents(ctx, r.pod.Pod, r.logs))
+	r.record = pod.Record(from.WithEvents(ctx, pod.Pod, r.logs))
 	close(r.allRead)
 }
 
@@ -85,7 +86,7 @@ func (p *podRecords) additions(from observe.Observer, guard types.NamespacedName
 func (p *podRecords) stored(guard types.NamespacedName, completed []v1alpha1.PodRecord) {
 	p.edit(guard, func(reads []*podRead) []*podRead {
 		return slices.DeleteFunc(reads, func(read *podRead) bool {
-			return slices.ContainsFunc(completed, func(record v1alpha1.PodRecord) bool { return record.UID == read.pod.UID })
+			return slices.ContainsFunc(completed, func(record v1alpha1.PodRecord) bool { return record.UID == read.uid })
 		})
 	})
 }
@@ -104,7 +105,7 @@ func (p *podRecords) forget(guard types.NamespacedName) {
 
 func (p *podRecords) find(guard types.NamespacedName, pod incident.Pod) *podRead {
 	for _, read := range p.of(guard) {
-		if read.pod.UID == pod.UID {
+		if read.uid == pod.UID {
 			return read
 		}
 	}
