@@ -29,6 +29,7 @@ func connect(ctx context.Context, o options, config policy.Config) (api apiServe
 	if api.config, err = ctrl.GetConfig(); err != nil {
 		return api, fmt.Errorf("finding the cluster (outside a pod, pass --kubeconfig): %w", err)
 	}
+	api.config.DisableCompression = true // Within a cluster it saves no time, and each watch would keep a decompressor.
 	api.config.UserAgent = controllers.Name + "/" + version
 	if api.refusals, err = controllers.NewRefusalEvents(api.config, ownNamespace(o)); err != nil {
 		return api, err

@@ -80,7 +80,7 @@ func main() {
 		return
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50) // The heap is mostly a cache that seldom changes, so collecting sooner costs little.
+		debug.SetGCPercent(30) // The heap is mostly a cache that seldom changes, so collecting sooner costs little.
 	}
 	logger := zap.New(zap.UseFlagOptions(&o.logging))
 	ctrl.SetLogger(logger)
