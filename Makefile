@@ -26,7 +26,7 @@ race = $(if $(RACE),-race)
 # Scenarios mostly wait, so many more of them than there are cores can run at once.
 go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 # These start no goroutines, so the race detector would only slow them down.
-pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose plan policy report risk rollout)
+pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose incident plan policy report review risk rollout sarif)
 chart = charts/rollout-guardian
 generated = api config charts docs
 
@@ -60,12 +60,15 @@ unit: ## Run the tests that need no cluster.
 	go test $(race) -run '$(RUN)' $(TESTFLAGS) $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
 
 .PHONY: test
-test: unit ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
+test: unit suites ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
+
+.PHONY: suites
+suites: ## Run only the tests that need a control plane.
 	go run $(race) ./test/prepare
 	@echo 'Running the scenarios and then the other suites. They take about ten minutes on 2 cores.'
 	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
 	$(go_test) $(race) ./test/scenarios
-	$(go_test) $(race) $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim)
+	$(go_test) $(race) -p=3 $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim)
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.
@@ -108,6 +111,7 @@ matrix: ## Play every other writer against every step of a Recreate. make test p
 test-upgrade: ## Upgrade from release 0.1 in the middle of its remedies. Needs the git history.
 	go run ./test/prepare
 	$(go_test) -tags=upgrade ./test/upgrade
+	$(go_test) -tags=upgrade -run TestOutageBeside ./test/outage
 
 .PHONY: e2e
 e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.

@@ -46,7 +46,7 @@ type chaos struct {
 func startChaos(ctx context.Context) (*chaos, error) {
 	shared.manager.Kill()
 	server, restart := shared.cluster.SpareAPIServer(ctx)
-	upstream, err := forwardTo(shared.cluster, server)
+	upstream, err := shared.cluster.ForwardTo(server)
 	if err := errors.Join(err, restart()); err != nil {
 		return nil, err
 	}

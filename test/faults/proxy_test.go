@@ -10,8 +10,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,7 +17,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
@@ -43,7 +40,7 @@ func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) 
 	if err := errors.Join(on.InstallWithoutPods(ctx, values), on.InstallStores(ctx)); err != nil {
 		return nil, err
 	}
-	upstream, err := forwardTo(on, on.Config.Host)
+	upstream, err := on.ForwardTo(on.Config.Host)
 	if err != nil {
 		return nil, err
 	}
@@ -53,14 +50,6 @@ func startGuardian(ctx context.Context, on *cluster.Cluster) (*guardian, error) 
 	g.options.Server, g.options.Authority = serve(g)
 	g.manager, err = on.StartManager(ctx, g.options)
 	return g, err
-}
-
-func forwardTo(on *cluster.Cluster, host string) (http.Handler, error) {
-	server, urlErr := url.Parse(host)
-	transport, err := rest.TransportFor(rest.AnonymousClientConfig(on.Config))
-	return &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-	}, errors.Join(urlErr, err)
 }
 
 // serve listens on loopback until the tests end.

@@ -1,6 +1,6 @@
 //go:build upgrade
 
-package faults
+package outage
 
 import (
 	"testing"

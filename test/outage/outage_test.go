@@ -1,4 +1,5 @@
-package faults
+// Package outage cuts the replicas of the controller off from a real API server.
+package outage
 
 import (
 	"encoding/pem"
@@ -43,7 +44,7 @@ type link struct {
 }
 
 func newLink(s *stage.Stage) *link {
-	upstream, err := forwardTo(s.Cluster, s.Cluster.Config.Host)
+	upstream, err := s.Cluster.ForwardTo(s.Cluster.Config.Host)
 	s.Expect(err).NotTo(HaveOccurred())
 	l := &link{s: s, upstream: upstream}
 	l.listen("127.0.0.1:0")
@@ -125,7 +126,7 @@ func leaseHolder(s *stage.Stage) func() (string, error) {
 	}
 }
 
-// electionStage has a cluster of its own, since the shared guardian would repair its workloads.
+// electionStage has a cluster of its own, with the chart installed and no replica running.
 func electionStage(t *testing.T) *stage.Stage {
 	t.Helper()
 	on, err := cluster.StartUnprivileged(t.Context())
