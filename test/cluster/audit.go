@@ -48,8 +48,8 @@ type Write struct {
 	// Accepted is false for a dry run, too.
 	Accepted            bool
 	Received, Completed time.Time
-	// cutOff is true for a pod's removal whose client died before the answer. It may have taken effect.
-	cutOff bool
+	// CutOff is true for a pod's removal that got no answer, and was not sent again. It may have taken effect.
+	CutOff bool
 }
 
 // auditLog follows the API server's audit file.
@@ -115,11 +115,11 @@ func (a *auditLog) catchUp() error {
 	}
 }
 
-// add counts a removal that was cut off as accepted, until the same pod's removal is sent again.
+// add drops a removal that was cut off, once the same pod's removal has been sent again.
 func (a *auditLog) add(write Write) {
 	writes := a.byNamespace[write.Namespace]
-	if write.Accepted && write.PodUID != "" {
-		writes = slices.DeleteFunc(writes, func(earlier Write) bool { return earlier.cutOff && earlier.PodUID == write.PodUID })
+	if (write.Accepted || write.CutOff) && write.PodUID != "" {
+		writes = slices.DeleteFunc(writes, func(earlier Write) bool { return earlier.CutOff && earlier.PodUID == write.PodUID })
 	}
 	a.byNamespace[write.Namespace] = append(writes, write)
 }
@@ -136,8 +136,8 @@ func writeOf(event *auditv1.Event) Write {
 		Completed:  event.StageTimestamp.Time,
 	}
 	if !strings.Contains(event.RequestURI, "dryRun=") {
-		write.cutOff = write.PodUID != "" && event.ResponseStatus.Code == http.StatusGatewayTimeout
-		write.Accepted = write.cutOff || event.ResponseStatus.Code < http.StatusMultipleChoices
+		write.CutOff = write.PodUID != "" && event.ResponseStatus.Code == http.StatusGatewayTimeout
+		write.Accepted = event.ResponseStatus.Code < http.StatusMultipleChoices
 	}
 	if event.ObjectRef.Subresource != "" {
 		write.Resource += "/" + event.ObjectRef.Subresource

@@ -71,7 +71,7 @@ func removed(s *stage.Stage) (uids []types.UID) {
 	writes, err := s.Cluster.Writes(s.Namespace)
 	s.Expect(err).NotTo(HaveOccurred())
 	for _, write := range writes {
-		if write.ByGuardian && write.Accepted && slices.Contains([]string{"pods", "pods/eviction"}, write.Resource) {
+		if write.ByGuardian && (write.Accepted || write.CutOff) && slices.Contains([]string{"pods", "pods/eviction"}, write.Resource) {
 			s.Expect(uids).NotTo(ContainElement(write.PodUID), "pod %s was removed twice", write.Name)
 			s.Expect(write.PodUID).NotTo(BeEmpty(), "pod %s was removed without a precondition", write.Name)
 			uids = append(uids, write.PodUID)

@@ -8,12 +8,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 )
 
 // Changes lists what the guardian has changed in the namespace, other than guards and Events, as
 // in "evict zk-2" or "delete zk-0". It comes from the audit log. An attached cluster has none,
 // so there it lists the pods that the guards' history says were removed.
 func (s *Stage) Changes() []string {
+	s.T.Helper()
+	return s.changes(func(write cluster.Write) bool { return write.Accepted })
+}
+
+// possibleChanges adds the removals that were cut off, for tests that have seen those pods go.
+func (s *Stage) possibleChanges() []string {
+	s.T.Helper()
+	return s.changes(func(write cluster.Write) bool { return write.Accepted || write.CutOff })
+}
+
+func (s *Stage) changes(counts func(cluster.Write) bool) []string {
 	s.T.Helper()
 	if !s.Cluster.Audited() {
 		return s.admittedChanges()
@@ -23,7 +35,7 @@ func (s *Stage) Changes() []string {
 	var changes []string
 	for _, write := range writes {
 		switch {
-		case !write.ByGuardian || !write.Accepted || write.Resource == "events" || strings.HasPrefix(write.Resource, "rolloutguards"):
+		case !write.ByGuardian || !counts(write) || write.Resource == "events" || strings.HasPrefix(write.Resource, "rolloutguards"):
 		case write.Resource == "pods/eviction":
 			changes = append(changes, "evict "+write.Name)
 		case write.Resource == "pods":

@@ -37,7 +37,7 @@ func (s *Stage) ExpectRepaired(stuck Stuck, guard Guard) {
 	guard.AwaitOutcome(v1alpha1.OutcomeSucceeded)
 	s.Expect(guard.Status().History).NotTo(gomega.ContainElement(gomega.HaveField("Outcome", gomega.Satisfy(v1alpha1.Outcome.IsFailure))))
 	var removed []string
-	for _, change := range s.Changes() {
+	for _, change := range s.possibleChanges() {
 		if _, pod, _ := strings.Cut(change, " "); !strings.Contains(pod, "/") {
 			removed = append(removed, pod)
 		}
