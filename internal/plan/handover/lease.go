@@ -35,6 +35,8 @@ func (h handover) watchPods() {
 		}
 		if h.state.Lock != nil {
 			h.countCrashes(&watched, pod)
+		} else {
+			h.excuseCrashes(&watched, pod)
 		}
 		switch {
 		case slices.ContainsFunc(h.ownLeases(), namesPod(watched)) || held && holder.Is(pod):

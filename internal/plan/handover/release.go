@@ -59,7 +59,9 @@ func (h handover) beginRestart(revision string, next v1alpha1.RemedyStep) step.R
 	for i := range h.state.Pods {
 		pod, present := h.PodWithUID(h.state.Pods[i].UID)
 		waited := h.waitersRun() && present && pod.Revision == revision && pod.Launched()
-		if h.state.Pods[i].Restart = replaceable && waited; waited && h.state.Lock == nil {
+		// One that runs may just have got a port or file lock, and after a single exit its back-off is short.
+		onItsWay := waited && h.state.Lock == nil && pod.Running() && pod.Exits() <= 1
+		if h.state.Pods[i].Restart = replaceable && waited && !onItsWay; waited && h.state.Lock == nil {
 			h.state.Pods[i].ExitsAtTakeover = new(pod.Exits())
 		}
 	}

@@ -164,6 +164,14 @@ func (h handover) countCrashes(watched *v1alpha1.WatchedPod, pod rollout.Pod) {
 	}
 }
 
+// excuseCrashes leaves out the exits of a pod that waits for a port or file lock while another pod shuts down.
+// That one may still have it: a waiter can get it just before it is restarted.
+func (h handover) excuseCrashes(watched *v1alpha1.WatchedPod, pod rollout.Pod) {
+	if h.waitersRun() && h.Remedy.Step == v1alpha1.StepVerify && pod.Exits() > 0 && slices.ContainsFunc(h.Pods, rollout.Pod.Terminating) {
+		watched.ExitsAtTakeover = new(pod.Exits())
+	}
+}
+
 func (h handover) exitsSinceTakeover(pod rollout.Pod) int32 {
 	for _, watched := range h.state.Pods {
 		if watched.UID == pod.UID && watched.ExitsAtTakeover != nil {
