@@ -1,4 +1,5 @@
 # Debian's ZooKeeper, run from the node's own files. The cluster has no DNS, so the members share the node's network.
+# Their ports are below the ephemeral range, where an outgoing connection could take one while a member is down.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: zk}
@@ -10,9 +11,9 @@ data:
     dataDir=/data
     admin.enableServer=false
     4lw.commands.whitelist=ruok
-    server.1=127.0.0.1:28880:38880;127.0.0.1:21810
-    server.2=127.0.0.1:28881:38881;127.0.0.1:21811
-    server.3=127.0.0.1:28882:38882;127.0.0.1:21812
+    server.1=127.0.0.1:21820:21830;127.0.0.1:21810
+    server.2=127.0.0.1:21821:21831;127.0.0.1:21811
+    server.3=127.0.0.1:21822:21832;127.0.0.1:21812
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
