@@ -100,7 +100,7 @@ simulate-real: ## Play REPLAYS simulated schedules on a real control plane, and 
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME. make unit runs only their seeds.
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' internal | grep -E '$(RUN)' | while IFS=: read -r file target; do \
-		go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime=$(FUZZTIME) $(TESTFLAGS) || exit 1; done
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(TESTFLAGS) || exit 1; done
 
 .PHONY: matrix
 matrix: ## Play every other writer against every step of a Recreate. make test plays a slice.

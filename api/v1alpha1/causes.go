@@ -108,6 +108,7 @@ const (
 	CauseEndedPod           CauseReason = "EndedPod"
 	CauseLockWithoutOwner   CauseReason = "LockWithoutOwner"
 	CauseFieldKeepsChanging CauseReason = "FieldKeepsChanging"
+	CauseNodeClockAhead     CauseReason = "NodeClockAhead"
 	CauseControllerBehind   CauseReason = "ControllerBehind"
 	CauseUnknown            CauseReason = "Unknown"
 )

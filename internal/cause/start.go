@@ -74,8 +74,11 @@ func notStarted(c Case) *v1alpha1.Cause {
 // reports the container as still being created.
 func (c Case) failingHook(container rollout.Container) *v1alpha1.Cause {
 	hook := container.Spec.Lifecycle.PostStart
-	what := fmt.Sprintf("The postStart hook of container %s (%s)", container.Spec.Name,
-		describeHandler(container, corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}))
+	does := describeHandler(container, corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet})
+	if hook.Sleep != nil {
+		does = fmt.Sprintf("a sleep of %d seconds", hook.Sleep.Seconds)
+	}
+	what := fmt.Sprintf("The postStart hook of container %s (%s)", container.Spec.Name, does)
 	switch {
 	case c.Evidence.LastEvent(c.Pod, rollout.WithReason("FailedPostStartHook")) != nil:
 		what += " fails, so the kubelet kills the container."

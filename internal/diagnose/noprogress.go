@@ -22,10 +22,14 @@ func (in Input) noProgress() []Finding {
 	if in.Guard.Status.Remedy != nil || slices.ContainsFunc(in.Findings, func(f Finding) bool { return f.AboutRollout && !f.Provisional }) {
 		return nil
 	}
+	shortSince, long := in.shortFor()
+	if pod, early := in.FindPod(in.waitsForNodeClock); long && early {
+		return []Finding{in.nodeClockFinding(pod, shortSince)}
+	}
 	since, stalled := in.stalled()
 	evicted, evictions := in.lastEviction()
-	if _, long := in.shortFor(); long && evictions {
-		since, stalled = in.short.Since.Time, true // Each replacement is young.
+	if long && evictions {
+		since, stalled = shortSince, true // Each replacement is young.
 	}
 	if !stalled || in.onlyStandbysAreUnready() {
 		return nil

@@ -17,7 +17,7 @@ import (
 
 // shortOfSpec returns what to remember while the workload is not where its spec says, or nil.
 func (in Input) shortOfSpec() *v1alpha1.ShortOfSpec {
-	if in.Workload.StatusIsCurrent() && in.Workload.Gap(in.Pods).Closed() && len(in.unreadyPods()) == 0 {
+	if in.Workload.StatusIsCurrent() && in.Workload.Gap(in.Pods).Closed() && len(in.unreadyPods()) == 0 && !slices.ContainsFunc(in.Pods, in.waitsForNodeClock) {
 		return nil
 	}
 	if stored := in.Guard.Status.ShortOfSpec; stored != nil {

@@ -117,3 +117,34 @@ func TestMomentAfterALongShutdownIsNoStall(t *testing.T) {
 	in.Now = in.Now.Add(in.Policy.StuckAfter + time.Second)
 	g.Expect(review.Run(in).Status.Findings).To(HaveExactElements(HaveField("Type", v1alpha1.FindingNoProgress)))
 }
+
+func TestStallOnANodeWhoseClockIsAhead(t *testing.T) {
+	t.Parallel()
+	createdLater := func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(-time.Hour) }
+	for name, tc := range map[string]struct {
+		pod      rollout.Pod
+		minReady int32
+		want     string
+	}{
+		"minReadySeconds do not begin": {Pod("zk-0", "a", ReadyFor(-time.Hour)), 5, "is probably ahead"},
+		"a failure has no age":         {Pod("zk-0", "a", CrashingFor(time.Hour), UnreadyFor(-time.Hour)), 0, "keeps crashing"},
+		"nothing waits for the time":   {Pod("zk-0", "a", ReadyFor(-time.Hour)), 0, ""},
+		"minReadySeconds are long":     {Pod("zk-0", "a", ReadyFor(-10*time.Second)), 3600, ""},
+		"the reader's clock is behind": {Pod("zk-0", "a", ReadyFor(-time.Hour), createdLater), 5, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in := proactiveInput(With(StatefulSet(1, "a", "a", tc.pod), func(set *appsv1.StatefulSet) { set.Spec.MinReadySeconds = tc.minReady }))
+			in.Guard.Status = review.Run(in).Status
+			in.Now = in.Now.Add(in.Policy.StuckAfter + time.Second)
+
+			result, g := review.Run(in), NewWithT(t)
+			g.Expect(result.Effect).To(BeNil())
+			if tc.want == "" {
+				g.Expect(result.Status.Findings).To(BeEmpty())
+			} else {
+				g.Expect(result.Status.Findings).To(HaveExactElements(HaveField("Message", ContainSubstring(tc.want))))
+			}
+		})
+	}
+}
