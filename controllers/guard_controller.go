@@ -55,6 +55,7 @@ type guardReconciler struct {
 	releases  *releases.Watch
 	leases    *observe.LeaseWatch
 	rate      *rateLimiter
+	written   ownWrites
 	explained explanations
 	removed   podRecords
 	recorder  events.EventRecorder
@@ -68,6 +69,7 @@ func (r *guardReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 	case apierrors.IsNotFound(err):
 		r.metrics.Forget(request.NamespacedName)
 		r.rate.leave(request.NamespacedName)
+		r.written.forget(request.NamespacedName)
 		r.explained.forget(request.NamespacedName)
 		r.removed.forget(request.NamespacedName)
 		r.leases.Follow(request.NamespacedName, nil)
@@ -86,6 +88,9 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	guard, err := r.cached.Guard(ctx, key)
 	if err != nil {
 		return time.Time{}, err
+	}
+	if until, behind := r.written.awaited(guard, time.Now()); behind {
+		return until, nil
 	}
 	input, err := r.read(ctx, r.cached, guard, rollout.Wanted{})
 	if err != nil {
@@ -213,5 +218,6 @@ func (r *guardReconciler) storeWith(
 	if err := r.client.Status().Update(ctx, updated); err != nil {
 		return nil, fmt.Errorf("storing the status: %w", err)
 	}
+	r.written.note(updated, time.Now())
 	return updated, nil
 }

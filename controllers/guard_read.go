@@ -42,18 +42,12 @@ func (r *guardReconciler) read(ctx context.Context, from observe.Observer, guard
 
 // confirm repeats a review on objects from the API server. The cache only says when to look.
 func (r *guardReconciler) confirm(ctx context.Context, cached review.Result) (review.Result, error) {
-	from, quick, also := r.live, cached.OnlyRemovesAPod() && !cached.NeedsEvidence(), cached.Wanted()
-	if quick {
-		from = from.Quick()
-	}
-	input, err := r.read(ctx, from, cached.Input.Guard, also)
+	input, err := r.read(ctx, r.live.For(cached.Purpose()), cached.Input.Guard, cached.Wanted())
 	if err != nil {
 		return review.Result{}, err
 	}
 	result := review.Run(input)
-	// If the cache was behind, this result may need more than was read for that one.
-	if wanted := result.Wanted(); wanted.Inputs&^also.Inputs != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
-		wanted.Inputs, wanted.Pods = wanted.Inputs|also.Inputs, append(wanted.Pods, also.Pods...)
+	if wanted, more := result.Exceeds(cached); more {
 		if input, err = r.read(ctx, r.live, input.Guard, wanted); err != nil {
 			return review.Result{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -63,7 +64,7 @@ func (r *guardReconciler) handlerFor(wake observe.Wake) (handler.EventHandler, [
 	case observe.WakeGuardAndPeers:
 		return r.guardChanges(), nil
 	case observe.WakeGuardsOfWorkload:
-		return mapped(r.guardsOfWorkload)
+		return r.workloadChanges(), []predicate.Predicate{notInitialList()}
 	case observe.WakeStuckGuards:
 		return mapped(r.stuckGuardsBeside)
 	case observe.WakeGuardsOfNamespace:
@@ -98,6 +99,33 @@ func (r *guardReconciler) guardChanges() handler.EventHandler {
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue requestQueue) { wake(ctx, e.Object, queue) },
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue requestQueue) { wake(ctx, e.ObjectNew, queue) },
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue requestQueue) { wake(ctx, e.Object, queue) },
+	}
+}
+
+// workloadChanges wakes the guards of a workload, or of its pod or ReplicaSet.
+//
+// After an edit, a stuck guard first waits a moment for the workload's status. It can start nothing without
+// that, and reading the evidence in between would delay the repair by a tenth of a second.
+func (r *guardReconciler) workloadChanges() handler.EventHandler {
+	wake := func(ctx context.Context, object client.Object, edited bool, queue requestQueue) {
+		guards, err := r.guardsOf(ctx, object)
+		for i, request := range requestsFor(ctx, guards, err) {
+			if edited && len(guards[i].Status.Findings) > 0 && !plan.Busy(guards[i]) {
+				queue.AddAfter(request, safetyNet)
+			} else {
+				queue.Add(request)
+			}
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue requestQueue) { wake(ctx, e.Object, false, queue) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue requestQueue) { wake(ctx, e.Object, false, queue) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue requestQueue) {
+			wake(ctx, e.ObjectNew, e.ObjectNew.GetGeneration() != e.ObjectOld.GetGeneration(), queue)
+			if !equality.Semantic.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) {
+				wake(ctx, e.ObjectOld, false, queue)
+			}
+		},
 	}
 }
 
@@ -161,12 +189,16 @@ func (r *guardReconciler) guardsOfFence(ctx context.Context, fence client.Object
 }
 
 func (r *guardReconciler) guardsOfWorkload(ctx context.Context, object client.Object) []ctrl.Request {
+	guards, err := r.guardsOf(ctx, object)
+	return requestsFor(ctx, guards, err)
+}
+
+func (r *guardReconciler) guardsOf(ctx context.Context, object client.Object) ([]*v1alpha1.RolloutGuard, error) {
 	target, found := r.cached.WorkloadOf(object)
 	if !found {
-		return nil
+		return nil, nil
 	}
-	guards, err := r.cached.Guards(ctx, object.GetNamespace(), target)
-	return requestsFor(ctx, guards, err)
+	return r.cached.Guards(ctx, object.GetNamespace(), target)
 }
 
 // stuckGuardsBeside returns the guards that have a finding in an object's namespace, or anywhere if

@@ -69,7 +69,7 @@ func (o Observer) mountedClaims(ctx context.Context, pods []rollout.Pod, wanted 
 // Listing a namespace's claims is too slow before the removal of a stale pod. There it reads live
 // only the claims that unready pods mount, and takes the rest from the cache.
 func (o Observer) ownedClaims(ctx context.Context, namespace string, pods []rollout.Pod) ([]corev1.PersistentVolumeClaim, error) {
-	if o.quick {
+	if o.purpose == rollout.ForPodRemoval {
 		mounted, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return !pod.Ready() })
 		if err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,8 +32,8 @@ type Observer struct {
 
 	// cache is set for a live observer that has a cache beside it.
 	cache *Observer
-	// quick is true if it takes all that it can from there.
-	quick bool
+	// purpose says how much it may take from there.
+	purpose rollout.Purpose
 }
 
 // Installation is what the guardian's own set-up adds to a read.
@@ -78,19 +79,30 @@ func (o Observer) LiveFrom(server client.Reader) Observer {
 	return Observer{reader: server, installation: o.installation, cache: &o, sources: o.sources}
 }
 
-// Quick reads live only what the removal of one failing pod depends on: the guards, the workload, its
-// pods, and the nodes and claims of those that are not Ready. The rest comes from the cache.
-func (o Observer) Quick() Observer {
-	o.quick = o.cache != nil
+// For returns an observer from LiveFrom that reads no more from the API server than a purpose needs.
+func (o Observer) For(purpose rollout.Purpose) Observer {
+	if o.purpose = purpose; purpose == rollout.ForExplaining {
+		o.reader = fromWatchCache{o.reader}
+	}
 	return o
+}
+
+// fromWatchCache lets the API server answer lists from its own cache. A consistent list first waits for
+// word from etcd, which the server asks for only ten times a second, so each one delays the next.
+type fromWatchCache struct{ client.Reader }
+
+func (r fromWatchCache) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	return r.Reader.List(ctx, list, append(options, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})...)
 }
 
 // IsLive reports whether the observer reads from the API server.
 func (o Observer) IsLive() bool { return o.packed == nil }
 
-// orCache returns the cache for a quick observer, and otherwise the observer itself.
-func (o Observer) orCache() Observer {
-	if o.quick {
+// orCache returns the cache for the removal of a pod, and otherwise the observer itself.
+func (o Observer) orCache() Observer { return o.orCacheFor(rollout.ForPodRemoval) }
+
+func (o Observer) orCacheFor(purpose rollout.Purpose) Observer {
+	if o.purpose == purpose {
 		return *o.cache
 	}
 	return o
@@ -110,12 +122,16 @@ func (o Observer) Read(ctx context.Context, known *v1alpha1.RolloutGuard, also r
 }
 
 func (o Observer) readOnce(ctx context.Context, known *v1alpha1.RolloutGuard, also rollout.Wanted) (seen rollout.Observation, err error) {
+	policies := o.orCacheFor(rollout.ForExplaining)
 	if err := o.runAll(
 		func() (err error) { seen.Snapshot, err = o.Snapshot(ctx, known, also); return err },
-		func() (err error) { seen.Peers, err = o.Guards(ctx, known.Namespace, known.Spec.TargetRef); return err },
-		func() (err error) { seen.Namespace, err = o.Namespace(ctx, known.Namespace); return err },
 		func() (err error) {
-			seen.ControllerNamespace, err = o.Namespace(ctx, o.installation.Namespace)
+			seen.Peers, err = policies.Guards(ctx, known.Namespace, known.Spec.TargetRef)
+			return err
+		},
+		func() (err error) { seen.Namespace, err = policies.Namespace(ctx, known.Namespace); return err },
+		func() (err error) {
+			seen.ControllerNamespace, err = policies.Namespace(ctx, o.installation.Namespace)
 			return err
 		},
 	); err != nil {

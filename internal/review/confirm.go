@@ -65,9 +65,29 @@ func (r Result) MayActOnEvidence() bool {
 	})
 }
 
-// OnlyRemovesAPod reports whether all that happens is the plain removal of one pod. That is the most
+// Purpose returns what the live read for a result from the cache is for.
+func (r Result) Purpose() rollout.Purpose {
+	switch {
+	case !r.NeedsLiveRead():
+		return rollout.ForExplaining
+	case r.onlyRemovesAPod() && !r.NeedsEvidence():
+		return rollout.ForPodRemoval
+	default:
+		return rollout.ForAnyStep
+	}
+}
+
+// Exceeds reports whether a result needs more than was read for the one from the cache. If so, it
+// returns what to read for any step.
+func (r Result) Exceeds(cached Result) (rollout.Wanted, bool) {
+	wanted, read, purpose := r.Wanted(), cached.Wanted(), cached.Purpose()
+	covered := purpose == rollout.ForAnyStep || !r.NeedsLiveRead() || purpose == rollout.ForPodRemoval && r.onlyRemovesAPod()
+	return rollout.Wanted{Inputs: wanted.Inputs | read.Inputs, Pods: append(wanted.Pods, read.Pods...)}, !covered || wanted.Inputs&^read.Inputs != 0
+}
+
+// onlyRemovesAPod reports whether all that happens is the plain removal of one pod. That is the most
 // common remedy, and needs less to be read live.
-func (r Result) OnlyRemovesAPod() bool {
+func (r Result) onlyRemovesAPod() bool {
 	remedy := r.Decision.Remedy
 	return remedy != nil && remedy.Handover == nil && !r.Decision.Background.Changes()
 }

@@ -44,3 +44,16 @@ type Wanted struct {
 	// Pods are those about which InputEvidence is gathered.
 	Pods []types.UID
 }
+
+// Purpose is what a live read is for. It decides how much has to be up to date.
+type Purpose int
+
+// The purposes.
+const (
+	// ForAnyStep needs everything as it is now.
+	ForAnyStep Purpose = iota
+	// ForPodRemoval needs that only of the guards, the workload, its pods, and the nodes and claims of those that are not Ready.
+	ForPodRemoval
+	// ForExplaining needs whole objects, but they may be a moment old. Nothing is done on such a read.
+	ForExplaining
+)

@@ -168,16 +168,11 @@ func (g *guardian) review(from observe.Observer, guard *v1alpha1.RolloutGuard, a
 }
 
 func (g *guardian) confirm(cached review.Result) (review.Result, error) {
-	from, quick, also := g.live, cached.OnlyRemovesAPod() && !cached.NeedsEvidence(), cached.Wanted()
-	if quick {
-		from = from.Quick()
-	}
-	result, err := g.review(from, cached.Input.Guard, also)
+	result, err := g.review(g.live.For(cached.Purpose()), cached.Input.Guard, cached.Wanted())
 	if err != nil {
 		return result, err
 	}
-	if wanted := result.Wanted(); wanted.Inputs&^also.Inputs != 0 || quick && result.NeedsLiveRead() && !result.OnlyRemovesAPod() {
-		wanted.Inputs, wanted.Pods = wanted.Inputs|also.Inputs, append(wanted.Pods, also.Pods...)
+	if wanted, more := result.Exceeds(cached); more {
 		if result, err = g.review(g.live, result.Input.Guard, wanted); err != nil {
 			return result, err
 		}
