@@ -89,12 +89,12 @@ func (r *guardReconciler) reconcile(ctx context.Context, key types.NamespacedNam
 	if err != nil {
 		return time.Time{}, err
 	}
-	if until, behind := r.written.awaited(guard, time.Now()); behind {
-		return until, nil
-	}
 	input, err := r.read(ctx, r.cached, guard, rollout.Wanted{})
 	if err != nil {
 		return time.Time{}, r.readFailed(ctx, guard, err)
+	}
+	if until, behind := r.written.awaited(input.Guard, input.Snapshot, input.Now); behind {
+		return until, nil
 	}
 
 	cached := review.Run(input)
@@ -161,6 +161,9 @@ func (r *guardReconciler) act(ctx context.Context, result review.Result, guard *
 		switch {
 		case failure == nil:
 			guard, err = r.store(ctx, guard, plan.AfterSuccess(guard.Status, effect))
+			if err == nil && result.Decision.Effect != nil {
+				r.written.acted(guard, time.Now())
+			}
 		case !act.Overtaken(failure):
 			answer := report.Shorten(failure.Error(), v1alpha1.MaxMessageLength)
 			guard, err = r.store(ctx, guard, plan.AfterFailure(guard.Status, effect, answer, act.Denied(failure), time.Now()))
@@ -218,6 +221,6 @@ func (r *guardReconciler) storeWith(
 	if err := r.client.Status().Update(ctx, updated); err != nil {
 		return nil, fmt.Errorf("storing the status: %w", err)
 	}
-	r.written.note(updated, time.Now())
+	r.written.stored(updated, time.Now())
 	return updated, nil
 }

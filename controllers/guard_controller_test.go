@@ -29,6 +29,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/review/reviewtest"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
@@ -117,6 +118,26 @@ func TestRemedyIsConfirmedAndStoredBeforeItsEffect(t *testing.T) {
 	r := newRig(t, crashing(), crashing())
 	r.Expect(r.reconcile()).To(Succeed())
 	r.Expect(r.calls).To(HaveExactElements("read pods", "store", "evict pod zk-0"))
+}
+
+func TestReviewWaitsAMomentForTheCacheToShowTheLastWrite(t *testing.T) {
+	t.Parallel()
+	g, now := NewWithT(t), time.Now()
+	guard := func(version string) *v1alpha1.RolloutGuard {
+		remedy := &v1alpha1.Remedy{Intent: v1alpha1.Intent{Pod: "zk-0", PodUID: Pod("zk-0", "a").UID}}
+		return &v1alpha1.RolloutGuard{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}, Status: v1alpha1.RolloutGuardStatus{Remedy: remedy}}
+	}
+	waits := func(version string, after time.Duration, pods ...rollout.Pod) bool {
+		var writes ownWrites
+		writes.acted(guard("10"), now)
+		_, behind := writes.awaited(guard(version), rollout.Snapshot{Pods: pods}, now.Add(after))
+		return behind
+	}
+	leaving := Pod("zk-0", "a", Terminating)
+	g.Expect(waits("9", 0, leaving)).To(BeTrue(), "for the guard")
+	g.Expect(waits("10", 0, Pod("zk-0", "a"))).To(BeTrue(), "for the pod")
+	g.Expect(waits("10", 0, leaving)).To(BeFalse())
+	g.Expect(waits("9", time.Second, Pod("zk-0", "a"))).To(BeFalse(), "a watch that lags must not hold up the remedy")
 }
 
 func TestPodThatHasRecoveredSinceTheCacheSawItStays(t *testing.T) {

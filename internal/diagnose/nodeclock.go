@@ -15,10 +15,12 @@ import (
 // waitsForNodeClock reports whether a pod is broken or in its minReadySeconds since a time that has not come.
 func (in Input) waitsForNodeClock(pod rollout.Pod) bool {
 	const usualSkew = 30 * time.Second
-	if !pod.Active() || pod.NodeUnreachable || pod.CreationTimestamp.After(in.Clock.Now()) { // In the last case, this clock is behind.
+	now := in.Clock.Now()
+	// If the API server's time of its creation is ahead too, it is the reader's own clock that is behind.
+	if !pod.ReadinessSince().After(now) || pod.CreationTimestamp.After(now) || !pod.Active() || pod.NodeUnreachable {
 		return false
 	}
-	waits := pod.Health(in.Clock.Now()).Broken() || pod.Ready() && in.Workload.MinReady() > 0
+	waits := pod.Health(now).Broken() || pod.Ready() && in.Workload.MinReady() > 0
 	return waits && !in.Clock.Reached(pod.ReadinessSince().Add(-usualSkew))
 }
 

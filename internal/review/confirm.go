@@ -92,14 +92,31 @@ func (r Result) onlyRemovesAPod() bool {
 	return remedy != nil && remedy.Handover == nil && !r.Decision.Background.Changes()
 }
 
-// remedyMoves reports whether the pod remedy does more than wait. That a removed pod has been replaced
-// needs no second look.
+// remedyMoves reports whether the pod remedy does more than wait, or than see that its pod has gone.
 func (r Result) remedyMoves() bool {
 	stored, decision := r.Input.Guard.Status.Remedy, r.Decision
-	if stored != nil && stored.Step == v1alpha1.StepAwaitReplacement && decision.Ended != nil && decision.Ended.Outcome == v1alpha1.OutcomeSucceeded {
+	if decision.Effect == nil && r.seesRemovalThrough() {
 		return false
 	}
 	return decision.Effect != nil || decision.Ended != nil || !equality.Semantic.DeepEqual(stored, decision.Remedy)
+}
+
+// seesRemovalThrough reports whether a plain removal only goes on to wait for the replacement, or succeeds.
+// That needs no second look: no later state of the cluster could bring the pod back.
+func (r Result) seesRemovalThrough() bool {
+	stored, next, ended := r.Input.Guard.Status.Remedy, r.Decision.Remedy, r.Decision.Ended
+	succeeds := ended != nil && ended.Outcome == v1alpha1.OutcomeSucceeded
+	switch {
+	case stored == nil || stored.Handover != nil:
+		return false
+	case stored.Step == v1alpha1.StepRemovePod:
+		// A cache that lags may lack the pod, or have an earlier one of its name.
+		pod, present := r.Input.Snapshot.PodNamed(stored.Pod)
+		gone := present && (pod.UID == stored.PodUID && pod.Terminating() || pod.UID != stored.PodUID && !pod.CreationTimestamp.Before(&stored.StartedAt))
+		return gone && (succeeds || next != nil && next.Step == v1alpha1.StepAwaitReplacement)
+	default:
+		return stored.Step == v1alpha1.StepAwaitReplacement && succeeds
+	}
 }
 
 // forgetsAFailure reports whether the result drops what keeps a failed revision from being tried again.
