@@ -20,6 +20,8 @@ import (
 type explanations struct {
 	mu      sync.Mutex
 	byGuard map[types.NamespacedName]explanation
+	// nextTurn is when the next routine reading may begin.
+	nextTurn time.Time
 }
 
 type explanation struct {
@@ -27,8 +29,11 @@ type explanation struct {
 	version string
 	// situation is what the cache showed.
 	situation string
-	// readAt is when the reading began, and until when it is to be repeated.
+	// readAt is when the reading began, and until when it is to be repeated at the latest. That may be zero.
 	readAt, until time.Time
+	// routineAt is when to repeat it although nothing waits for that. hasTurn is true once that is its turn.
+	routineAt time.Time
+	hasTurn   bool
 	// changedAt is when a ConfigMap of the evidence was last seen to change.
 	changedAt time.Time
 }
@@ -39,14 +44,29 @@ func (e *explanations) stillHolds(cached review.Result) (until time.Time, holds 
 	if !cached.NeedsEvidence() || cached.NeedsLiveRead() {
 		return time.Time{}, false
 	}
-	e.mu.Lock()
-	last := e.byGuard[client.ObjectKeyFromObject(guard)]
-	e.mu.Unlock()
-	if until = last.until; last.changedAt.After(last.readAt) {
-		const pause = 3 * time.Second // For a ConfigMap that is written all the time.
-		until = rollout.Earliest(until, last.readAt.Add(pause))
-	}
-	return until, last.version == guard.ResourceVersion && last.situation == situationOf(cached) && cached.Input.Now.Before(until)
+	now := cached.Input.Now
+	e.update(client.ObjectKeyFromObject(guard), func(last *explanation) {
+		if last.version != guard.ResourceVersion || last.situation != situationOf(cached) {
+			return
+		}
+		if !last.routineAt.IsZero() && !now.Before(last.routineAt) && !last.hasTurn {
+			last.routineAt, last.hasTurn = e.takeTurn(now), true
+		}
+		if until = rollout.Earliest(last.until, last.routineAt); last.changedAt.After(last.readAt) {
+			const pause = 3 * time.Second // For a ConfigMap that is written all the time.
+			until = rollout.Earliest(until, last.readAt.Add(pause))
+		}
+	})
+	return until, now.Before(until)
+}
+
+// takeTurn spaces routine readings out. Workloads that stalled together would otherwise all be read at the
+// same moments, at the cost of the API server and of any repair.
+func (e *explanations) takeTurn(now time.Time) time.Time {
+	const spacing = 200 * time.Millisecond
+	turn := rollout.Latest(now, e.nextTurn)
+	e.nextTurn = turn.Add(spacing)
+	return turn
 }
 
 // changed notes that a guard's evidence is out of date.
@@ -72,11 +92,17 @@ func (e *explanations) note(cached, result review.Result, stored *v1alpha1.Rollo
 		e.forget(key)
 		return time.Time{}
 	}
-	until := rollout.Earliest(result.Input.Now.Add(evidenceInterval(cached, result)), result.LookAgain)
+	until, routineAt := result.LookAgain, result.Input.Now.Add(evidenceInterval(cached, result))
+	if result.MayActOnEvidence() {
+		until, routineAt = rollout.Earliest(until, routineAt), time.Time{}
+	}
 	e.update(key, func(last *explanation) {
-		last.version, last.situation, last.readAt, last.until = stored.ResourceVersion, situationOf(cached), cached.Input.Now, until
+		*last = explanation{
+			version: stored.ResourceVersion, situation: situationOf(cached),
+			readAt: cached.Input.Now, until: until, routineAt: routineAt, changedAt: last.changedAt,
+		}
 	})
-	return until
+	return rollout.Earliest(until, routineAt)
 }
 
 // evidenceInterval grows with the age of the stall, unless a remedy may be waiting for what is read.
