@@ -122,7 +122,7 @@ e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as
 
 .PHONY: reports
 reports: ## Play every rebuilt public report on a real kubelet (as root). make e2e plays three.
-	$(MAKE) e2e RUN=TestPublicReports TESTFLAGS='$(TESTFLAGS)' TESTARGS=-reports=$(REPORTS)
+	$(MAKE) e2e K8S_VERSION=$(or $(K8S_VERSION),1.37.2) RUN=TestPublicReports TESTFLAGS='$(TESTFLAGS)' TESTARGS=-reports=$(REPORTS)
 
 .PHONY: e2e-release
 e2e-release: ## Try what make dist makes as a new user would, on a real kubelet (as root), and test the alerts.
