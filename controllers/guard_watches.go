@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -241,38 +240,6 @@ func (r *guardReconciler) guardsOnNode(ctx context.Context, node client.Object) 
 		requests = append(requests, r.guardsOfWorkload(ctx, pod)...)
 	}
 	return requests
-}
-
-// notInitialList skips the events of the first list, since every guard is reconciled at the start anyway.
-func notInitialList() predicate.Predicate {
-	return predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList }}
-}
-
-// holderChanged skips renewals, and ConfigMaps that are not locks.
-func holderChanged() predicate.Predicate {
-	holder := func(object client.Object) string {
-		if rollout.HasNoOwner(object, false) {
-			return "nobody"
-		}
-		lock, _ := rollout.ConfigMapLock(object, true)
-		return string(lock.Owner) + lock.Identity
-	}
-	return predicate.Funcs{
-		CreateFunc: func(e event.CreateEvent) bool { return holder(e.Object) != "" },
-		DeleteFunc: func(e event.DeleteEvent) bool { return holder(e.Object) != "" },
-		UpdateFunc: func(e event.UpdateEvent) bool { return holder(e.ObjectOld) != holder(e.ObjectNew) },
-	}
-}
-
-// nodeReadinessChanged skips heartbeats.
-func nodeReadinessChanged() predicate.Predicate {
-	ready := func(object client.Object) bool {
-		node, ok := object.(*corev1.Node)
-		return ok && observe.NodeReady(node)
-	}
-	return predicate.Funcs{
-		UpdateFunc: func(e event.UpdateEvent) bool { return ready(e.ObjectOld) != ready(e.ObjectNew) },
-	}
 }
 
 // logLookup logs the error of a map function, which has no way to return one.
