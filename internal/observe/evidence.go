@@ -116,6 +116,10 @@ func (g *gatherer) aboutWorkload(ctx context.Context) {
 			g.readEvents(ctx, "Pod", name[1])
 		}
 	}
+	// A StatefulSet may have made the next pod of that name already.
+	if next, found := g.FindPod(func(pod rollout.Pod) bool { return pod.Active() && pod.Status.StartTime == nil }); found {
+		g.readEvents(ctx, "Pod", next.Name)
+	}
 	if missing := workload.Gap(g.Pods).MissingNames; len(missing) > 0 {
 		g.readEvents(ctx, "Pod", missing[0])
 		var pods corev1.PodList
