@@ -143,9 +143,10 @@ func TestRunningPodOnAnAbandonedRevisionIsGivenTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
-			zk := s.StatefulSet(1).AwaitRolledOut()
+			// With one replica, Kubernetes 1.25 at times counts the rollout as complete while it sees no pod.
+			zk := s.StatefulSet(2).AwaitRolledOut()
 			zk.Apply(tc.bad...)
-			s.AwaitPod("zk-0", stage.RunningUnready)
+			s.AwaitPod("zk-1", stage.RunningUnready)
 			zk.Apply()
 
 			guard := zk.Guard(stage.UnreadyAfter(tc.unreadyAfter))
