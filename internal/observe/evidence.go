@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -183,7 +184,8 @@ func (g *gatherer) aboutPod(ctx context.Context, pod rollout.Pod) {
 	}
 }
 
-// readEvents checks each Event itself, because a reader of files ignores field selectors.
+// readEvents checks each Event itself, because a reader of files ignores field selectors. It leaves out the
+// guardian's own, which would be quoted as what Kubernetes said.
 func (g *gatherer) readEvents(ctx context.Context, kind, name string) {
 	if g.eventsOf[kind+"/"+name] {
 		return
@@ -193,8 +195,8 @@ func (g *gatherer) readEvents(ctx context.Context, kind, name string) {
 	g.worked("Events", g.reader.List(ctx, &list, client.InNamespace(g.Query.Guard.Namespace), client.Limit(mostEvents),
 		client.MatchingFields{"involvedObject.kind": kind, "involvedObject.name": name}))
 	for i := range list.Items {
-		if about := list.Items[i].InvolvedObject; about.Kind == kind && about.Name == name {
-			g.evidence.Events = append(g.evidence.Events, list.Items[i])
+		if event := &list.Items[i]; event.InvolvedObject.Kind == kind && event.InvolvedObject.Name == name && event.ReportingController != v1alpha1.FieldManager {
+			g.evidence.Events = append(g.evidence.Events, *event)
 		}
 	}
 }
