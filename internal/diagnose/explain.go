@@ -34,7 +34,10 @@ func (in Input) explained(finding Finding) Finding {
 	if finding.Cause == nil {
 		return finding
 	}
-	finding.Cause.Message = strings.TrimSpace(finding.Cause.Message + " " + cause.Owner(in.Workload))
+	if owner := cause.Owner(in.Workload); !strings.HasSuffix(finding.Cause.Message, owner) { // A stored cause has it already.
+		finding.Cause.Message += " " + owner
+	}
+	finding.Cause.Message = strings.TrimSpace(finding.Cause.Message)
 	if cause.SameAs(stored, finding.Cause) {
 		finding.Cause = stored
 	}

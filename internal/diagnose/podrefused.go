@@ -93,16 +93,28 @@ func (in Input) kubeletRejection() (rejected bool, why *v1alpha1.Cause) {
 		}
 	}
 	if why == nil {
+		if in.creationRefusal(in.Workload.Gap(in.Pods)) != "" {
+			return false, nil // No pod gets as far as the kubelet any more.
+		}
 		refused, why = in.rejectionInEvents()
 	}
 	if why != nil {
 		return refused.After(accepted) && refused.Add(in.Policy.StuckAfter).After(in.short.Since.Time), why
 	}
-	// A StatefulSet or DaemonSet deletes such a pod, and the cache has no Events.
-	stored := slices.IndexFunc(in.Guard.Status.Findings, func(f v1alpha1.Finding) bool {
-		return f.Type == v1alpha1.FindingPodRefused && f.Cause != nil && f.Cause.Reason == v1alpha1.CauseKubeletRejected
-	})
-	return stored >= 0 && !in.Read.Has(rollout.InputEvidence) && !accepted.After(in.short.Since.Time), nil
+	// A StatefulSet or DaemonSet deletes such a pod. The cache has no Events, and a kubelet's may be late or lost.
+	for _, stored := range in.Guard.Status.Findings {
+		if stored.Type == v1alpha1.FindingPodRefused && stored.Cause != nil && stored.Cause.Reason == v1alpha1.CauseKubeletRejected {
+			lasts := !in.Read.Has(rollout.InputEvidence) || in.Deployment() == nil && in.awaitsAKubelet()
+			return lasts && !accepted.After(in.short.Since.Time), stored.Cause.DeepCopy()
+		}
+	}
+	return false, nil
+}
+
+// awaitsAKubelet reports whether a pod is missing, or has not been taken by a kubelet yet.
+func (in Input) awaitsAKubelet() bool {
+	_, waiting := in.FindPod(func(pod rollout.Pod) bool { return pod.Active() && pod.Status.StartTime == nil })
+	return waiting || in.Workload.Gap(in.Pods).Missing > 0
 }
 
 func withoutDeletion(pod rollout.Pod) rollout.Pod {
