@@ -65,10 +65,11 @@ test: unit suites ## Run the unit tests, and the scenarios on a real control pla
 .PHONY: suites
 suites: ## Run only the tests that need a control plane.
 	go run $(race) ./test/prepare
-	@echo 'Running the scenarios and then the other suites. They take about ten minutes on 2 cores.'
+	@echo 'Running the scenarios and then the other suites. They take 10 to 15 minutes on 2 cores.'
 	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
 	$(go_test) $(race) ./test/scenarios
-	$(go_test) $(race) -p=3 $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim)
+	@# Those that mostly wait come first, so that they run side by side.
+	$(go_test) $(race) -p=3 ./test/restarts ./test/install ./test/outage $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim -e /test/bench)
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.

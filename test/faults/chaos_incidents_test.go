@@ -52,7 +52,7 @@ func TestChaos(t *testing.T) {
 				t.Run(fmt.Sprint(name, i), func(t *testing.T) {
 					t.Parallel()
 					for ok := true; ok; {
-						ok = t.Run("", func(t *testing.T) { incident(stage.New(t, shared.cluster)) }) && !enough()
+						ok = t.Run("", func(t *testing.T) { incident(stage.New(t, shared.Cluster)) }) && !enough()
 					}
 				})
 			}

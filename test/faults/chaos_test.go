@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/proxy"
 )
 
 //nolint:gochecknoglobals // Flags of a test have no other place.
@@ -44,16 +45,16 @@ type chaos struct {
 }
 
 func startChaos(ctx context.Context) (*chaos, error) {
-	shared.manager.Kill()
-	server, restart := shared.cluster.SpareAPIServer(ctx)
-	upstream, err := shared.cluster.ForwardTo(server)
+	shared.Kill()
+	server, restart := shared.Cluster.SpareAPIServer(ctx)
+	upstream, err := shared.Cluster.ForwardTo(server)
 	if err := errors.Join(err, restart()); err != nil {
 		return nil, err
 	}
-	shared.upstream = upstream
+	shared.Upstream = upstream
 	c := &chaos{next: shared, restartServer: restart, requests: rand.New(rand.NewPCG(*faultSeed, 0)), injected: map[string]int{}}
 	c.options.Flags = []string{"--metrics-bind-address=0"}
-	c.options.Server, c.options.Authority = serve(c)
+	c.options.Server, c.options.Authority = proxy.Serve(c)
 	return c, c.replaceDeadReplicas(ctx)
 }
 
@@ -90,10 +91,10 @@ func (c *chaos) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.next.ServeHTTP(w, r)
 	case roll < 6:
 		c.count("429")
-		answer(w, apierrors.NewTooManyRequests("too many requests", 1))
+		proxy.Answer(w, apierrors.NewTooManyRequests("too many requests", 1))
 	case roll < 12:
 		c.count("500")
-		answer(w, apierrors.NewInternalError(errors.New("etcd timed out")))
+		proxy.Answer(w, apierrors.NewInternalError(errors.New("etcd timed out")))
 	case roll < 26 && writes:
 		c.count("lost reply")
 		c.next.ServeHTTP(httptest.NewRecorder(), r)
@@ -156,7 +157,7 @@ func (c *chaos) inject(ctx context.Context, fault string, random *rand.Rand) err
 		}
 		// Both are dead, so nobody needs to wait for the Lease to expire.
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: cluster.Release}}
-		return client.IgnoreNotFound(shared.cluster.Client.Delete(ctx, lease))
+		return client.IgnoreNotFound(shared.Cluster.Client.Delete(ctx, lease))
 	}
 }
 
@@ -167,7 +168,7 @@ func (c *chaos) replaceDeadReplicas(ctx context.Context) (err error) {
 			return errors.New("the controller panicked; see " + replica.Log)
 		}
 		if replica == nil || replica.Exited() {
-			if c.replicas[i], err = shared.cluster.LaunchManager(ctx, c.options); err != nil {
+			if c.replicas[i], err = shared.Cluster.LaunchManager(ctx, c.options); err != nil {
 				return err
 			}
 		}

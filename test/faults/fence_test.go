@@ -13,6 +13,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/proxy"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 
@@ -57,7 +58,7 @@ func (w *tripwire) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	if wait != nil {
 		<-wait
 	}
-	shared.upstream.ServeHTTP(out, r)
+	shared.Upstream.ServeHTTP(out, r)
 }
 
 // Without a deployed record the next operator would install the release anew, and an install that
@@ -79,7 +80,7 @@ func TestDeployedRecordSurvivesAFenceAtEachOfHelmsWrites(t *testing.T) {
 			s.Allow("operators", rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"*"}})
 			pod, wire := s.Deployment(1).AwaitPodOf("", stage.Ready), &tripwire{}
 			options := cluster.HelmOperatorOptions{Token: s.TokenOf(pod)}
-			options.Server, options.Authority = serve(wire)
+			options.Server, options.Authority = proxy.Serve(wire)
 			s.HelmOperator(options)
 			store := s.Store().Install()
 			claim := store.AwaitClaim()
@@ -120,27 +121,6 @@ func fenceAt(s *stage.Stage, wire *tripwire, write int, pod *corev1.Pod, upgrade
 		g.Expect(store.Statuses()).To(HaveExactElements("deployed"))
 	}).Should(Succeed())
 	return true
-}
-
-func TestFencesAreRebuiltAfterARestart(t *testing.T) {
-	s := stage.New(t, shared.cluster)
-	s.AwaitFencing()
-	s.LetOperatorsLead()
-	app := s.Deployment(1, stage.Operator())
-	old := s.AwaitLeader("v1")
-	app.Apply(stage.Operator("--lock=lease", "--lock-name=next", "--leading=live"))
-	app.Guard(stage.Fencing)
-	s.Eventually(s.Fences).Should(HaveLen(1))
-
-	s.Expect(shared.crash(t.Context(), func() {
-		fence := s.Fences()[0]
-		s.Delete(&fence)
-		orphan := &v1alpha1.RolloutFence{Spec: v1alpha1.RolloutFenceSpec{Namespace: s.Namespace, Guard: "gone", Reason: "ReleaseLoop", Release: "orphan"}}
-		orphan.Name = orphan.Spec.Name()
-		s.Create(orphan)
-	})).To(Succeed())
-
-	s.Eventually(s.Fences).Should(HaveExactElements(HaveField("Spec.Pod", Equal(&v1alpha1.FencedPod{Name: old.Name, UID: old.UID}))))
 }
 
 // Helm updates a record by its name alone, and the successor reuses names.

@@ -4,65 +4,17 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 
-// Each write is followed by a crash, so every step is taken up by a controller that did not begin it.
-func TestRestartAfterEveryStepOfAHandover(t *testing.T) {
-	lease := []stage.Template{stage.Operator("--lock=lease")}
-	t.Run("repair", func(t *testing.T) {
-		s := newStage(t)
-		upgrade := s.StuckUpgrade(3, lease)
-		upgrade.Apply(append(lease, stage.Release("v3"))...)
-		upgrade.AwaitPodOf("v3", stage.RunningUnready)
-		crashes := shared.crashAfterEveryWrite(s)
-
-		guard := upgrade.Guard(stage.NamingLock(v1alpha1.LockLease))
-
-		guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
-		s.AwaitLeader("v3")
-		s.Expect(s.Terms()).To(HaveLen(2))
-		s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
-		s.Expect(crashes.Load()).To(BeNumerically(">", len(s.Changes())))
-	})
-	t.Run("undo", func(t *testing.T) {
-		s := newStage(t)
-		upgrade := s.StuckUpgrade(1, lease, stage.Args("--leading=live"))
-		upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) })
-		spec := upgrade.Get().Spec
-		crashes := shared.crashAfterEveryWrite(s)
-
-		guard := upgrade.Guard(stage.NamingLock(v1alpha1.LockLease), stage.VerifyTimeout("15s"))
-
-		guard.AwaitHistory(v1alpha1.OutcomeUndone)
-		upgrade.ExpectUndone(spec)
-		s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
-		s.Expect(crashes.Load()).To(BeNumerically(">", len(s.Changes())))
-	})
-	t.Run("one pod at a time", func(t *testing.T) {
-		s := newStage(t)
-		slots := s.Slots(2)
-		app := s.Deployment(2, slots...).AwaitRolledOut()
-		app.Apply(append(slots, stage.Release("v2"))...)
-		app.AwaitPodOf("v2", stage.Unschedulable)
-		shared.crashAfterEveryWrite(s)
-
-		app.Guard(stage.RecreatingHolders).AwaitHistory(v1alpha1.OutcomeSucceeded)
-
-		app.AwaitRolledOut()
-		s.Expect(s.Changes()).To(HaveLen(3), "the rehearsal, and one scale-down for each old pod")
-	})
-}
-
 // The guardian's own prediction sees no budget here, so only the dry run stands in the way.
 func TestRecreateAsksTheAPIServerBeforeItScales(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator()})
-	await, release := shared.holdAtStep(s, v1alpha1.StepRetireHolder)
+	await, release := shared.HoldAtStep(s, v1alpha1.StepRetireHolder)
 	guard := upgrade.Guard()
 
 	await()
@@ -81,9 +33,9 @@ func TestUndoOutlastsAnAPIServerThatFails(t *testing.T) {
 	guard := upgrade.Guard(stage.VerifyTimeout("10s"))
 	guard.AwaitStep(v1alpha1.StepVerify)
 
-	requests := shared.refuse(s, apierrors.NewServiceUnavailable("etcd is down"))
+	requests := shared.Refuse(s, apierrors.NewServiceUnavailable("etcd is down"))
 	s.Eventually(requests.Load).Should(BeNumerically(">=", 2))
-	shared.stopMeddling(s)
+	shared.StopMeddling(s)
 
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
 	upgrade.ExpectUndone(spec)

@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/proxy"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 
 // shared is set once, before any test runs.
-var shared *guardian //nolint:gochecknoglobals // TestMain has no other way to hand it over.
+var shared *proxy.Guardian //nolint:gochecknoglobals // TestMain has no other way to hand it over.
 
 func TestMain(m *testing.M) {
 	ctx := context.Background()
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	code := 1
-	if shared, err = startGuardian(ctx, on); err != nil {
+	if shared, err = proxy.Start(ctx, on); err != nil {
 		fmt.Fprintln(os.Stderr, "Could not start the guardian:", err)
 	} else {
 		code = m.Run()
@@ -37,5 +38,5 @@ func TestMain(m *testing.M) {
 func newStage(t *testing.T) *stage.Stage {
 	t.Helper()
 	t.Parallel()
-	return stage.New(t, shared.cluster)
+	return stage.New(t, shared.Cluster)
 }

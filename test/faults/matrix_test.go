@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/proxy"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 
@@ -37,19 +38,11 @@ func (c cell) String() string {
 	return fmt.Sprintf("%s/%s/%s/%s", c.writer, c.held, map[bool]string{true: "good", false: "bad"}[c.works], c.step)
 }
 
-// steps are in the order in which a Recreate and its undo take them.
-func steps() []v1alpha1.RemedyStep {
-	return []v1alpha1.RemedyStep{
-		"Rehearse", "RetireStandbys", "RetireHolder", "AwaitRelease", "RestartWaiters", "Verify", "Probation",
-		"UndoRescale", "UndoRestartWaiters", "UndoVerify", "Finish",
-	}
-}
-
 // cellsOf leaves out the steps that a remedy does not take: a good release is not undone, and a
 // resource has no standbys or waiters to restart.
 func cellsOf(writer string) (cells []cell) {
 	for _, held := range []string{"ConfigMap", "Lease", "node"} {
-		for _, step := range steps() {
+		for _, step := range proxy.Steps() {
 			if held == "node" && (step == v1alpha1.StepRetireStandbys || strings.HasSuffix(string(step), "RestartWaiters")) {
 				continue
 			}
@@ -132,7 +125,7 @@ func writers() map[string]writer {
 func (c cell) play(s *stage.Stage) {
 	app := c.stuck(s)
 	interfere := writers()[c.writer](s, app)
-	await, release := shared.holdAtStep(s, c.step)
+	await, release := shared.HoldAtStep(s, c.step)
 	guard := app.Guard(stage.RecreatingHolders, stage.VerifyTimeout("20s"), func(spec *v1alpha1.RolloutGuardSpec) {
 		if c.held == "Lease" {
 			stage.NamingLock(v1alpha1.LockLease)(spec)

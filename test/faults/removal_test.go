@@ -29,7 +29,7 @@ func recoversOnTheWire(s *stage.Stage, action stage.GuardOption) {
 	s.Order(s.AwaitPod("zk-0", stage.Ready).Name, "unready")
 	pod := s.AwaitPod("zk-0", stage.RunningUnready)
 	zk.Apply(stage.Release("next"))
-	await, release := shared.holdFirstChange(s)
+	await, release := shared.HoldFirstChange(s)
 	guard := zk.Guard(action)
 	guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering).ID)
 
@@ -48,7 +48,7 @@ func TestPodIsReplacedWhileItsRemovalIsOnTheWire(t *testing.T) { forEachRemoval(
 func replacedOnTheWire(s *stage.Stage, action stage.GuardOption) {
 	zk := s.StatefulSet(1)
 	broken := zk.BreakAndRevert("zk-0")
-	await, release := shared.holdFirstChange(s)
+	await, release := shared.HoldFirstChange(s)
 	zk.Guard(action)
 
 	await()
@@ -67,12 +67,12 @@ func TestEvictionThatIsPutOffDoesNotBlockAWorker(t *testing.T) {
 	zk := s.StatefulSet(1)
 	zk.BreakAndRevert("zk-0")
 	const answer = "Cannot evict pod as it would violate the pod's disruption budget."
-	shared.refuse(s, apierrors.NewTooManyRequests(answer, 3600))
+	shared.Refuse(s, apierrors.NewTooManyRequests(answer, 3600))
 
 	guard := zk.Guard()
 
 	s.Eventually(func() *v1alpha1.Remedy { return guard.Status().Remedy }).Should(And(Not(BeNil()), HaveField("LastError", answer)))
-	shared.stopMeddling(s)
+	shared.StopMeddling(s)
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.ExpectChanges("evict zk-0")
 }
@@ -81,7 +81,7 @@ func TestDeniedRemovalsUseUpTheAttempts(t *testing.T) {
 	s := newStage(t)
 	zk := s.StatefulSet(1)
 	zk.BreakAndRevert("zk-0")
-	requests := shared.refuse(s, apierrors.NewForbidden(corev1.Resource("pods"), "zk-0", errors.New("frozen by \x1b[31mpolicy")))
+	requests := shared.Refuse(s, apierrors.NewForbidden(corev1.Resource("pods"), "zk-0", errors.New("frozen by \x1b[31mpolicy")))
 
 	guard := zk.Guard(func(spec *v1alpha1.RolloutGuardSpec) { spec.MaxAttempts = new(int32(2)) })
 
@@ -96,7 +96,7 @@ func TestDeniedRemovalsUseUpTheAttempts(t *testing.T) {
 	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAttemptsExhausted).ID).NotTo(Equal(finding.ID))
 	s.Consistently(requests.Load).Should(BeEquivalentTo(3))
 
-	shared.stopMeddling(s)
+	shared.StopMeddling(s)
 	zk.Apply(stage.Release("next"))
 	zk.AwaitRolledOut()
 	s.ExpectChanges("evict zk-0")

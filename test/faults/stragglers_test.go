@@ -51,7 +51,7 @@ func TestRestartAfterEveryRemovalOfAStraggler(t *testing.T) {
 	t.Run("a successor that ends with the lock", func(t *testing.T) {
 		s := newStage(t)
 		_, successor := leadingOnProbation(s)
-		shared.crashAfterEveryWrite(s)
+		shared.CrashAfterEveryWrite(s)
 
 		end(s, successor)
 
@@ -62,7 +62,7 @@ func TestRestartAfterEveryRemovalOfAStraggler(t *testing.T) {
 	t.Run("an old pod with no node", func(t *testing.T) {
 		s := newStage(t)
 		app, holder, pending := twoReplicasOnOneSlot(s)
-		shared.crashAfterEveryWrite(s)
+		shared.CrashAfterEveryWrite(s)
 
 		app.Guard(stage.RecreatingHolders, stage.VerifyTimeout("1h")).AwaitStep(v1alpha1.StepProbation)
 
@@ -98,7 +98,7 @@ func TestUndoWaitsPastItsDeadlineForPodsThatAreRefused(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator()}, stage.Args("--leading=live"))
 	spec := upgrade.Get().Spec
-	await, release := shared.holdAtStep(s, v1alpha1.StepUndoRescale)
+	await, release := shared.HoldAtStep(s, v1alpha1.StepUndoRescale)
 	guard := upgrade.Guard(stage.VerifyTimeout("10s"))
 	await()
 	lift := s.Policy(stage.Rule(admissionv1.Create, "", "pods"), "false", "run probe --image=x.invalid/x")
@@ -120,7 +120,7 @@ func TestEndedPodOfAFrozenReplicaSetIsNotOrphaned(t *testing.T) {
 	app.Apply(append(slot, stage.Release("v2"), stage.NeverReady())...)
 	ended := app.AwaitPodOf("v2", stage.Unschedulable)
 	s.MustKubectl("patch pod " + ended.Name + ` --subresource=status --patch={"status":{"phase":"Failed"}}`)
-	await, release := shared.holdAtStep(s, v1alpha1.StepUndoRescale)
+	await, release := shared.HoldAtStep(s, v1alpha1.StepUndoRescale)
 	guard := app.Guard(stage.RecreatingHolders, stage.VerifyTimeout("10s"))
 	await()
 	successor := app.AwaitPodOf("v2", stage.RunningUnready)

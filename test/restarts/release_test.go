@@ -1,4 +1,4 @@
-package faults
+package restarts
 
 import (
 	"net/http"
@@ -14,7 +14,7 @@ import (
 )
 
 func TestRestartAfterEveryStepOfANudge(t *testing.T) {
-	s := stage.New(t, shared.cluster)
+	s := stage.New(t, shared.Cluster)
 	s.AwaitFencing()
 	s.HelmOperator(cluster.HelmOperatorOptions{})
 	store := s.Store().Install()
@@ -22,7 +22,7 @@ func TestRestartAfterEveryStepOfANudge(t *testing.T) {
 	guard := store.Guard("store", stage.Holding)
 	store.Set(`{"size": "1Gi"}`)
 	s.Eventually(s.TryUpgrade).WithArguments("store").Should(MatchError(ContainSubstring("are held")))
-	crashes := shared.crashAfterEveryWrite(s)
+	crashes := shared.CrashAfterEveryWrite(s)
 
 	store.Set(`{"size": "2Gi"}`)
 
@@ -35,7 +35,7 @@ func TestRestartAfterEveryStepOfANudge(t *testing.T) {
 }
 
 func TestRestartAfterEveryDeletionOfAPrune(t *testing.T) {
-	s := stage.New(t, shared.cluster)
+	s := stage.New(t, shared.Cluster)
 	s.HelmOperator(cluster.HelmOperatorOptions{})
 	store := s.Store().Install()
 	store.AwaitHealthy()
@@ -50,7 +50,7 @@ func TestRestartAfterEveryDeletionOfAPrune(t *testing.T) {
 	s.Create(&corev1.ServiceAccount{ObjectMeta: s.Meta("user"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: used.Pull}}})
 	// Each batch follows a write of its time to the guard. A controller that died after every such write would delete nothing.
 	var begun atomic.Bool
-	crashes := shared.crashAfter(s, func(r *http.Request) bool { return !begun.Swap(true) || r.Method == http.MethodDelete })
+	crashes := shared.CrashAfter(s, func(r *http.Request) bool { return !begun.Swap(true) || r.Method == http.MethodDelete })
 
 	guard := store.Guard("store", func(spec *v1alpha1.RolloutGuardSpec) {
 		spec.ReleaseLoop = v1alpha1.ReleaseLoopSettings{LeakedAfter: "0s", PruneSecrets: true}

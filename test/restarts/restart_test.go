@@ -1,4 +1,4 @@
-package faults
+package restarts
 
 import (
 	"net/http"
@@ -7,14 +7,15 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/proxy"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
 
 func TestRestartAfterEveryStepOfAnEviction(t *testing.T) {
-	s := stage.New(t, shared.cluster)
+	s := stage.New(t, shared.Cluster)
 	zk := s.StatefulSet(1)
 	zk.BreakAndRevert("zk-0")
-	crashes := shared.crashAfterEveryWrite(s)
+	crashes := shared.CrashAfterEveryWrite(s)
 
 	guard := zk.Guard()
 
@@ -34,12 +35,12 @@ func TestStoredIntentIsJudgedAgainAfterARestart(t *testing.T) {
 			s := newStage(t)
 			zk := s.StatefulSet(1)
 			broken := zk.BreakAndRevert("zk-0")
-			await, release := shared.holdFirstChange(s)
+			await, release := shared.HoldFirstChange(s)
 			guard := zk.Guard()
 			await()
 			s.Expect(guard.Get().Status.Remedy).To(HaveField("PodUID", broken.UID), "the intent must be stored before the request is sent")
 
-			s.Expect(shared.crash(t.Context(), func() {
+			s.Expect(shared.Crash(t.Context(), func() {
 				whileDown(zk, guard)
 				release(false)
 			})).To(Succeed())
@@ -53,21 +54,21 @@ func TestStoredIntentIsJudgedAgainAfterARestart(t *testing.T) {
 
 // After a restart the two reconcilers race, and the generated guard is still there.
 func TestOptOutWhileTheControllerIsDown(t *testing.T) {
-	s := stage.New(t, shared.cluster)
+	s := stage.New(t, shared.Cluster)
 	zk := s.StatefulSet(1)
 	broken := zk.BreakAndRevert("zk-0")
 	s.MustKubectl("label statefulset zk rollout-guardian.io/enabled=true")
 	guard := s.AwaitGuard("statefulset-zk")
 	guard.Edit(stage.StuckAfter("1h"))
-	shared.meddle(s, func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodDelete && touchesAGuard(r) {
+	shared.Meddle(s, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodDelete && proxy.TouchesAGuard(r) {
 			w.WriteHeader(http.StatusServiceUnavailable) // The opt-in reconciler loses.
 			return
 		}
-		shared.upstream.ServeHTTP(w, r)
+		shared.Upstream.ServeHTTP(w, r)
 	})
 
-	s.Expect(shared.crash(t.Context(), func() {
+	s.Expect(shared.Crash(t.Context(), func() {
 		s.MustKubectl("label --overwrite statefulset zk rollout-guardian.io/enabled=false")
 		guard.Edit(stage.StuckAfter("0s"))
 	})).To(Succeed())
@@ -81,7 +82,7 @@ func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			stuck := deadlock.Play(s)
-			crashes := shared.crashAfterEveryWrite(s)
+			crashes := shared.CrashAfterEveryWrite(s)
 
 			s.ExpectRepaired(stuck, stuck.Guard(stage.Proactive))
 
@@ -91,7 +92,7 @@ func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
 	t.Run("a wait that a log proves", func(t *testing.T) {
 		s := newStage(t)
 		upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--lock=lease", "--log-election", "--identity-suffix=-external-manager")})
-		shared.crashAfterEveryWrite(s)
+		shared.CrashAfterEveryWrite(s)
 		upgrade.Guard().AwaitOutcome(v1alpha1.OutcomeSucceeded)
 		s.AwaitLeader("v2")
 	})

@@ -1,0 +1,42 @@
+// Package restarts kills the controller in the middle of its remedies. Each such test needs the controller
+// to itself, so they have a control plane apart from the other faults.
+package restarts
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/proxy"
+	"github.com/rollout-guardian/rollout-guardian/test/stage"
+)
+
+// shared is set once, before any test runs.
+var shared *proxy.Guardian //nolint:gochecknoglobals // TestMain has no other way to hand it over.
+
+func TestMain(m *testing.M) {
+	ctx := context.Background()
+	on, err := cluster.StartUnprivileged(ctx)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Could not start the cluster:", err)
+		os.Exit(1)
+	}
+	code := 1
+	if shared, err = proxy.Start(ctx, on); err != nil {
+		fmt.Fprintln(os.Stderr, "Could not start the guardian:", err)
+	} else {
+		code = m.Run()
+	}
+	on.Close(code != 0)
+	os.Exit(code)
+}
+
+// newStage is for tests that can run beside their siblings. A test that crashes the controller
+// is a subtest of a parent that is not parallel, which keeps it away from all the others.
+func newStage(t *testing.T) *stage.Stage {
+	t.Helper()
+	t.Parallel()
+	return stage.New(t, shared.Cluster)
+}
