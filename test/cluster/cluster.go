@@ -211,7 +211,7 @@ func (c *Cluster) Shell(ctx context.Context, command string) (string, error) {
 func (c *Cluster) command(ctx context.Context, stdin, program string, args ...string) (string, error) {
 	command := exec.CommandContext(ctx, program, args...)
 	command.Dir, command.Stdin = c.Binaries.Root, strings.NewReader(stdin)
-	command.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.Dir, "PATH=" + os.Getenv("PATH")}
+	command.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.Dir, "PATH=" + os.Getenv("PATH"), lazyCollector}
 	output, err := command.CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("%s %s: %w\n%s", filepath.Base(program), strings.Join(args, " "), err, output)
