@@ -76,7 +76,8 @@ func (in Input) stalled() (since time.Time, stalled bool) {
 		switch {
 		case pod.NodeUnreachable || pod.Finished() && !pod.Terminating():
 		case pod.Terminating():
-			since = rollout.Latest(since, pod.DeletionTimestamp.Time) // That is the end of its grace period.
+			// The deletion time is the end of its grace period, until the containers have ended and it is moved back.
+			since = rollout.Latest(since, pod.DeletionTimestamp.Time, pod.SteadySince())
 		case in.Clock.Health(pod).State == rollout.Working:
 			since = rollout.Latest(since, pod.ReadinessSince().Add(in.Workload.MinReady()))
 		}
