@@ -89,3 +89,25 @@ func TestLooksAgainWhenAPodWillHaveBeenStuck(t *testing.T) {
 	g.Expect(lookAgain(CrashingFor(time.Hour))).To(BeZero())
 	g.Expect(lookAgain()).To(BeZero())
 }
+
+// Each time to look again has the controller read a stalled workload's Events and logs once more.
+func TestWaitsForALeaseToExpireOnlyWhileTwoRevisionsHoldLocks(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		locks []rollout.Lock
+		want  time.Time
+	}{
+		"the old revision":       {locks: []rollout.Lock{Lease("leader", "zk-0")}},
+		"the old revision twice": {locks: []rollout.Lock{Lease("leader", "zk-0"), Lease("jobs", "zk-0")}},
+		"the new revision":       {locks: []rollout.Lock{Lease("leader", "zk-1")}},
+		"both":                   {locks: []rollout.Lock{Lease("leader", "zk-0"), Lease("jobs", "zk-1")}, want: Now().Add(15 * time.Second)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in := inputOf(StatefulSet(2, "a", "b", Pod("zk-0", "a"), Pod("zk-1", "b", CrashingFor(time.Hour))))
+			in.Locks, in.Guard.Status.ShortOfSpec = test.locks, &v1alpha1.ShortOfSpec{Since: Ago(2 * time.Hour)}
+			diagnose.Diagnose(in, diagnose.Detectors())
+			NewWithT(t).Expect(in.Clock.Next()).To(Equal(test.want))
+		})
+	}
+}

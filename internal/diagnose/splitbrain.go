@@ -37,7 +37,13 @@ func splitBrainDetector() Detector {
 }
 
 func (in Input) splitBrain() []Finding {
-	target, leaders := in.Workload.TargetRevision(), in.leaders()
+	target, holders := in.Workload.TargetRevision(), in.lockHolders()
+	// Asking whether a Lease has expired schedules another review, so that is done only where it can matter.
+	spansRevisions := slices.ContainsFunc(holders, func(l leadership) bool { return l.pod.Revision != holders[0].pod.Revision })
+	if !spansRevisions && len(in.Guard.Status.FencedPods) == 0 {
+		return nil
+	}
+	leaders := slices.DeleteFunc(holders, func(l leadership) bool { return !l.lock.Live(in.Clock) })
 	findings := in.stillSplit(leaders)
 	for _, old := range leaders {
 		if old.pod.Revision == target || slices.ContainsFunc(findings, func(f Finding) bool { return f.Pod.Is(old.pod) }) {
@@ -73,19 +79,17 @@ func (in Input) stillSplit(leaders []leadership) []Finding {
 	return findings
 }
 
-// leaders returns the live locks of the namespace that elect one of the workload's pods.
-func (in Input) leaders() []leadership {
-	var leaders []leadership
+// lockHolders returns the locks of the namespace that elect one of the workload's pods, expired or not.
+func (in Input) lockHolders() []leadership {
+	var holders []leadership
 	for _, lock := range in.Locks {
 		pod, held := in.Holder(lock)
 		if !held || lock.Namespace != pod.Namespace || pod.Finished() || bucketLease.MatchString(lock.Name) || namedAfter(lock, pod) {
 			continue
 		}
-		if lock.Live(in.Clock) {
-			leaders = append(leaders, leadership{pod, lock})
-		}
+		holders = append(holders, leadership{pod, lock})
 	}
-	return leaders
+	return holders
 }
 
 func namedAfter(lock rollout.Lock, pod rollout.Pod) bool {
