@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
@@ -22,6 +23,8 @@ type podWorker struct {
 	init, main []*container
 	// endReason is set once the pod has failed for good.
 	endReason string
+	// outdated is the resource version that the last write of the status replaced, or was too late for.
+	outdated string
 }
 
 // runPod returns when the pod is gone or the kubelet stops.
@@ -84,11 +87,17 @@ func (w *podWorker) sync(ctx context.Context, pod *corev1.Pod) {
 		w.startContainers(ctx, pod)
 	}
 
+	if pod.ResourceVersion == w.outdated {
+		return // Until the watch has caught up, every write would conflict.
+	}
 	pods := w.kubelet.client.CoreV1().Pods(pod.Namespace)
 	if status := w.status(pod, ended); !equality.Semantic.DeepEqual(status, pod.Status) {
 		updated := pod.DeepCopy()
 		updated.Status = status
-		_, _ = pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+		written, err := pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+		if apierrors.IsConflict(err) || err == nil && written.ResourceVersion != pod.ResourceVersion {
+			w.outdated = pod.ResourceVersion
+		}
 	} else if ended && pod.DeletionTimestamp != nil && grace > 0 {
 		_ = pods.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 	}
