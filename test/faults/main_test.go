@@ -3,12 +3,9 @@
 package faults
 
 import (
-	"context"
-	"fmt"
 	"os"
 	"testing"
 
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/proxy"
 	"github.com/rollout-guardian/rollout-guardian/test/stage"
 )
@@ -17,20 +14,10 @@ import (
 var shared *proxy.Guardian //nolint:gochecknoglobals // TestMain has no other way to hand it over.
 
 func TestMain(m *testing.M) {
-	ctx := context.Background()
-	on, err := cluster.StartUnprivileged(ctx)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "Could not start the cluster:", err)
-		os.Exit(1)
-	}
-	code := 1
-	if shared, err = proxy.Start(ctx, on); err != nil {
-		fmt.Fprintln(os.Stderr, "Could not start the guardian:", err)
-	} else {
-		code = m.Run()
-	}
-	on.Close(code != 0)
-	os.Exit(code)
+	os.Exit(proxy.Run(func(guardian *proxy.Guardian) int {
+		shared = guardian
+		return m.Run()
+	}))
 }
 
 // newStage is for tests that can run beside their siblings. A test that crashes the controller

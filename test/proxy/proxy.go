@@ -38,8 +38,25 @@ type Guardian struct {
 	manager *cluster.Manager
 }
 
-// Start installs the chart, and runs the controller behind a new proxy.
-func Start(ctx context.Context, on *cluster.Cluster) (*Guardian, error) {
+// Run gives a suite a guardian on a cluster of its own, and returns the suite's exit code.
+func Run(suite func(*Guardian) int) (code int) {
+	ctx := context.Background()
+	on, err := cluster.StartUnprivileged(ctx)
+	if err != nil {
+		log.Print("Could not start the cluster: ", err)
+		return 1
+	}
+	defer func() { on.Close(code != 0) }()
+	guardian, err := start(ctx, on)
+	if err != nil {
+		log.Print("Could not start the guardian: ", err)
+		return 1
+	}
+	return suite(guardian)
+}
+
+// start installs the chart, and runs the controller behind a new proxy.
+func start(ctx context.Context, on *cluster.Cluster) (*Guardian, error) {
 	const values = "{fencing: {enabled: true}, podLogs: {enabled: true}, limits: {remediesPerMinute: 10000}," +
 		" helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}}"
 	if err := errors.Join(on.InstallWithoutPods(ctx, values), on.InstallStores(ctx)); err != nil {
