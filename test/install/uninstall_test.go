@@ -4,6 +4,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/cluster"
@@ -44,10 +45,10 @@ func testUninstallGivesTheLockBack(s *stage.Stage) {
 			s.Expect(s.MustPlugin("cleanup --yes")).To(ContainSubstring("bring the old revision back"))
 		}},
 	} {
-		manager, terms := startManager(s), len(s.Terms())
+		manager := startManager(s)
 		guard := upgrade.Guard(stage.VerifyTimeout("1h"))
 		guard.AwaitStep(v1alpha1.StepVerify)
-		s.Eventually(s.Terms).Should(HaveLen(terms + 1))
+		s.AwaitHolder("v2", func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
 		manager.Kill()
 
 		way.remove(guard)

@@ -24,7 +24,7 @@ func TestRestartAfterEveryStepOfAHandover(t *testing.T) {
 
 		guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 		s.AwaitLeader("v3")
-		s.Expect(s.Terms()).To(HaveLen(2))
+		s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v3"))
 		s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
 		s.Expect(crashes.Load()).To(BeNumerically(">", len(s.Changes())))
 	})

@@ -41,7 +41,7 @@ func BenchmarkTimeWithNoLeader(b *testing.B) {
 				app.Apply(append(tc.template, stage.Release("v2"))...)
 				s.AwaitLeader("v2")
 				// A waiter can take the lock in the moment in which it is restarted, which adds a short term.
-				s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2"))
+				s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2"))
 				terms := s.Terms()
 				gaps = append(gaps, terms[len(terms)-1].From.Sub(terms[0].Until))
 			}

@@ -26,14 +26,6 @@ func discovering(*v1alpha1.RolloutGuardSpec) {}
 
 func ownerOf(pod *corev1.Pod) string { return metav1.GetControllerOf(pod).Name }
 
-func releasesThatLed(s *stage.Stage) []string {
-	var releases []string
-	for _, term := range s.Terms() {
-		releases = append(releases, term.Release)
-	}
-	return slices.Compact(releases)
-}
-
 func TestLeaderLockIsRepaired(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
@@ -48,7 +40,10 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 		"named Lease, short liveness":     {1, onLease(stage.Liveness), stage.Restarted, stage.NamingLock(v1alpha1.LockLease), true},
 		"waiter exits by itself":          {1, forLife(stage.Args("--give-up=6s")), stage.Restarted, stage.NamingLock(v1alpha1.LockConfigMap), false},
 		// These waiters live on, so on a busy machine they could see a short Lease expire before it is freed.
-		"only the leader is ever Ready": {3, onLease(stage.Args("--lease-duration=90s")), stage.RunningUnready, discovering, true},
+		// It is freed early only if the guardian sees its holder shut down, so that takes a while.
+		"only the leader is ever Ready": {
+			3, onLease(stage.Args("--lease-duration=90s", "--linger=15s"), stage.GracePeriod(30)), stage.RunningUnready, discovering, true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
@@ -63,7 +58,7 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 			s.AwaitLeader("v2")
 			s.Expect(record).To(And(HaveField("Type", v1alpha1.FindingLeaderLock), HaveField("Action", v1alpha1.ActionRecreate),
 				HaveField("Pod", upgrade.Old.Name), HaveField("Evidence.Waiter", upgrade.Waiter.Name), HaveField("Evidence.Held", HaveSuffix(stage.LockName))))
-			s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2"))
+			s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2"))
 			s.Expect(upgrade.Get().Generation).To(Equal(before.Generation), "a repair must not touch the Deployment")
 			s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
 			if s.Cluster.Audited() {
@@ -86,7 +81,7 @@ func TestAbandonedRevisionNeverGetsTheLock(t *testing.T) {
 
 	upgrade.Guard().AwaitHistory(v1alpha1.OutcomeSucceeded)
 
-	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v3"))
+	s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v3"))
 	if s.Cluster.Audited() {
 		s.Expect(s.Changes()[1:3]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
 	}
@@ -156,7 +151,7 @@ func TestStatefulSetLeaderLockIsEvictedOnRequest(t *testing.T) {
 			guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.LeaderLock.Action = v1alpha1.ActionEvict })
 
 			guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
-			s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2"))
+			s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2"))
 			evictions := slices.DeleteFunc(s.Changes(), func(change string) bool { return !strings.HasPrefix(change, "evict") })
 			if s.Cluster.Audited() && s.Cluster.Version.Minor() < replacesStalePodsAtOnce {
 				s.Expect(evictions).To(HaveExactElements("evict zk-1", "evict zk-0"))

@@ -56,22 +56,25 @@ func TestSuccessorThatFailsIsUndoneWithoutWaiting(t *testing.T) {
 	}
 }
 
-func TestSlowStartIsNoFailure(t *testing.T) {
-	t.Parallel()
-	for name, v2 := range map[string]stage.Template{
-		"a native sidecar":  stage.NativeSidecar(90, "--ready-after=40s"),
-		"an init container": stage.Init("--exit=0", "--after=25s"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newStage(t)
-			s.Needs("native sidecars", 29)
-			upgrade := s.StuckUpgrade(1, forLife(), v2)
+// This is the longest scenario. As a subtest it would start after all others, and the suite would wait for it.
+func TestSlowSidecarIsNoFailure(t *testing.T) {
+	s := newStage(t)
+	s.Needs("native sidecars", 29)
+	expectSlowStartToSucceed(s, stage.NativeSidecar(90, "--ready-after=40s"))
+}
 
-			upgrade.Guard(stage.VerifyTimeout("15s")).AwaitHistory(v1alpha1.OutcomeSucceeded)
+func TestSlowInitContainerIsNoFailure(t *testing.T) {
+	expectSlowStartToSucceed(newStage(t), stage.Init("--exit=0", "--after=25s"))
+}
 
-			s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2"))
-		})
-	}
+// expectSlowStartToSucceed hands the lock to a release that takes longer to start than verifyTimeout.
+func expectSlowStartToSucceed(s *stage.Stage, v2 stage.Template) {
+	s.T.Helper()
+	upgrade := s.StuckUpgrade(1, forLife(), v2)
+
+	upgrade.Guard(stage.VerifyTimeout("15s")).AwaitHistory(v1alpha1.OutcomeSucceeded)
+
+	s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2"))
 }
 
 func TestRestartWhileASuccessorIsVerified(t *testing.T) {
@@ -132,7 +135,7 @@ func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
 			upgrade.Apply(forLife(stage.Release("v3"), tc.v3)...)
 
 			guard.AwaitHistory(v1alpha1.OutcomeCancelled, tc.outcome)
-			s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", tc.leader))
+			s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2", tc.leader))
 		})
 	}
 }

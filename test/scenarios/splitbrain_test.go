@@ -27,7 +27,7 @@ func beforeTwoLeaders(s *stage.Stage, graceSeconds int64) twoLeaders {
 	s.T.Helper()
 	s.LetOperatorsLead()
 	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("writes")})
-	app := s.Deployment(1, stage.Operator("--write", "--ignore-sigterm"), func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = &graceSeconds })
+	app := s.Deployment(1, stage.Operator("--write", "--ignore-sigterm"), stage.GracePeriod(graceSeconds))
 	return twoLeaders{Deployment: app, s: s, old: s.AwaitLeader("v1")}
 }
 

@@ -204,7 +204,7 @@ func TestHealthyWorkRaisesNoAlarm(t *testing.T) {
 			}
 		},
 		"a long graceful shutdown": func(s *stage.Stage) (stage.Guard, func()) {
-			lingers := func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = new(int64(40)) }
+			lingers := stage.GracePeriod(40)
 			zk := s.StatefulSet(1, stage.Running(lingers, stage.Args("--ignore-sigterm"))).AwaitRolledOut()
 			return zk.Guard(patient), func() { zk.Apply(); zk.AwaitRolledOut() }
 		},

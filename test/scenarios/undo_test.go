@@ -53,7 +53,7 @@ func TestFailedSuccessorIsUndone(t *testing.T) {
 
 			guard.AwaitHistory(v1alpha1.OutcomeUndone)
 			leader := app.ExpectUndone(spec)
-			s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v1"))
+			s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2", "v1"))
 			s.Eventually(s.Events("Deployment", "app")).Should(ContainElements("RemedyStarted", "UndoStarted", "RemedyUndone"))
 			app.AwaitPodOf("v2", stage.RunningUnready)
 			guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockAttemptsExhausted)
@@ -145,7 +145,7 @@ func TestUndoWithSeveralReplicasAndASlowOldPod(t *testing.T) {
 	upgrade.Guard(quickVerify()).AwaitHistory(v1alpha1.OutcomeUndone)
 
 	upgrade.ExpectUndone(spec)
-	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v1"))
+	s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2", "v1"))
 }
 
 func TestSuccessorThatOptsOutIsNotRemovedByTheUndo(t *testing.T) {
@@ -242,5 +242,5 @@ func TestUndoneRevisionThatTakesTheLockLaterIsUndoneAgain(t *testing.T) {
 
 	guard.AwaitHistory(v1alpha1.OutcomeUndone, v1alpha1.OutcomeUndone)
 	upgrade.ExpectUndone(spec)
-	s.Expect(releasesThatLed(s)).To(HaveExactElements("v1", "v2", "v1", "v2", "v1"))
+	s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2", "v1", "v2", "v1"))
 }

@@ -87,18 +87,35 @@ func (s *Stage) Terms() []Term {
 	return terms
 }
 
+// ReleasesThatLed lists the releases in the order in which they led. Unlike the number of terms, it
+// does not depend on whether a waiter took the lock in the moment in which it was restarted.
+func (s *Stage) ReleasesThatLed() []string {
+	s.T.Helper()
+	var releases []string
+	for _, term := range s.Terms() {
+		releases = append(releases, term.Release)
+	}
+	return slices.Compact(releases)
+}
+
 // AwaitLeader waits until a pod of a release leads and is Ready.
-func (s *Stage) AwaitLeader(release string) (leader *corev1.Pod) {
+func (s *Stage) AwaitLeader(release string) *corev1.Pod {
+	s.T.Helper()
+	return s.AwaitHolder(release, Ready)
+}
+
+// AwaitHolder waits until a pod of a release leads and is in some state.
+func (s *Stage) AwaitHolder(release string, state PodState) (holder *corev1.Pod) {
 	s.T.Helper()
 	s.Eventually(func(g gomega.Gomega) {
 		terms := s.Terms()
 		g.Expect(terms).NotTo(gomega.BeEmpty())
 		g.Expect(terms[len(terms)-1]).To(gomega.And(gomega.HaveField("Release", release), gomega.HaveField("Until", gomega.BeZero())))
 		var err error
-		leader, err = s.Pod(terms[len(terms)-1].Pod)
-		g.Expect(leader, err).To(gomega.Satisfy(Ready))
+		holder, err = s.Pod(terms[len(terms)-1].Pod)
+		g.Expect(holder, err).To(gomega.Satisfy(state))
 	}).Should(gomega.Succeed(), "release %s does not lead", release)
-	return leader
+	return holder
 }
 
 // Upgrade is a Deployment of the operator fixture that is stuck between two releases.

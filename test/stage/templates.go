@@ -55,6 +55,11 @@ func Args(args ...string) Template {
 	return func(spec *corev1.PodSpec) { spec.Containers[0].Args = append(spec.Containers[0].Args, args...) }
 }
 
+// GracePeriod sets terminationGracePeriodSeconds.
+func GracePeriod(seconds int64) Template {
+	return func(spec *corev1.PodSpec) { spec.TerminationGracePeriodSeconds = &seconds }
+}
+
 // Release makes a new revision that works.
 func Release(name string) Template { return Args("--release=" + name) }
 
