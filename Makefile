@@ -9,6 +9,8 @@ ARCH ?= $(shell go env GOARCH)
 export K8S_VERSION E2E_KUBECONFIG E2E_LOAD_IMAGE
 RACE ?=
 RUN ?= .
+# Those that mostly wait come first, so that they run side by side.
+SUITES ?= ./test/restarts ./test/install ./test/outage $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim -e /test/bench)
 KEEP ?=
 TESTFLAGS ?=
 K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
@@ -23,10 +25,14 @@ FUZZTIME ?= 10m
 # tool builds a program that hack/tools pins, and gives its path.
 tool = "$$(go -C hack/tools/$(1) tool -n $(1))"
 race = $(if $(RACE),-race)
-# Scenarios mostly wait, so many more of them than there are cores can run at once.
-go_test = go test -count=1 -parallel=32 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
+# The tests need no kustomize plugins, and link in half the time without Go's plugin package.
+tags = -tags=kustomize_disable_go_plugin_support
+# Scenarios mostly wait, so many more of them than there are cores can run at once. Beyond this, their polling slows them all.
+go_test = go test $(tags) -count=1 -parallel=24 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 # These start no goroutines, so the race detector would only slow them down.
 pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose incident plan policy report review risk rollout sarif)
+impure = $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
+untagged = $$(grep -rl --include='*.go' -E '^//go:build !(e2e|chaos|upgrade)' . | xargs -n 1 dirname | sort -u)
 chart = charts/rollout-guardian
 generated = api config charts docs
 
@@ -55,9 +61,8 @@ demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 l
 
 .PHONY: unit
 unit: ## Run the tests that need no cluster.
-	go test -run '$(RUN)' $(TESTFLAGS) $(pure)
-	$(if $(RACE),,go test -run '$(RUN)' $(TESTFLAGS) ./test/sim)
-	go test $(race) -run '$(RUN)' $(TESTFLAGS) $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
+	go test $(tags) -run '$(RUN)' $(TESTFLAGS) $(pure) $(if $(RACE),,./test/sim $(impure))
+	$(if $(RACE),go test $(tags) -race -run '$(RUN)' $(TESTFLAGS) $(impure))
 
 .PHONY: test
 test: unit suites ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
@@ -68,8 +73,7 @@ suites: ## Run only the tests that need a control plane.
 	@echo 'Running the scenarios and then the other suites. They take 10 to 15 minutes on 2 cores.'
 	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
 	$(go_test) $(race) ./test/scenarios
-	@# Those that mostly wait come first, so that they run side by side.
-	$(go_test) $(race) -p=3 ./test/restarts ./test/install ./test/outage $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim -e /test/bench)
+	$(go_test) $(race) -short -p=3 $(SUITES)
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.
@@ -79,7 +83,7 @@ test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest 
 .PHONY: faults
 faults: ## Play incidents under FAULTS random faults, in the order that SEED gives.
 	go run ./test/prepare
-	go test -count=1 -parallel=32 -timeout=60m -tags=chaos -run TestChaos ./test/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
+	go test -count=1 -parallel=32 -timeout=60m $(tags),chaos -run TestChaos ./test/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
 
 .PHONY: simulate
 simulate: ## Play SIMULATED faults against a model of Kubernetes, from SEED. make unit plays a slice.
@@ -104,22 +108,23 @@ fuzz: ## Run each fuzz target for FUZZTIME. make unit runs only their seeds.
 		go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(TESTFLAGS) || exit 1; done
 
 .PHONY: matrix
-matrix: ## Play every other writer against every step of a Recreate. make test plays a slice.
+matrix: ## Play the long tables of other writers, restarts and fences. make test plays a slice of each.
 	go run ./test/prepare
-	go test -count=1 -parallel=32 -timeout=90m -run 'TestMatrix/$(RUN)' ./test/faults -cells=0 $(TESTFLAGS)
+	go test $(tags) -count=1 -parallel=32 -timeout=90m -run 'TestMatrix/$(RUN)' ./test/faults -cells=0 $(TESTFLAGS)
+	$(go_test) -run '(OfAProactiveRemedy|AtEachOfHelmsWrites)/$(RUN)' ./test/restarts ./test/faults
 
 .PHONY: test-upgrade
 test-upgrade: ## Upgrade from release 0.1 in the middle of its remedies. Needs the git history.
 	go run ./test/prepare
-	$(go_test) -tags=upgrade ./test/upgrade
-	$(go_test) -tags=upgrade -run TestOutageBeside ./test/outage
+	$(go_test) $(tags),upgrade ./test/upgrade
+	$(go_test) $(tags),upgrade -run TestOutageBeside ./test/outage
 
 .PHONY: e2e
 e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
 	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
 	go run ./test/prepare -images
 	@echo 'Running the scenarios. They take several minutes.'
-	$(go_test) -parallel=16 -tags=e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios $(TESTARGS)
+	$(go_test) -parallel=16 $(tags),e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios $(TESTARGS)
 
 .PHONY: reports
 reports: ## Play every rebuilt public report on a real kubelet (as root). make e2e plays three.
@@ -129,12 +134,12 @@ reports: ## Play every rebuilt public report on a real kubelet (as root). make e
 e2e-release: ## Try what make dist makes as a new user would, on a real kubelet (as root), and test the alerts.
 	$(MAKE) dist PLATFORMS=linux/$(ARCH) REPOSITORY=guardian.invalid/rollout-guardian
 	go run ./test/prepare -images
-	$(go_test) -tags=e2e -exec "'$(CURDIR)/test/cluster/isolate.sh'" ./test/release
+	$(go_test) $(tags),e2e -exec "'$(CURDIR)/test/cluster/isolate.sh'" ./test/release
 
 .PHONY: bench
 bench: ## Measure the guardian beside a baseline, on a real control plane.
 	go run ./test/prepare
-	go test -run '^$$' -bench '$(RUN)' -benchtime=1x -timeout=90m ./test/bench $(TESTFLAGS)
+	go test $(tags) -run '^$$' -bench '$(RUN)' -benchtime=1x -timeout=90m ./test/bench $(TESTFLAGS)
 
 .PHONY: generate
 generate: ## Regenerate the deep copies, the CRDs, the roles, the chart's copies of them and the reference.
@@ -147,10 +152,11 @@ generate: ## Regenerate the deep copies, the CRDs, the roles, the chart's copies
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint, and check that generated files and go.mod are current.
-	go vet ./...
-	go vet -tags=e2e,chaos,upgrade ./test/...
-	$(call tool,golangci-lint) run ./...
-	$(call tool,golangci-lint) run --build-tags=e2e,chaos,upgrade ./test/...
+	go vet -tags=e2e,chaos,upgrade ./...
+	$(call tool,golangci-lint) run --build-tags=e2e,chaos,upgrade ./...
+	@# A build tag leaves some files out, so their packages are checked without it, too.
+	go vet $(untagged)
+	$(call tool,golangci-lint) run $(untagged)
 	linter=$(call tool,golangci-lint) && for dir in image flux-apply; do (cd hack/tools/$$dir && go vet . && "$$linter" run .) || exit 1; done
 	go mod tidy -diff
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(generated) "$$before" && $(MAKE) generate && \

@@ -65,7 +65,7 @@ func (w *tripwire) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 // fails takes the claims with it.
 func TestDeployedRecordSurvivesAFenceAtEachOfHelmsWrites(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range stage.Sample(1, map[string]struct {
 		values        string
 		forceRollback bool
 		writes        int
@@ -73,7 +73,7 @@ func TestDeployedRecordSurvivesAFenceAtEachOfHelmsWrites(t *testing.T) {
 		"an upgrade that works":        {`{"note": "%d"}`, true, 4},
 		"one whose rollback fails too": {`{"note": "%d", "size": "1Gi"}`, true, 8},
 		"one that is rolled back":      {`{"note": "%d", "size": "1Gi"}`, false, 8},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.AwaitFencing()

@@ -78,7 +78,7 @@ func TestOptOutWhileTheControllerIsDown(t *testing.T) {
 }
 
 func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
-	for name, deadlock := range stage.Deadlocks() {
+	for name, deadlock := range stage.Sample(4, stage.Deadlocks()) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			stuck := deadlock.Play(s)
