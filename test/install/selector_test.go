@@ -54,6 +54,8 @@ func testNamespaceSelector(s, excluded, unwatched *stage.Stage) {
 	s.MustKubectl("label statefulset zk rollout-guardian.io/enabled=true")
 	record, uid := guard.AwaitHistory(v1alpha1.OutcomeSucceeded), guard.Get().UID
 
+	// Helm reads the StatefulSet and then replaces it, which fails if its controller writes the status in between.
+	zk.AwaitRolledOut()
 	s.Expect(helm(s, binaries.Helm3, "", "rollback zk 1 --force")).Error().NotTo(HaveOccurred())
 	s.Expect(zk.Get().Labels).NotTo(HaveKey(v1alpha1.LabelEnabled))
 	s.Eventually(guard.Status).Should(HaveField("EffectivePolicy.Mode", v1alpha1.ModeObserve))
