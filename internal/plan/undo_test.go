@@ -223,6 +223,24 @@ func TestSuccessorThatBecomesReadyJustAfterANewTemplateStaysOnProbation(t *testi
 	}
 }
 
+func TestHolderThatItsReplicaSetIsAboutToDeleteDoesNotEndTheRemedy(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := lockedOut()
+	w.carryOut(w.decide().Effect) // The rehearsal.
+	g.Expect(w.decide().Effect).To(BeAssignableToTypeOf(effects.ScaleDown{}))
+	w.Snapshot.Deployment().Old[0].Spec.Replicas = new(int32)
+	w.retarget("c")
+	w.Snapshot.Pods = append(w.Snapshot.Pods, Pod("app-fix", "c", NewFor(0)))
+
+	for range 3 {
+		w.carryOut(w.decide().Effect)
+	}
+
+	g.Expect(w.Guard.Status.Remedy).To(And(
+		HaveField("Step", v1alpha1.StepAwaitRelease), HaveField("Evidence.TargetRevision", "c"), HaveField("Handover.Fallback", "a")))
+}
+
 func TestTemplatesThatEachServeAreNeverUndone(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)

@@ -103,7 +103,7 @@ func (h handover) beginRetiringFailed() {
 // the target's. No policy holds it back: the outage has begun, and this is what ends it.
 func (h handover) retireFailed() step.Result {
 	target := h.target()
-	if holder, held := h.lockHolder(); held && holder.Revision != target && holder.Active() && holder.Ready() {
+	if holder, held := h.lockHolder(); held && holder.Revision != target && h.keepsServing(holder) {
 		return h.spareHolder(holder)
 	}
 	unneeded := func(set metav1.Object) bool {
@@ -119,6 +119,12 @@ func (h handover) retireFailed() step.Result {
 	default:
 		return h.Apply(effect)
 	}
+}
+
+// keepsServing reports whether a pod is Ready and will stay. One whose ReplicaSet was just scaled to zero
+// is still Ready until that set deletes it, which a frozen set never does.
+func (h handover) keepsServing(pod rollout.Pod) bool {
+	return pod.Active() && pod.Ready() && (!h.scaledToZero(pod) || h.Deployment().PodIsFrozen(pod))
 }
 
 // spareHolder leaves a pod that has become Ready just before it was to be retired. If it is a
