@@ -284,6 +284,13 @@ func TestOldRestartsAreNoCrashLoop(t *testing.T) {
 
 func TestFrozenSetsPodsAreOrphanedOnlyWhereTheyShouldStay(t *testing.T) {
 	t.Parallel()
+	collided := func(otherSetsAge time.Duration) func(*world) {
+		return func(w *world) {
+			deployment := w.Snapshot.Deployment()
+			deployment.Status.CollisionCount = new(int32(1))
+			deployment.New.CreationTimestamp, deployment.Old[0].CreationTimestamp = Ago(time.Hour), Ago(otherSetsAge)
+		}
+	}
 	for name, tc := range map[string]struct {
 		pod      PodOption
 		change   func(*world)
@@ -293,6 +300,9 @@ func TestFrozenSetsPodsAreOrphanedOnlyWhereTheyShouldStay(t *testing.T) {
 		"its Deployment is being deleted":  {ReadyFor(time.Hour), func(w *world) { w.Snapshot.Deployment().DeletionTimestamp = new(Ago(0)) }, false},
 		"abandoned, and the pod is broken": {NewFor(time.Hour), func(w *world) { w.retarget("c") }, false},
 		"abandoned, and the pod serves":    {ReadyFor(time.Hour), func(w *world) { w.retarget("c") }, true},
+		"a collision before the set":       {NewFor(time.Hour), collided(2 * time.Hour), true},
+		"a new hash, and a broken pod":     {NewFor(time.Hour), collided(time.Minute), false},
+		"a new hash, and the pod serves":   {ReadyFor(time.Hour), collided(time.Minute), true},
 	} {
 		w := newWorld(Deployment(Pod("app-new", "b", tc.pod)))
 		set := w.Snapshot.Deployment().New

@@ -60,7 +60,8 @@ func deploymentKind() Kind {
 		},
 		Trim: func(object Object) {
 			if deployment, ok := object.(*appsv1.Deployment); ok {
-				deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: deployment.Status.ObservedGeneration, Replicas: deployment.Status.Replicas}
+				status := deployment.Status
+				deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: status.ObservedGeneration, Replicas: status.Replicas, CollisionCount: status.CollisionCount}
 			}
 		},
 	}

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
@@ -59,7 +60,7 @@ func Unmark(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 	deployment := snapshot.Deployment()
 	mustStay := slices.ContainsFunc(snapshot.ActivePodsOf(set.Name), func(pod rollout.Pod) bool {
-		wanted := deployment.Replicas() > 0 && (deployment.IsTarget(set) || pod.Ready())
+		wanted := deployment.Replicas() > 0 && (podsWillBeAdopted(deployment, set) || pod.Ready())
 		return deployment.DeletionTimestamp == nil && (wanted || gate.Protected(pod))
 	})
 	if mustStay && set.DeletionTimestamp != nil && !slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
@@ -67,6 +68,15 @@ func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect 
 	}
 	others := slices.DeleteFunc(slices.Clone(set.Finalizers), func(name string) bool { return name == v1alpha1.FinalizerUndo })
 	return effects.SetFinalizers{ReplicaSet: effects.Pin(set), Finalizers: others}
+}
+
+// podsWillBeAdopted reports whether the Deployment will create a frozen ReplicaSet anew with the same selector.
+// The hash in that selector covers status.collisionCount, which may have grown if a later set was created.
+func podsWillBeAdopted(deployment *rollout.Deployment, set *appsv1.ReplicaSet) bool {
+	hasLaterSet := slices.ContainsFunc(deployment.Sets(), func(other *appsv1.ReplicaSet) bool {
+		return other.Name != set.Name && !other.CreationTimestamp.Before(&set.CreationTimestamp)
+	})
+	return deployment.IsTarget(set) && (ptr.Deref(deployment.Status.CollisionCount, 0) == 0 || !hasLaterSet)
 }
 
 // unmarkWhere returns the next write that gives back one of the ReplicaSets that match.
@@ -89,10 +99,10 @@ func (h handover) unmarkWhere(matches func(metav1.Object) bool) effects.Effect {
 }
 
 // mentionOwnerless adds to the remedy's record that a write leaves pods without an owner. That happens to
-// the pods that must stay of a frozen ReplicaSet whose template has been replaced, since no set adopts them.
+// the pods that must stay of a frozen ReplicaSet whose template or hash has changed, since no set adopts them.
 func (h handover) mentionOwnerless(effect effects.Effect) {
 	deletion, is := effect.(effects.DeleteReplicaSet)
-	if !is || !deletion.Orphan || h.Deployment().IsTarget(h.Deployment().Set(deletion.ReplicaSet.Name)) {
+	if !is || !deletion.Orphan || podsWillBeAdopted(h.Deployment(), h.Deployment().Set(deletion.ReplicaSet.Name)) {
 		return
 	}
 	advice := fmt.Sprintf(" Pods that must stay have lost their owner, ReplicaSet %s. Delete them once the workload can do without them.",
