@@ -211,6 +211,32 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 	g.Expect(w.decide().Remedy.Deadline.Time).To(BeTemporally("==", Now().Add(2*time.Minute+137*time.Second)))
 }
 
+func TestEndedHoldersLeaseIsWatchedUntilItHasAReadyLeader(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	freed := func() *world {
+		w := terminatedHolder()
+		g.Expect(w.decide().Effect).To(BeAssignableToTypeOf(effects.DeletePod{}))
+		w.Snapshot.Pods, w.Snapshot.Locks = w.Snapshot.Pods[1:], nil
+		g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Step", v1alpha1.StepRemovePod)))
+		return w
+	}
+
+	killed := freed()
+	Container(1, RunningFor(0), Exited(2, 8*time.Second, 9*time.Second))(&killed.Snapshot.Pods[0])
+	killed.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-new")}
+	killed.Snapshot.Locks[0].RenewedAt = Ago(10 * time.Second).Time
+	g.Expect(killed.decide().Effect).To(BeAssignableToTypeOf(effects.FreeLease{}))
+
+	led, neverLed := freed(), freed()
+	ReadyFor(0)(&led.Snapshot.Pods[0])
+	led.Snapshot.Locks, neverLed.Now = []rollout.Lock{Lease("lock", "app-new")}, neverLed.Now.Add(time.Hour)
+	for _, w := range []*world{led, neverLed} {
+		g.Expect(w.decide().Effect).To(BeNil())
+		g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeSucceeded)))
+	}
+}
+
 func TestLeaseOfAWaiterThatWasKilledAsItTookItIsFreed(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {

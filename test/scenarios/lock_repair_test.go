@@ -118,7 +118,12 @@ func TestTerminatedLockHolderIsDeleted(t *testing.T) {
 			s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Action).To(Equal(v1alpha1.ActionDelete))
 			s.AwaitLeader("v1")
 			if s.Cluster.Audited() {
-				s.ExpectChanges(tc.changes(holder.Name)...)
+				// A Lease is freed once more for each waiter that is killed just as it takes it.
+				changes := tc.changes(holder.Name)
+				for range len(s.Terms()) - 2 {
+					changes = append(changes, "patch leases/"+stage.LockName)
+				}
+				s.ExpectChanges(changes...)
 			}
 		})
 	}

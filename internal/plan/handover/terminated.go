@@ -23,8 +23,11 @@ func (h handover) removeTerminatedHolder() step.Result {
 	}
 	lock, held := h.Lock(h.state.Lock)
 	abandoned := slices.ContainsFunc(h.abandonedLeases(), func(l rollout.Lock) bool { return l.UID == lock.UID })
+	released := !present && (!held || lock.Owner != h.Remedy.PodUID && !abandoned)
 	switch {
-	case !present && (!held || lock.Owner != h.Remedy.PodUID && !abandoned):
+	case released && h.leaseAwaitsLeader() && !h.TimedOutOrDenied():
+		return h.Wait()
+	case released:
 		return h.conclude(v1alpha1.OutcomeSucceeded, fmt.Sprintf("Pod %s is gone and no longer holds %s.", h.Remedy.Pod, h.Remedy.Evidence.Held))
 	case h.TimedOutOrDenied():
 		return h.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
@@ -32,6 +35,14 @@ func (h handover) removeTerminatedHolder() step.Result {
 	default:
 		return h.unblock(h.target())
 	}
+}
+
+// leaseAwaitsLeader reports whether the lock is a Lease that no Ready pod holds yet. A waiter can take it
+// just as its liveness probe kills it, and it must then be freed again.
+func (h handover) leaseAwaitsLeader() bool {
+	_, hasWaiter := h.FindPod(rollout.Pod.Active)
+	holder, held := h.lockHolder()
+	return h.state.Lock != nil && h.state.Lock.Kind == v1alpha1.LockLease && hasWaiter && (!held || !holder.Ready())
 }
 
 // removeEndedHolder deletes a pod that has ended with a leader-for-life lock in the middle of a handover,
