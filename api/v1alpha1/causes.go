@@ -14,6 +14,12 @@ type Cause struct {
 	// +kubebuilder:validation:MaxLength=4096
 	Message string `json:"message"`
 
+	// Summary is Message without anything that a program wrote, such as a log line or the answer to a probe.
+	// Events, the controller's log and notifications have only this.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Summary string `json:"summary,omitempty"`
+
 	// Next is that step in a few words.
 	// +kubebuilder:validation:MaxLength=512
 	// +optional
@@ -110,5 +116,6 @@ const (
 	CauseFieldKeepsChanging CauseReason = "FieldKeepsChanging"
 	CauseNodeClockAhead     CauseReason = "NodeClockAhead"
 	CauseControllerBehind   CauseReason = "ControllerBehind"
+	CauseUpgradeFailed      CauseReason = "UpgradeFailed"
 	CauseUnknown            CauseReason = "Unknown"
 )

@@ -62,25 +62,31 @@ func OfPod(snapshot rollout.Snapshot, pod rollout.Pod, now time.Time) *v1alpha1.
 	}
 	container, _ := c.failing()
 	said := cmp.Or(c.eventMessage(isWarning), ptr.Deref(container.State.Waiting, corev1.ContainerStateWaiting{}).Message, pod.Status.Message)
-	return Unknown(snapshot, "Pod/"+pod.Name, said, c.logQuote(container))
+	log := c.logQuote(container)
+	// The kubelet repeats the output of probes and hooks, and the container's command, in its own messages.
+	return WithOutput(Unknown(snapshot, "Pod/"+pod.Name, said, log), latestWord(said), log)
 }
 
 // Unknown is the cause of a stall that nothing explains. said is the latest word from Kubernetes, if there is one.
 func Unknown(snapshot rollout.Snapshot, object, said string, more ...string) *v1alpha1.Cause {
-	text := "Nothing in its status or Events shows why."
-	if said != "" {
-		text = "The latest word from Kubernetes is " + Quote(said) + "."
-	}
+	text := cmp.Or(latestWord(said), "Nothing in its status or Events shows why.")
 	if unread := snapshot.Evidence.Unread; len(unread) > 0 {
 		more = append(more, "These could not be read: "+strings.Join(unread, ", ")+".")
 	}
 	return New(v1alpha1.CauseUnknown, object, "Look at "+object, slices.Concat([]string{text}, more, []string{"Start from " + object + "."})...)
 }
 
+func latestWord(said string) string {
+	if said == "" {
+		return ""
+	}
+	return "The latest word from Kubernetes is " + Quote(said) + "."
+}
+
 // New builds a cause from some sentences, of which the last is the next step. Empty ones are left out.
 func New(reason v1alpha1.CauseReason, object, next string, sentences ...string) *v1alpha1.Cause {
 	message := strings.Join(slices.DeleteFunc(sentences, func(sentence string) bool { return sentence == "" }), " ")
-	return &v1alpha1.Cause{Reason: reason, Object: object, Message: message, Next: next}
+	return &v1alpha1.Cause{Reason: reason, Object: object, Message: message, Summary: message, Next: next}
 }
 
 func (c Case) object() string { return "Pod/" + c.Pod.Name }

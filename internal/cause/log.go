@@ -9,8 +9,8 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// LogIntroduction begins the sentence that quotes a log.
-const LogIntroduction = "Its log has "
+// logIntroduction begins the sentence that quotes a log.
+const logIntroduction = "Its log has "
 
 var (
 	colour    = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`)
@@ -69,17 +69,17 @@ func QuoteLog(lines []string) string {
 	for i, line := range lines {
 		quotes[i] = quoteProgram(line, longestLine)
 	}
-	return LogIntroduction + strings.Join(quotes, ", then ") + "."
+	return logIntroduction + strings.Join(quotes, ", then ") + "."
 }
 
 // SameAs reports whether two causes differ only in what changes from one try to the next: numbers, and the
 // lines of a log. The stored one is then kept, so that the guard is not rewritten.
 func SameAs(stored, found *v1alpha1.Cause) bool {
-	if stored == nil || found == nil || stored.Reason != found.Reason || stored.Object != found.Object {
+	if stored == nil || found == nil || stored.Reason != found.Reason || stored.Object != found.Object || (stored.Summary == "") != (found.Summary == "") {
 		return false
 	}
-	before, _, storedHasLog := strings.Cut(stored.Message, LogIntroduction)
-	now, _, foundHasLog := strings.Cut(found.Message, LogIntroduction)
+	before, _, storedHasLog := strings.Cut(stored.Message, logIntroduction)
+	now, _, foundHasLog := strings.Cut(found.Message, logIntroduction)
 	before, now = digits.ReplaceAllString(before, ""), digits.ReplaceAllString(now, "")
 	if storedHasLog && !foundHasLog { // A log can be out of reach for a moment.
 		return strings.HasPrefix(now, before)

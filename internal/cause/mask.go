@@ -10,24 +10,33 @@ const mask = "***"
 // What looks like a credential. The groups of each are kept.
 var (
 	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)|(?:[A-Za-z0-9+/=]{16,}\r?\n)+-----END [A-Z ]*-----`)
-	header     = regexp.MustCompile(`(?i)(\bauthorization["']?\s*[:=]\s*["'\[]?\w+ )\S+`)
+	header     = regexp.MustCompile(`(?i)(\bauthorization["']?\s*[:=]\s*["'\[]?\w+ |\bcookie["']?\s*:\s*)\S+`)
 	bearer     = regexp.MustCompile(`(?i)(\bbearer\s+)[\w+/=.~-]{8,}`)
 	urlUser    = regexp.MustCompile(`(\w://[^\s/:@]*:)[^\s"']+(@)`)
 	dsnUser    = regexp.MustCompile(`(\b[\w.-]+:)[^\s/@]+(@(?:[\w.-]+[:/(]|[\w-]+\.))`)
-	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:password|secret|token|key)\s+)[^\s-]\S*`)
+	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:pass|password|passwd|pwd|secret|token|key|auth)(?:\s+|\\?",\s*\\?"))(?:"[^"]*"|'[^']*'|[^\s-]\S*)`)
+	// shortFlag matches the flags of the usual clients, such as mysql -pSECRET, redis-cli -a SECRET and curl -u user:SECRET.
+	shortFlag = regexp.MustCompile(`(\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|cqlsh|login)\w*\b.*?\s-[pP]\s*|\b(?:redis|valkey)-cli\b.*?\s-a\s*|` +
+		`\s(?:-u|--user)[\s=]*["']?[^\s:]+:)(?:"[^"]*"|'[^']*'|[^\s"']+)`)
+	// statement matches SQL, and the commands and settings of Redis.
+	statement = regexp.MustCompile(`((?i:\bidentified (?:with \w+ )?by|\brequirepass|\bmasterauth)\s+|\bAUTH\s+)(?:"[^"]*"|'[^']*'|\S+)`)
+	element   = regexp.MustCompile(`(?i)(<[\w:-]*(?:password|passwd|secret|token|key)[\w-]*>)[^<]*(</)`)
+	// inProse matches a value that follows its name in a sentence. A plain word there is just the next word.
+	inProse = regexp.MustCompile(`(?i)(\b(?:password|passwd|passphrase|token|api[ _-]?key)\s+(?:(?:is|was|of)\s+)?)` +
+		`(?:\\?"[^"]*"|'[^']*'|\[[^\]]*\]|[^\s(]*[0-9!#$%*+@^_~][^\s,;]*)`)
 	knownToken = regexp.MustCompile(`\b(?:eyJ[\w-]+\.[\w.-]+|(?:AKIA|ASIA)[0-9A-Z]{16}|(?:gh[pousr]_|glpat-|xox[abprs]-|sk[-_])[\w-]{16,})`)
 
 	namedSecret = regexp.MustCompile(
 		`(?i)((?:(?:pass(?:word|wd|phrase)?|pwd|secret|token|(?:api|access|private)[_-]?key|credentials?|signature)[\w-]*|\bsig)\\?["']?\s*(?:=>?|:)\s*)` +
 			`(\\"[^"]*"?|"(?:\\.|[^"\\])*"?|'[^']*'?|[^\s,;&"']+)`)
 	// errorWord matches the start of an error, which also follows a colon.
-	errorWord = regexp.MustCompile(`^(no|not|is|permission|failed|cannot|unable|invalid|unexpected|expired|missing|context|open|read|error|secrets?)$`)
+	errorWord = regexp.MustCompile(`^(no|not|is|permission|failed|cannot|unable|invalid|unexpected|expired|missing|context|dial|open|read|error|secrets?)$`)
 	longToken = regexp.MustCompile(`[A-Za-z0-9+]{32,}[A-Za-z0-9+/]*={0,2}`)
 )
 
 // masked hides what looks like a credential. It cannot know them all.
 func masked(text string) string {
-	for _, secret := range []*regexp.Regexp{privateKey, header, bearer, urlUser, dsnUser, secretFlag, knownToken} {
+	for _, secret := range []*regexp.Regexp{privateKey, header, bearer, urlUser, dsnUser, secretFlag, shortFlag, statement, element, inProse, knownToken} {
 		text = secret.ReplaceAllString(text, "${1}"+mask+"${2}")
 	}
 	text = namedSecret.ReplaceAllStringFunc(text, func(pair string) string {

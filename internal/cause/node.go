@@ -30,12 +30,12 @@ func notRemoved(c Case) *v1alpha1.Cause {
 			fmt.Sprintf("Check the controller that owns the finalizer. If that is gone for good, run `kubectl patch -n %s pod %s -p "+
 				`'{"metadata":{"finalizers":null}}'`+"`.", pod.Namespace, pod.Name))
 	}
-	text := "The kubelet has not finished stopping it."
+	text, output := "The kubelet has not finished stopping it.", ""
 	if said := c.eventMessage(rollout.WithReason("FailedKillPod", "FailedPreStopHook", "ExceededGracePeriod")); said != "" {
-		text = "The kubelet cannot stop it: " + Quote(said) + "."
+		text, output = "The kubelet cannot stop it.", "The error is "+Quote(said)+"." // It can have the output of a preStop hook.
 	}
-	return New(v1alpha1.CauseKillFailed, "Node/"+pod.Spec.NodeName, "Check node "+pod.Spec.NodeName, text,
-		"Check the kubelet and the container runtime of node "+pod.Spec.NodeName+", and whether a volume fails to unmount there.")
+	return WithOutput(New(v1alpha1.CauseKillFailed, "Node/"+pod.Spec.NodeName, "Check node "+pod.Spec.NodeName, text, output,
+		"Check the kubelet and the container runtime of node "+pod.Spec.NodeName+", and whether a volume fails to unmount there."), output)
 }
 
 // endedByKubelet explains a pod that the kubelet refused or evicted.

@@ -17,12 +17,12 @@ var (
 	runtimeID   = regexp.MustCompile(`\\?"?\b[0-9a-f]{64}\b\\?"?`)
 )
 
-// Quote returns a message of Kubernetes in quotation marks, without what changes from one try to the next.
+// Quote returns a message of Kubernetes in quotation marks, without what changes from one try to the next
+// and without what looks like a credential.
 func Quote(message string) string {
 	message = message[:min(len(message), 4*longestText)]
 	message = podPrefix.ReplaceAllString(eventPrefix.ReplaceAllString(message, ""), "")
-	message = runtimeID.ReplaceAllString(urlUser.ReplaceAllString(message, "${1}"+mask+"${2}"), "...")
-	return quoted(message, longestText)
+	return quoteProgram(runtimeID.ReplaceAllString(message, "..."), longestText)
 }
 
 // saying completes a sentence with what Kubernetes said, if it said anything.
@@ -33,7 +33,7 @@ func saying(sentence, message string) string {
 	return sentence + ": " + Quote(message) + "."
 }
 
-// quoteProgram is Quote for what a program wrote, which may hold a credential.
+// quoteProgram returns any text in quotation marks, without what looks like a credential.
 func quoteProgram(text string, limit int) string {
 	return quoted(Masked(text[:min(len(text), 16*limit)]), limit)
 }

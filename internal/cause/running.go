@@ -75,10 +75,11 @@ func killedByProbe(c Case) *v1alpha1.Cause {
 			kills = "probably kills"
 		}
 		if p.probe != nil {
-			return New(p.reason, c.object(), "Check the "+p.kind+" probe",
+			answer, log := c.probeAnswer(container, p.kind), c.logQuote(container)
+			return WithOutput(New(p.reason, c.object(), "Check the "+p.kind+" probe",
 				fmt.Sprintf("The %s probe of container %s (%s) %s it, after a budget of %s.",
 					p.kind, container.Spec.Name, describeHandler(container, p.probe.ProbeHandler), kills, policy.FormatDuration(rollout.ProbeBudget(p.probe))),
-				c.probeAnswer(container, p.kind), c.logQuote(container), p.advice)
+				answer, log, p.advice), answer, log)
 		}
 	}
 	return nil
@@ -92,9 +93,9 @@ func crashed(c Case) *v1alpha1.Cause {
 	}
 	kind, log := map[bool]string{true: "Init container", false: "Container"}[container.OneShot], c.logQuote(container)
 	if exit.ExitCode == 0 {
-		return New(v1alpha1.CauseContainerCompleted, c.object(), "Keep the container running",
+		return WithOutput(New(v1alpha1.CauseContainerCompleted, c.object(), "Keep the container running",
 			fmt.Sprintf("%s %s ends with exit code 0, and is started again each time.", kind, container.Spec.Name), log,
-			"Give it a command that keeps running in the foreground.")
+			"Give it a command that keeps running in the foreground."), log)
 	}
 	var message string
 	if lines := LastLines(exit.Message); len(lines) > 0 {
@@ -104,8 +105,8 @@ func crashed(c Case) *v1alpha1.Cause {
 	if log == "" && message == "" {
 		next, advice = "Read the pod's logs", "Its log is not quoted here. kubectl guard explain quotes it, if it has one."
 	}
-	return New(v1alpha1.CauseContainerCrashed, c.object(), next,
-		fmt.Sprintf("%s %s exits with code %d.", kind, container.Spec.Name, exit.ExitCode), message, log, advice)
+	return WithOutput(New(v1alpha1.CauseContainerCrashed, c.object(), next,
+		fmt.Sprintf("%s %s exits with code %d.", kind, container.Spec.Name, exit.ExitCode), message, log, advice), message, log)
 }
 
 func readinessGate(c Case) *v1alpha1.Cause {
@@ -154,9 +155,10 @@ func waitingForPeers(c Case) *v1alpha1.Cause {
 	if asked := container.Spec.ReadinessProbe; asked != nil {
 		probe = fmt.Sprintf("It has not passed the readiness probe of container %s (%s).", container.Spec.Name, describeHandler(container, asked.ProbeHandler))
 	}
-	return New(v1alpha1.CauseWaitingForPeers, "StatefulSet/"+set.Name, "Let its peers start",
+	log := c.logQuote(container)
+	return WithOutput(New(v1alpha1.CauseWaitingForPeers, "StatefulSet/"+set.Name, "Let its peers start",
 		fmt.Sprintf("It %s for its peers, and OrderedReady creates %s only once it is Ready.", waits, missing[0]),
-		probe, answer, c.logQuote(container), PeersAdvice(set))
+		probe, answer, log, PeersAdvice(set)), answer, log)
 }
 
 // PeersAdvice says how to let a StatefulSet's members start together.
@@ -185,9 +187,10 @@ func failingProbe(c Case) *v1alpha1.Cause {
 	case strings.Contains(answer, "connection refused"):
 		advice = "Nothing listens on that port of the pod's address. Correct the probe's port, or what the program listens on."
 	}
-	return New(reason, c.object(), "Check the "+kind+" probe",
+	log := c.logQuote(container)
+	return WithOutput(New(reason, c.object(), "Check the "+kind+" probe",
 		fmt.Sprintf("The %s probe of container %s (%s) %s.", kind, container.Spec.Name, describeHandler(container, probe.ProbeHandler), state),
-		answer, c.logQuote(container), advice)
+		answer, log, advice), answer, log)
 }
 
 // probeAnswer returns a sentence with the last answer to a probe, or "".
@@ -219,7 +222,9 @@ func describeHandler(container rollout.Container, handler corev1.ProbeHandler) s
 	case handler.GRPC != nil:
 		return fmt.Sprintf("gRPC on port %d", handler.GRPC.Port)
 	case handler.Exec != nil && len(handler.Exec.Command) > 0:
-		return fmt.Sprintf("the command %.100s", handler.Exec.Command[0]) // Its arguments may hold a password.
+		program, _, _ := strings.Cut(handler.Exec.Command[0], " ") // Its arguments may hold a password.
+		program, _, _ = strings.Cut(program, "=")
+		return fmt.Sprintf("the command %.100s", program)
 	default:
 		return "of another kind"
 	}

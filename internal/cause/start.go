@@ -51,7 +51,16 @@ func notConfigured(c Case) *v1alpha1.Cause {
 		return nil
 	}
 	said := container.State.Waiting.Message
-	return cmp.Or(recognise(missingObjects(), said, ""), recognise(startErrors(), said, c.object(), "That is container "+container.Spec.Name+"."))
+	return cmp.Or(recognise(missingObjects(), said, ""), c.startError(container, said))
+}
+
+// startError explains a message of the runtime. The message can repeat the container's command and variables.
+func (c Case) startError(container rollout.Container, said string) *v1alpha1.Cause {
+	var output string
+	if said != "" {
+		output = "The error is " + Quote(said) + "."
+	}
+	return WithOutput(recogniseBy(startErrors(), said, "", c.object(), output, "That is container "+container.Spec.Name+"."), output)
 }
 
 func notStarted(c Case) *v1alpha1.Cause {
@@ -67,7 +76,7 @@ func notStarted(c Case) *v1alpha1.Cause {
 	default:
 		return nil
 	}
-	return recognise(startErrors(), said, c.object(), "That is container "+container.Spec.Name+".")
+	return c.startError(container, said)
 }
 
 // failingHook explains a postStart hook that fails, or that has not returned. Until it has, the kubelet
@@ -95,8 +104,9 @@ func initContainerRunning(c Case) *v1alpha1.Cause {
 	if !container.OneShot || container.State.Running == nil {
 		return nil
 	}
-	return New(v1alpha1.CauseInitContainerRunning, c.object(), "Unblock "+container.Spec.Name,
-		fmt.Sprintf("Init container %s has not finished.", container.Spec.Name), c.logQuote(container), "Provide what it waits for.")
+	log := c.logQuote(container)
+	return WithOutput(New(v1alpha1.CauseInitContainerRunning, c.object(), "Unblock "+container.Spec.Name,
+		fmt.Sprintf("Init container %s has not finished.", container.Spec.Name), log, "Provide what it waits for."), log)
 }
 
 // pullErrors are those of the kubelet, the runtimes and common registries.

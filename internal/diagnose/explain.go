@@ -11,6 +11,9 @@ import (
 // explained gives a finding its cause. Without the evidence, or past the findings that the
 // status has room for, it keeps the one that is stored.
 func (in Input) explained(finding Finding) Finding {
+	if !finding.AboutRollout {
+		return finding // Its cause, if it has one, needs no evidence.
+	}
 	pod, _ := finding.Subject()
 	var stored *v1alpha1.Cause
 	for _, before := range in.Guard.Status.Findings {
@@ -26,18 +29,17 @@ func (in Input) explained(finding Finding) Finding {
 		finding.Cause = cause.OfPod(in.Snapshot, finding.Culprit, in.Clock.Now())
 		switch {
 		case finding.Pod.Pod != nil && !finding.Culprit.Is(finding.Pod):
-			finding.Cause.Message = "Pod " + finding.Culprit.Name + " is the one that fails. " + finding.Cause.Message
+			cause.Prepend(finding.Cause, "Pod "+finding.Culprit.Name+" is the one that fails.")
 		case finding.Type == v1alpha1.FindingStaleRevision:
-			finding.Cause.Message = "The pod is from an earlier template, so the latest may already fix the following. " + finding.Cause.Message
+			cause.Prepend(finding.Cause, "The pod is from an earlier template, so the latest may already fix the following.")
 		}
 	}
 	if finding.Cause == nil {
 		return finding
 	}
 	if owner := cause.Owner(in.Workload); !strings.HasSuffix(finding.Cause.Message, owner) { // A stored cause has it already.
-		finding.Cause.Message += " " + owner
+		cause.Append(finding.Cause, owner)
 	}
-	finding.Cause.Message = strings.TrimSpace(finding.Cause.Message)
 	if cause.SameAs(stored, finding.Cause) {
 		finding.Cause = stored
 	}

@@ -51,13 +51,15 @@ func (in Input) findingFromEvidence(waiter rollout.Pod, held holding) Finding {
 	finding.Waiter = waiter.Name
 	switch {
 	case waiter.Spec.NodeName == "":
-		finding.Cause.Message += " The scheduler says " + cause.Quote(cause.WithoutCounts(waiter.SchedulerMessage())) + "."
+		cause.Append(finding.Cause, "The scheduler says "+cause.Quote(cause.WithoutCounts(waiter.SchedulerMessage()))+".")
 	case held.logLine != "":
-		finding.Cause.Message += " " + cause.QuoteLog([]string{held.logLine})
+		log := cause.QuoteLog([]string{held.logLine})
+		cause.Append(finding.Cause, log)
+		cause.WithOutput(finding.Cause, log)
 	default:
-		finding.Cause.Message = "That is a guess: this may be an ordinary bad release, which the new pod's log would show. " +
-			cause.OfPod(in.Snapshot, waiter, in.Clock.Now()).Message
-		finding.Cause.Next = "Read the new pod's logs"
+		finding.Cause = cause.New(finding.Cause.Reason, finding.Cause.Object, "Read the new pod's logs",
+			"That is a guess: this may be an ordinary bad release, which the new pod's log would show.")
+		cause.Include(finding.Cause, cause.OfPod(in.Snapshot, waiter, in.Clock.Now()))
 	}
 	if in.DaemonSet() != nil {
 		finding.Remedy, finding.Blockers, finding.WaitingFor = Remedy{}, noRemedy(), ""

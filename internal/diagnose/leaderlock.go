@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -71,7 +72,7 @@ func (in Input) leaderLock() []Finding {
 	finding.Waiter, finding.Health = waiter.Name, in.Clock.Health(waiter)
 	finding.Since, finding.Unwatched = finding.Health.Since, best.byLog
 	if best.byLog {
-		finding.Cause.Message += " The new pod's log shows that it waits for the lock."
+		cause.Append(finding.Cause, "The new pod's log shows that it waits for the lock.")
 	}
 	if best.evidence != waitProven {
 		finding.Cause, finding.Culprit = nil, waiter

@@ -54,8 +54,9 @@ func (in Input) outdatedFinding(pod rollout.Pod, missed change, newer []rollout.
 		Summary: fmt.Sprintf("Pod %s %s, and a new pod of the same revision would differ from it.", pod.Name, health.Describe()),
 		Cause: cause.New(v1alpha1.CauseChangedSinceStart, missed.object, "Delete "+pod.Name, missed.description,
 			fmt.Sprintf("If that change is the fix, run `kubectl delete -n %s pod %s`.", pod.Namespace, pod.Name),
-			"As it is: "+cause.OfPod(in.Snapshot, pod, in.Clock.Now()).Message),
+			"As it is:"),
 	}
+	cause.Include(finding.Cause, cause.OfPod(in.Snapshot, pod, in.Clock.Now()))
 	if in.DaemonSet() != nil {
 		finding.Blockers = noRemedy()
 		return finding

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -163,7 +164,7 @@ func (in Input) operatorLoop(since time.Time, knownError string) Finding {
 	}
 	finding.OperatorError = cmp.Or(owner.Error, knownError)
 	if finding.OperatorError != "" {
-		finding.Summary += fmt.Sprintf(" The status of %s/%s has this error: %q.", owner.Kind, owner.Name, finding.OperatorError)
+		finding.Cause = cause.OfFailedUpgrade(owner.Kind+"/"+owner.Name, finding.OperatorError)
 	}
 	finding.PermanentFix = fmt.Sprintf("To end the loop, read the operator's log and correct %s %s or its chart. "+
 		"Do not restart the operator in the middle of an upgrade, which can cost the release its claims.", owner.Kind, owner.Name)

@@ -116,7 +116,7 @@ func TestRecordedScenariosAreTold(t *testing.T) {
 		notices, open := Notices(guard, Options{}), 0
 		for _, notice := range notices {
 			seen[notice.Event] = true
-			g.Expect(notice.Message).To(And(Not(BeEmpty()), Not(ContainSubstring("To approve")), Not(ContainSubstring(cause.LogIntroduction))), c.Name)
+			g.Expect(notice.Message).To(And(Not(BeEmpty()), Not(ContainSubstring("To approve")), Not(ContainSubstring("Its log has"))), c.Name)
 			if notice.topic != "" {
 				open++
 			}
@@ -141,6 +141,11 @@ func TestAProgramsOutputIsLeftOut(t *testing.T) {
 	terminationMessage := func(pod *rollout.Pod) {
 		pod.Status.ContainerStatuses[0].LastTerminationState.Terminated.Message = output
 	}
+	startError := func(pod *rollout.Pod) {
+		terminationMessage(pod)
+		pod.Status.ContainerStatuses[0].LastTerminationState.Terminated.Reason = "StartError"
+	}
+	createError := func(pod *rollout.Pod) { pod.Status.ContainerStatuses[0].State.Waiting.Message = output }
 	probe := func(pod *rollout.Pod) {
 		pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"check"}}}}
 	}
@@ -150,6 +155,8 @@ func TestAProgramsOutputIsLeftOut(t *testing.T) {
 	}{
 		"a log":                       {pod: []rollouttest.PodOption{crashing}, log: output},
 		"a termination message":       {pod: []rollouttest.PodOption{crashing, terminationMessage}},
+		"a start error":               {pod: []rollouttest.PodOption{crashing, startError}},
+		"an error of the runtime":     {pod: []rollouttest.PodOption{rollouttest.PendingFor(time.Hour, "CreateContainerError"), createError}},
 		"both":                        {pod: []rollouttest.PodOption{crashing, terminationMessage}, log: output},
 		"a probe's answer":            {pod: []rollouttest.PodOption{rollouttest.NewFor(time.Hour), probe}, event: "Readiness probe failed: " + output},
 		"an answer with no cause":     {pod: []rollouttest.PodOption{rollouttest.NewFor(time.Hour)}, event: "Liveness probe failed: " + output},
@@ -173,10 +180,14 @@ func TestAProgramsOutputIsLeftOut(t *testing.T) {
 			}
 
 			g.Expect(message(Options{IncludeLogs: true})).To(ContainSubstring(private))
-			g.Expect(message(Options{})).To(And(Not(ContainSubstring(private)), HavePrefix("Pod app-1 fails."), HaveSuffix("left out. Revert the template.")))
+			g.Expect(message(Options{})).To(And(Not(ContainSubstring(private)), HavePrefix("Pod app-1 fails."), ContainSubstring(cause.OutputLeftOut),
+				HaveSuffix(" Revert the template.")))
 
 			finding.Message = finding.Message[:strings.LastIndex(finding.Message, private)+len(private)]
 			g.Expect(message(Options{})).NotTo(ContainSubstring(private), "a message that was cut short inside its cause")
+
+			finding.Cause.Summary = ""
+			g.Expect(message(Options{})).NotTo(ContainSubstring(private), "a cause that was stored without a summary")
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"unicode"
@@ -15,24 +16,18 @@ import (
 
 // This file makes a workload's text fit to send. A tenant controls names, Events and what its programs print.
 
-var (
-	// programOutput matches from the first sentence that quotes a log, a termination message or the answer to a
-	// probe. It runs to the end, because quoted text can imitate the end of its own quotation.
-	programOutput = regexp.MustCompile(`(?s)(` + regexp.QuoteMeta(cause.LogIntroduction) + `|Its termination message is |The answer is |` +
-		`The latest word from Kubernetes is "[^"]*(?:probe (?:failed|errored|warning)|[hH]ook)).*`)
-	approvalAdvice = regexp.MustCompile(` To approve, run: kubectl annotate [^"]*$`)
-)
-
-const outputLeftOut = "What the program wrote is left out."
+var approvalAdvice = regexp.MustCompile(` To approve, run: kubectl annotate [^"]*$`)
 
 // text returns a message of the status as a notice has it. quoted is the cause within it, if there is one.
 func (s subject) text(message string, quoted *v1alpha1.Cause) string {
 	message = approvalAdvice.ReplaceAllString(message, "")
-	if !s.IncludeLogs {
-		if quoted != nil { // Cutting the cause first keeps the advice that follows it.
-			message = strings.Replace(message, quoted.Message, programOutput.ReplaceAllString(quoted.Message, outputLeftOut), 1)
+	if !s.IncludeLogs && quoted != nil {
+		summary := cmp.Or(quoted.Summary, cause.OutputLeftOut)
+		if before, after, found := strings.Cut(message, quoted.Message); found {
+			message = before + summary + after
+		} else {
+			message = summary // The message was cut short in the middle of its cause.
 		}
-		message = programOutput.ReplaceAllString(message, outputLeftOut)
 	}
 	return report.Shorten(message, v1alpha1.MaxMessageLength)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
@@ -110,7 +111,7 @@ func (b *background) trialWentUnused(hold *v1alpha1.Hold) bool {
 // begun, which does not hinder it.
 func (b *background) keepHolding(hold *v1alpha1.Hold, v *gate.Verdict) {
 	release := b.Release
-	hold.Evidence.OperatorError = v.OperatorError
+	hold.Evidence.OperatorError = cause.Masked(v.OperatorError)
 	if owner := release.Owner; owner != nil && owner.Resource != "" {
 		hold.Owner.Generation = owner.Generation
 	}

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
@@ -29,7 +30,7 @@ func newIntent(g gate.Gate, v gate.Verdict) v1alpha1.Intent {
 			Waiter:          v.Waiter,
 			Held:            v.Held,
 			Release:         v.Release,
-			OperatorError:   v.OperatorError,
+			OperatorError:   cause.Masked(v.OperatorError),
 			Unwatched:       v.Unwatched,
 			PodRevision:     v.Pod.Revision,
 			CurrentRevision: workload.CurrentRevision(),

@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 )
 
@@ -72,8 +71,7 @@ func (r Report) findingEvents(v gate.Verdict) []Event {
 	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == pod }); i >= 0 {
 		knownVetoes = before[i].BlockedBy
 	} else {
-		// Events are often shipped elsewhere, so they leave out what a log says.
-		explanation, _, _ := strings.Cut(ptr.Deref(v.Cause, v1alpha1.Cause{}).Message, cause.LogIntroduction)
+		explanation := ptr.Deref(v.Cause, v1alpha1.Cause{}).Summary // Events are often shipped elsewhere.
 		note := strings.Join(strings.Fields(v.Summary+" "+explanation+" "+v.PermanentFix), " ")
 		news = append(news, Event{Warning: true, Reason: string(v.Type), Action: "Diagnose", Note: note, Related: related})
 	}

@@ -81,6 +81,6 @@ func bounded(cause *v1alpha1.Cause) *v1alpha1.Cause {
 	}
 	return &v1alpha1.Cause{
 		Reason: cause.Reason, Object: Shorten(cause.Object, longestName), Next: Shorten(cause.Next, longestName),
-		Message: Shorten(cause.Message, v1alpha1.MaxCauseLength),
+		Message: Shorten(cause.Message, v1alpha1.MaxCauseLength), Summary: Shorten(cause.Summary, v1alpha1.MaxCauseLength),
 	}
 }

@@ -489,6 +489,12 @@ spec:
                                       as MissingSecret. The runbook lists them.
                                     maxLength: 64
                                     type: string
+                                  summary:
+                                    description: |-
+                                      Summary is Message without anything that a program wrote, such as a log line or the answer to a probe.
+                                      Events, the controller's log and notifications have only this.
+                                    maxLength: 4096
+                                    type: string
                                 required:
                                 - message
                                 - reason
@@ -760,6 +766,12 @@ spec:
                               description: Reason is the kind of cause, such as MissingSecret.
                                 The runbook lists them.
                               maxLength: 64
+                              type: string
+                            summary:
+                              description: |-
+                                Summary is Message without anything that a program wrote, such as a log line or the answer to a probe.
+                                Events, the controller's log and notifications have only this.
+                              maxLength: 4096
                               type: string
                           required:
                           - message
@@ -1588,6 +1600,12 @@ spec:
                             The runbook lists them.
                           maxLength: 64
                           type: string
+                        summary:
+                          description: |-
+                            Summary is Message without anything that a program wrote, such as a log line or the answer to a probe.
+                            Events, the controller's log and notifications have only this.
+                          maxLength: 4096
+                          type: string
                       required:
                       - message
                       - reason
@@ -2027,6 +2045,12 @@ spec:
                               description: Reason is the kind of cause, such as MissingSecret.
                                 The runbook lists them.
                               maxLength: 64
+                              type: string
+                            summary:
+                              description: |-
+                                Summary is Message without anything that a program wrote, such as a log line or the answer to a probe.
+                                Events, the controller's log and notifications have only this.
+                              maxLength: 4096
                               type: string
                           required:
                           - message
