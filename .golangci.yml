@@ -38,6 +38,7 @@ linters:
             - "**/internal/policy/**"
             - "**/internal/rollout/**"
             - "**/internal/cause/**"
+            - "**/internal/change/**"
             - "**/internal/diagnose/**"
             - "**/internal/risk/**"
             - "**/internal/plan/**"

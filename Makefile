@@ -30,7 +30,7 @@ tags = -tags=kustomize_disable_go_plugin_support
 # Scenarios mostly wait, so many more of them than there are cores can run at once. Beyond this, their polling slows them all.
 go_test = go test $(tags) -count=1 -parallel=24 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 # These start no goroutines, so the race detector would only slow them down.
-pure = ./api/... $(patsubst %,./internal/%/...,cause diagnose incident plan policy report review risk rollout sarif)
+pure = ./api/... $(patsubst %,./internal/%/...,cause change diagnose incident plan policy report review risk rollout sarif)
 impure = $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
 untagged = $$(grep -rl --include='*.go' -E '^//go:build !(e2e|chaos|upgrade)' . | xargs -n 1 dirname | sort -u)
 chart = charts/rollout-guardian

@@ -140,7 +140,7 @@ func (r *guardReconciler) record(ctx context.Context, result review.Result) (gua
 		guard, err = r.setFinalizer(ctx, guard, controllerutil.AddFinalizer)
 	}
 	additions := r.removed.additions(r.live, key, result.News.Pods)
-	additions.Incident, result.Status.Controller = result.News.Ended, new(r.lease)
+	additions.Incident, additions.Inherited, result.Status.Controller = result.News.Ended, result.News.Inherited, new(r.lease)
 	if err == nil {
 		guard, err = r.storeWith(ctx, guard, result.Status, additions)
 	}

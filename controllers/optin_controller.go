@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/report"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -45,45 +47,81 @@ type optInReconciler struct {
 
 // Reconcile implements reconcile.TypedReconciler.
 func (r *optInReconciler) Reconcile(ctx context.Context, key workloadKey) (ctrl.Result, error) {
-	err := r.reconcile(ctx, key)
+	wait, err := r.reconcile(ctx, key)
 	// Each of these means that the cache is behind.
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return ctrl.Result{RequeueAfter: safetyNet}, nil
 	}
-	return ctrl.Result{}, err
+	return ctrl.Result{RequeueAfter: wait}, err
 }
 
-func (r *optInReconciler) reconcile(ctx context.Context, key workloadKey) error {
+func (r *optInReconciler) reconcile(ctx context.Context, key workloadKey) (wait time.Duration, err error) {
 	// The guard of a workload that is gone is left to the garbage collector. After a deletion
 	// with --cascade=orphan it stays, with its settings, for the workload's next incarnation.
 	workload, optIn, err := r.readLabels(ctx, key)
 	if err != nil || workload == nil {
-		return err
+		return 0, err
 	}
 	if err := observe.CanList[*v1alpha1.RolloutGuard](r.cached, key.Namespace); err != nil {
-		return err
+		return 0, err
 	}
 	guards, err := r.cached.Guards(ctx, key.Namespace, key.target())
 	if err != nil {
-		return err
+		return 0, err
 	}
-	userWroteOne := slices.ContainsFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return !policy.IsGenerated(guard) })
-	wanted := optIn.Enabled && !userWroteOne
-	if optIn.Warning != "" && !userWroteOne {
+	written := slices.DeleteFunc(slices.Clone(guards), func(guard *v1alpha1.RolloutGuard) bool {
+		return policy.IsGenerated(guard) || guard.DeletionTimestamp != nil
+	})
+	if optIn.Warning != "" && len(written) == 0 {
 		r.tell(workload, true, v1alpha1.EventInvalidLabel, optIn.Warning)
 	}
 
 	switch i := slices.IndexFunc(guards, policy.IsGenerated); {
-	case i >= 0 && wanted:
-		return r.update(ctx, guards[i], workload, optIn)
+	case i >= 0 && len(written) > 0:
+		return r.replace(ctx, guards[i], written, workload)
+	case i >= 0 && optIn.Enabled:
+		return 0, r.update(ctx, guards[i], func(guard *v1alpha1.RolloutGuard) { applyOptIn(guard, workload, optIn) })
 	case i >= 0:
-		return r.remove(ctx, guards[i], workload)
-	case wanted:
-		return r.create(ctx, key, workload, optIn)
+		return r.retire(ctx, guards[i], workload)
+	case optIn.Enabled && len(guards) == 0:
+		return 0, r.create(ctx, key, workload, optIn)
 	default:
-		return nil
+		return 0, nil
 	}
+}
+
+// replace removes a generated guard once a written one has inherited its history. A suspended guard stays, and suspends
+// the written one too.
+func (r *optInReconciler) replace(ctx context.Context, generated *v1alpha1.RolloutGuard, written []*v1alpha1.RolloutGuard, workload client.Object) (time.Duration, error) {
+	switch {
+	case generated.Spec.Suspend:
+		return 0, nil
+	case !slices.ContainsFunc(written, func(guard *v1alpha1.RolloutGuard) bool { return guard.Status.InheritedFrom == generated.UID }):
+		return safetyNet, nil
+	default:
+		return 0, r.remove(ctx, generated, workload)
+	}
+}
+
+// retire removes a generated guard that the labels no longer ask for. One that has a history, or settings that a person
+// gave it, stays for a day and does nothing, because a sync or a forced rollback can drop a label for a moment.
+func (r *optInReconciler) retire(ctx context.Context, guard *v1alpha1.RolloutGuard, workload client.Object) (time.Duration, error) {
+	const keep = 24 * time.Hour
+	fromLabels := v1alpha1.RolloutGuardSpec{TargetRef: guard.Spec.TargetRef, Profile: guard.Spec.Profile, Settings: v1alpha1.Settings{Mode: guard.Spec.Mode}}
+	if !plan.Remembers(guard) && equality.Semantic.DeepEqual(guard.Spec, fromLabels) {
+		return 0, r.remove(ctx, guard, workload)
+	}
+	since, err := time.Parse(time.RFC3339, guard.Annotations[v1alpha1.AnnotationOptedOut])
+	if err != nil {
+		return keep, r.update(ctx, guard, func(guard *v1alpha1.RolloutGuard) {
+			metav1.SetMetaDataAnnotation(&guard.ObjectMeta, v1alpha1.AnnotationOptedOut, time.Now().UTC().Format(time.RFC3339))
+		})
+	}
+	if left := time.Until(since.Add(keep)); left > 0 {
+		return left, nil
+	}
+	return 0, r.remove(ctx, guard, workload)
 }
 
 // readLabels returns no workload, and no opt-in, for one that is gone or going.
@@ -134,9 +172,9 @@ func (r *optInReconciler) create(ctx context.Context, key workloadKey, workload 
 	return nil
 }
 
-func (r *optInReconciler) update(ctx context.Context, guard *v1alpha1.RolloutGuard, workload client.Object, optIn policy.OptIn) error {
+func (r *optInReconciler) update(ctx context.Context, guard *v1alpha1.RolloutGuard, change func(*v1alpha1.RolloutGuard)) error {
 	updated := guard.DeepCopy()
-	applyOptIn(updated, workload, optIn)
+	change(updated)
 	if equality.Semantic.DeepEqual(guard, updated) {
 		return nil
 	}
@@ -160,6 +198,7 @@ func (r *optInReconciler) remove(ctx context.Context, guard *v1alpha1.RolloutGua
 
 func applyOptIn(guard *v1alpha1.RolloutGuard, workload client.Object, optIn policy.OptIn) {
 	guard.Spec.Mode, guard.Spec.Profile = optIn.Mode, optIn.Profile
+	delete(guard.Annotations, v1alpha1.AnnotationOptedOut)
 	// No blockOwnerDeletion: it needs the right to update the workload's finalizers.
 	guard.OwnerReferences = []metav1.OwnerReference{{
 		APIVersion: appsv1.SchemeGroupVersion.String(),

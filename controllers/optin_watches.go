@@ -25,7 +25,7 @@ func (r *optInReconciler) watch(mgr ctrl.Manager) error {
 	// A relist reports an object that was deleted and created again as an update.
 	replaced := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}
 	relabelled := predicate.Or(predicate.LabelChangedPredicate{}, replaced)
-	edited := predicate.Or(relabelled, predicate.GenerationChangedPredicate{})
+	edited := predicate.Or(relabelled, predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
 	byWorkload := handler.TypedEnqueueRequestsFromMapFunc(r.workloadsConcerned)
 	watches := builder.TypedControllerManagedBy[workloadKey](mgr).
 		Named("optin").

@@ -10,16 +10,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 )
 
-// replicaSetReconciler gives back a frozen or detached ReplicaSet whose remedy is gone. That happens
-// when somebody removes a guard's finalizer, or deletes the Deployment, in the middle of a Recreate.
+// replicaSetReconciler looks after a marked ReplicaSet whose remedy is gone. That happens when somebody
+// removes a guard's finalizer, or deletes the Deployment, in the middle of a Recreate.
 type replicaSetReconciler struct {
-	live  observe.Observer
-	actor act.Runner
+	sweeper cleanup.Sweeper
 }
 
 func (r *replicaSetReconciler) watch(mgr ctrl.Manager) error {
@@ -34,7 +32,7 @@ func (r *replicaSetReconciler) watch(mgr ctrl.Manager) error {
 // Reconcile implements reconcile.Reconciler. It polls while a set is marked, which is a few minutes at most.
 func (r *replicaSetReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	const lookAgain = 5 * time.Second
-	done, err := cleanup.UnmarkOnce(ctx, r.live, r.actor, request.NamespacedName)
+	done, err := r.sweeper.Sweep(ctx, request.NamespacedName)
 	if done || err != nil {
 		return ctrl.Result{}, err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
 	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
@@ -59,7 +60,8 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 		}
 	}
 	if !config.ReadOnly {
-		if err := (&replicaSetReconciler{live: guards.live, actor: guards.actor}).watch(mgr); err != nil {
+		sweeper := cleanup.Sweeper{Live: guards.live, Actor: guards.actor, Guards: mgr.GetClient()}
+		if err := (&replicaSetReconciler{sweeper: sweeper}).watch(mgr); err != nil {
 			return err
 		}
 	}

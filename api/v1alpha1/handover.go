@@ -61,6 +61,15 @@ type Handover struct {
 	// +optional
 	UndoReason string `json:"undoReason,omitempty"`
 
+	// Setback is set once neither revision has come to serve as planned. It says what went wrong last.
+	// +kubebuilder:validation:MaxLength=16384
+	// +optional
+	Setback string `json:"setback,omitempty"`
+
+	// Returns counts the undos that failed, after each of which the remedy went back to the target revision.
+	// +optional
+	Returns int32 `json:"returns,omitempty"`
+
 	// Outcome is set at the Finish step.
 	// +optional
 	Outcome Outcome `json:"outcome,omitempty"`

@@ -24,6 +24,14 @@ const FinalizerRemedy = "rollout-guardian.io/remedy"
 // creates no pods, and this keeps the Deployment from replacing it until the old revision is back.
 const FinalizerUndo = "rollout-guardian.io/undo"
 
+// LabelFallback is on the ReplicaSet that an undo would bring back, for as long as a Recreate is under way. It lets
+// any guard finish the remedy if the one that began it is gone. Its value is KIND.NAME of the lock, or else "true".
+const LabelFallback = "rollout-guardian.io/fallback"
+
+// AnnotationOptedOut is on a generated guard that the labels no longer ask for, and that is kept for its history or
+// its settings. Its value is the time.
+const AnnotationOptedOut = "rollout-guardian.io/opted-out-at"
+
 // AnnotationRetry is changed on a ReplicaSet to make it try again to create its pods.
 const AnnotationRetry = "rollout-guardian.io/retry"
 

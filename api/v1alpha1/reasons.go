@@ -104,6 +104,7 @@ const (
 	ReasonGuarding           = "Guarding"
 	ReasonSuspended          = "Suspended"
 	ReasonTargetNotFound     = "TargetNotFound"
+	ReasonOptedOut           = "OptedOut"
 	ReasonSharedTarget       = "SharedTarget"
 	ReasonReleasesNotWatched = "ReleasesNotWatched"
 	ReasonDuplicateGuard     = "DuplicateGuard"
@@ -112,8 +113,8 @@ const (
 	ReasonInvalidSpec        = "InvalidSpec"
 )
 
-// ReasonRemedyFailed is why NeedsAttention is True while a remedy cannot finish, and after one
-// that has left the workload unhealthy without a finding.
+// ReasonRemedyFailed is why NeedsAttention is True from the moment that a remedy's plan has failed, and after a
+// remedy that has left the workload unhealthy without a finding.
 const ReasonRemedyFailed = "RemedyFailed"
 
 // ReasonReleaseHeld is why NeedsAttention is True while a release's upgrades are held.

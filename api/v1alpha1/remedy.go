@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -113,6 +115,14 @@ type Evidence struct {
 	// +optional
 	Unwatched bool `json:"unwatched,omitempty"`
 
+	// Resumed is true if the remedy carries on one that was cut short, as by the forced removal of its guard.
+	// +optional
+	Resumed bool `json:"resumed,omitempty"`
+
+	// ChangedAt is when the change came that an outdated pod had missed.
+	// +optional
+	ChangedAt *metav1.Time `json:"changedAt,omitempty"`
+
 	// PodRevision is the revision that the pod was on.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
@@ -155,6 +165,11 @@ type Remedy struct {
 	// Handover is the state of a remedy that passes a lock or a resource on.
 	// +optional
 	Handover *Handover `json:"handover,omitempty"`
+}
+
+// Preparing reports whether the remedy has yet to remove its pod or retire its holder, so that it can be called off.
+func (r *Remedy) Preparing() bool {
+	return slices.Contains([]RemedyStep{StepRemovePod, StepRehearse, StepRetireStandbys, StepRetireHolder}, r.Step)
 }
 
 // RemedyStep is a stage of a remedy.

@@ -171,7 +171,23 @@ type LeaderLockSettings struct {
 	// locks are discovered. Only a guard can set it, not a profile.
 	// +optional
 	LockRef *LockReference `json:"lockRef,omitempty"`
+
+	// Evidence is Standard (the default) or Extended. With Extended, the new pod's log may prove that it waits
+	// for the lock, and a Secret's metadata may prove that the Secret is unchanged. With Standard, what the
+	// chart's podLogs.enabled and helmReleases.enabled show never counts in favour of retiring the holder.
+	// +kubebuilder:validation:Enum=Standard;Extended
+	// +optional
+	Evidence EvidenceLevel `json:"evidence,omitempty"`
 }
+
+// EvidenceLevel says which evidence may count in favour of a removal.
+type EvidenceLevel string
+
+// The levels of evidence.
+const (
+	EvidenceStandard EvidenceLevel = "Standard"
+	EvidenceExtended EvidenceLevel = "Extended"
+)
 
 // LockKind is a kind of object that can be a lock.
 //

@@ -95,6 +95,16 @@ type RolloutGuardStatus struct {
 	// +optional
 	LastWorkingRevision string `json:"lastWorkingRevision,omitempty"`
 
+	// WorkingInputs has hashes of the ConfigMaps with which a Deployment's pod started and became Ready.
+	// +optional
+	WorkingInputs *WorkingInputs `json:"workingInputs,omitempty"`
+
+	// InheritedFrom is the UID of the generated guard whose history this guard has taken over.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	InheritedFrom types.UID `json:"inheritedFrom,omitempty"`
+
 	// FailedFixes counts the templates for which a stale pod was replaced since a pod last worked.
 	// +optional
 	FailedFixes *FailedFixes `json:"failedFixes,omitempty"`
@@ -226,6 +236,19 @@ type ShortOfSpec struct {
 	// StartSeconds is the longest that one of its pods had taken to become Ready, or zero if none was.
 	// +optional
 	StartSeconds int32 `json:"startSeconds,omitempty"`
+
+	// Revision is the latest target revision.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// RetargetedAt is when Revision last changed.
+	// +optional
+	RetargetedAt *metav1.Time `json:"retargetedAt,omitempty"`
+
+	// BehindSince is set while the workload's controller has not processed the latest spec.
+	// +optional
+	BehindSince *metav1.Time `json:"behindSince,omitempty"`
 
 	// ShuttingDown is true while one of its pods takes long to stop.
 	// +optional

@@ -64,6 +64,8 @@ func (a Actor) Run(ctx context.Context, namespace string, effect effects.Effect)
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{Finalizers: append([]string{}, e.Finalizers...)}})
 	case effects.DeleteReplicaSet:
 		return in.deleteReplicaSet(ctx, e)
+	case effects.LabelFallback:
+		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{Labels: entry(v1alpha1.LabelFallback, e.Value)}})
 	case effects.RetryCreation:
 		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, e.Stamp)})
 	case effects.SetFields:
@@ -111,8 +113,13 @@ func (n namespaced) delete(ctx context.Context, api rest.Interface, resource str
 
 func (n namespaced) deleteReplicaSet(ctx context.Context, e effects.DeleteReplicaSet) error {
 	options := n.deleteOptions(e.ReplicaSet)
-	if options.PropagationPolicy = new(metav1.DeletePropagationBackground); e.Orphan {
+	switch {
+	case e.Orphan:
 		options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
+	case e.PodsFirst:
+		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	default:
+		options.PropagationPolicy = new(metav1.DeletePropagationBackground)
 	}
 	return n.send(ctx, n.client.AppsV1().RESTClient().Delete().Body(options), "replicasets", e.ReplicaSet.Name)
 }

@@ -24,6 +24,7 @@ type patch struct {
 type metadataPatch struct {
 	ResourceVersion string                      `json:"resourceVersion,omitempty"`
 	UID             types.UID                   `json:"uid,omitempty"`
+	Labels          map[string]*string          `json:"labels,omitempty"`
 	Annotations     map[string]*string          `json:"annotations,omitempty"`
 	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 	// An empty list is sent, and a nil one is not.
@@ -73,12 +74,14 @@ func (n namespaced) mergePatch(ctx context.Context, apiVersion, resource, name s
 	return n.send(ctx, request.Param("fieldManager", v1alpha1.FieldManager).Body(body), resource, name)
 }
 
-// annotate sets an annotation, or for "" removes it.
-func annotate(key, value string) metadataPatch {
+func annotate(key, value string) metadataPatch { return metadataPatch{Annotations: entry(key, value)} }
+
+// entry sets a label or an annotation, or for "" removes it.
+func entry(key, value string) map[string]*string {
 	if value == "" {
-		return metadataPatch{Annotations: map[string]*string{key: nil}}
+		return map[string]*string{key: nil}
 	}
-	return metadataPatch{Annotations: map[string]*string{key: &value}}
+	return map[string]*string{key: &value}
 }
 
 func rescale(e effects.Rescale) patch {

@@ -157,6 +157,9 @@ func (s situation) repair(obstacles []scan.Obstacle) (repair string, due time.Ti
 	if guard == nil {
 		return "", due
 	}
+	if remedy := guard.Status.Remedy; remedy != nil && remedy.Handover != nil && remedy.Handover.Setback != "" {
+		return "", due // That may go on for as long as no pod serves.
+	}
 	if remedy := guard.Status.Remedy; remedy != nil {
 		due = rollout.Latest(remedy.Deadline.Add(s.workload.MinReady()), rollout.LastWritten(guard, "f:status"), s.movedAt)
 		return fmt.Sprintf("is repairing it (%s, step %s)", remedy.Action, remedy.Step), due

@@ -34,7 +34,7 @@ type Cleaner struct {
 }
 
 // Leftovers are the guards that have something under way, the fences, the ReplicaSets that a Recreate
-// has frozen or detached, and the Roles and RoleBindings that were kept for one.
+// has marked, and the Roles and RoleBindings that were kept for one.
 type Leftovers struct {
 	Guards      []*v1alpha1.RolloutGuard
 	Fences      []v1alpha1.RolloutFence
@@ -122,6 +122,15 @@ func notInstalled(err error) bool { return meta.IsNoMatchError(err) || apierrors
 // Remove undoes each Recreate whose successor does not work, closes the guards' other remedies, gives
 // ReplicaSets and Roles back and lifts fences. It goes on after a failure, and returns them all.
 func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures error) {
+	for _, key := range leftovers.ReplicaSets {
+		guard, err := c.resume(ctx, key)
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("ReplicaSet %s: %w", key, err))
+		} else if guard != nil {
+			others := slices.DeleteFunc(slices.Clone(leftovers.Guards), func(other *v1alpha1.RolloutGuard) bool { return other.UID == guard.UID })
+			leftovers.Guards = append(others, guard)
+		}
+	}
 	// A namespace with an open remedy keeps its ReplicaSets as they are, and its Role, for the next try.
 	open := map[string]bool{}
 	for i, err := range c.closeAll(ctx, leftovers.Guards) {

@@ -3,49 +3,127 @@ package cleanup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// UnmarkOnce makes the next write that gives a frozen or detached ReplicaSet back to Kubernetes,
-// unless a remedy still uses it. It reports whether the set needs no more.
-func UnmarkOnce(ctx context.Context, live observe.Observer, actor act.Runner, key types.NamespacedName) (done bool, err error) {
-	set, snapshot, err := live.ReplicaSet(ctx, key)
+// Sweeper deals with a marked ReplicaSet that no remedy uses.
+type Sweeper struct {
+	// Live must read from the API server.
+	Live  observe.Observer
+	Actor act.Runner
+	// Guards lets the sweeper hand an unfinished Recreate to a guard. Without it, the marks are only removed.
+	Guards GuardWriter
+}
+
+// GuardWriter is the part of a client that a Sweeper needs.
+type GuardWriter interface {
+	Create(context.Context, client.Object, ...client.CreateOption) error
+	Delete(context.Context, client.Object, ...client.DeleteOption) error
+}
+
+// Sweep takes the next step for one ReplicaSet. It reports whether the set needs no more.
+func (s Sweeper) Sweep(ctx context.Context, key types.NamespacedName) (done bool, err error) {
+	set, snapshot, err := s.Live.ReplicaSet(ctx, key)
 	if apierrors.IsNotFound(err) || err == nil && !rollout.Marked(set) {
 		return true, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	// A remedy is recorded before it marks a set, so the guards are read second.
-	if deployment := snapshot.Deployment(); deployment != nil {
-		guards, err := live.Guards(ctx, key.Namespace, v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: deployment.Name})
-		if err != nil && !notInstalled(err) {
+	effect := handover.Unmark(set, snapshot)
+	if deployment := snapshot.Deployment(); deployment != nil && deployment.DeletionTimestamp == nil {
+		if inUse, err := s.leaveToAGuard(ctx, deployment); inUse || err != nil {
 			return false, err
 		}
-		if slices.ContainsFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Status.Remedy != nil }) {
-			return false, nil
+	} else if _, onlyLabelled := effect.(effects.LabelFallback); onlyLabelled && s.Guards != nil {
+		return true, nil // The label stays for a Deployment that adopts the set.
+	} else if rollout.Detached(set) {
+		orphaned, err := s.Live.HasOrphanedSibling(ctx, set)
+		if err != nil {
+			return false, err
+		}
+		if orphaned {
+			effect = handover.Reattach(set)
 		}
 	}
-	if err := actor.Run(ctx, key.Namespace, handover.Unmark(set, snapshot)); !act.Overtaken(err) {
+	if err := s.Actor.Run(ctx, key.Namespace, effect); !act.Overtaken(err) {
 		return false, err
 	}
 	return false, nil
 }
 
+// leaveToAGuard reports whether a guard has a remedy for a Deployment, or is about to resume one. It creates such a guard
+// if there is none. A remedy is recorded before it marks a set, so the guards are read after the sets.
+func (s Sweeper) leaveToAGuard(ctx context.Context, deployment *rollout.Deployment) (bool, error) {
+	guards, err := s.Live.Guards(ctx, deployment.Namespace, deployment.Target())
+	if err != nil {
+		return false, ignoreNotInstalled(err)
+	}
+	if s.Guards == nil || deployment.Fallback() == nil {
+		return slices.ContainsFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Status.Remedy != nil }), nil
+	}
+	caretaker := plan.Caretaker(deployment)
+	if len(guards) == 0 {
+		if err := s.Guards.Create(ctx, caretaker); err != nil {
+			if act.Denied(err) { // As in a namespace that is being deleted.
+				return false, nil
+			}
+			return false, fmt.Errorf("creating a guard to finish the remedy of %s: %w", deployment.Target(), err)
+		}
+		guards = append(guards, caretaker)
+	}
+	if i := slices.IndexFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Name == caretaker.Name }); i >= 0 && guards[i].DeletionTimestamp == nil {
+		return true, client.IgnoreNotFound(s.Guards.Delete(ctx, guards[i]))
+	}
+	return true, nil
+}
+
+func ignoreNotInstalled(err error) error {
+	if notInstalled(err) {
+		return nil
+	}
+	return err
+}
+
+// resume gives the unfinished Recreate of a marked ReplicaSet to a guard, and returns that guard. It returns nil if there
+// is no such Recreate, or if a guard has it already.
+func (c Cleaner) resume(ctx context.Context, key types.NamespacedName) (*v1alpha1.RolloutGuard, error) {
+	live := observe.Live(c.Client)
+	set, snapshot, err := live.ReplicaSet(ctx, key)
+	if err != nil || snapshot.Deployment() == nil || !rollout.IsFallback(set) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if _, err := (Sweeper{Live: live, Guards: c.Client}).leaveToAGuard(ctx, snapshot.Deployment()); err != nil {
+		return nil, err
+	}
+	guards, err := live.Guards(ctx, key.Namespace, snapshot.Workload.Target())
+	if err != nil || len(guards) == 0 || slices.ContainsFunc(guards, plan.Recreating) {
+		return nil, ignoreNotInstalled(err)
+	}
+	if snapshot, err = c.snapshot(ctx, guards[0]); err != nil {
+		return nil, err
+	}
+	return guards[0], c.store(ctx, guards[0], plan.Resume(guards[0], snapshot, time.Now()))
+}
+
 func (c Cleaner) unmark(ctx context.Context, key types.NamespacedName) error {
 	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
-		return UnmarkOnce(ctx, observe.Live(c.Client), c.Actor, key)
+		return Sweeper{Live: observe.Live(c.Client), Actor: c.Actor}.Sweep(ctx, key)
 	})
 	if wait.Interrupted(err) {
 		return errors.New("a remedy keeps using it; see whether the controller still runs")

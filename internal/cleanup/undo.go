@@ -87,7 +87,7 @@ func (c Cleaner) undoStep(ctx context.Context, key client.ObjectKey) (undoing bo
 
 // snapshot reads all that the gate needs to let a pod go.
 func (c Cleaner) snapshot(ctx context.Context, guard *v1alpha1.RolloutGuard) (rollout.Snapshot, error) {
-	const inputs = rollout.InputNodes | rollout.InputBudgets | rollout.InputClaims | rollout.InputWebhooks | rollout.InputPrerequisites
+	const inputs = rollout.InputNodes | rollout.InputBudgets | rollout.InputClaims | rollout.InputWebhooks | rollout.InputPrerequisites | rollout.InputConfig
 	return observe.Live(c.Client).Within(c.LockNamespaces).Snapshot(ctx, guard, rollout.Wanted{Inputs: inputs})
 }
 

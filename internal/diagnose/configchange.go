@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -24,7 +25,7 @@ type change struct {
 // missedChange finds a change that could have to do with the way in which a pod fails.
 func (in Input) missedChange(pod rollout.Pod) (change, bool) {
 	switch health := in.Clock.Health(pod); {
-	case health.CannotPull():
+	case health.CannotPull() && cause.OfPod(in.Snapshot, pod, in.Clock.Now()).Reason != v1alpha1.CauseImageNotFound:
 		return in.newPullSecret(pod)
 	case health.State == rollout.CrashLooping || health.State == rollout.Unready:
 		return in.changedConfig(pod)

@@ -130,8 +130,12 @@ func (in Input) beingRepaired(kind v1alpha1.FindingType) bool {
 	return remedy != nil && remedy.Type == kind && remedy.Evidence.TargetRevision == in.Workload.TargetRevision()
 }
 
-// stuckFor reports whether a pod has not worked for as long as stuckAfter.
-func (in Input) stuckFor(health rollout.Health) bool {
+// stuckFor reports whether a pod has not worked for as long as stuckAfter, and its readiness probes have begun.
+func (in Input) stuckFor(pod rollout.Pod) bool {
+	health := in.Clock.Health(pod)
+	if health.State == rollout.Unready && !in.Clock.Reached(pod.ReadinessDelayEnds(in.Clock.Now())) {
+		return false
+	}
 	return health.State != rollout.Working && in.Clock.Reached(health.Since.Add(in.Policy.StuckAfter))
 }
 

@@ -48,6 +48,6 @@ func (in Input) explained(finding Finding) Finding {
 
 // WantsEvidence reports whether the cause of a finding is to be looked for in Events and logs.
 func (f Finding) WantsEvidence() bool {
-	waitsForVolume := f.Waiter != "" && f.Health.State == rollout.Starting // It may only be pulling its image.
-	return f.Culprit.Pod != nil || waitsForVolume || f.AboutRollout && (f.Remedy.Kind == NoRemedy || f.Type == v1alpha1.FindingLeftoverPod)
+	waitsForResource := f.Waiter != "" && f.Type == v1alpha1.FindingHeldResource
+	return f.Culprit.Pod != nil || waitsForResource || f.AboutRollout && (f.Remedy.Kind == NoRemedy || f.Type == v1alpha1.FindingLeftoverPod)
 }

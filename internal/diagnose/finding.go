@@ -18,6 +18,8 @@ type Finding struct {
 	Provisional bool
 	// Unwatched is true if the finding rests on evidence. Diagnose sets it if the Detector needs that.
 	Unwatched bool
+	// AwaitsEvidence is true if its remedy waits only because the evidence was not read.
+	AwaitsEvidence bool
 	// Conclusive is true if the finding explains the stall, so that no later detector need look.
 	Conclusive bool
 
@@ -50,6 +52,8 @@ type Finding struct {
 	Held string
 	// NeedsNode is true if what Pod holds is on its node, so that the successor must run there.
 	NeedsNode bool
+	// Contested is true if any pending pod of the cluster could take what Pod holds, as with processor or memory.
+	Contested bool
 	// Lock is the lock that Pod holds or, for a fence, the one that the new leader holds.
 	Lock *rollout.Lock
 

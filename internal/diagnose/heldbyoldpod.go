@@ -3,7 +3,6 @@ package diagnose
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/cause"
@@ -44,9 +43,6 @@ func (in Input) findingFromEvidence(waiter rollout.Pod, held holding) Finding {
 	if in.DaemonSet() != nil {
 		held.fix = "set maxSurge to 0 and maxUnavailable to 1 in the DaemonSet's spec.updateStrategy.rollingUpdate"
 	}
-	if held.doubt == "" && waiter.Spec.NodeName == "" && slices.Contains(in.Evidence.Unread, "Events") {
-		held.doubt = "The pod's Events could not be read, so a node autoscaler may be adding a node for it."
-	}
 	finding := in.heldFinding(held, in.Clock.Health(waiter), fmt.Sprintf("New pod %s %s", waiter.Name, in.Clock.Health(waiter).Describe()))
 	finding.Waiter = waiter.Name
 	switch {
@@ -65,12 +61,5 @@ func (in Input) findingFromEvidence(waiter rollout.Pod, held holding) Finding {
 		finding.Remedy, finding.Blockers, finding.WaitingFor = Remedy{}, noRemedy(), ""
 		return finding
 	}
-	if held.contested {
-		finding.Blockers = append(finding.Blockers, Vetoes(in.roomWouldBeTaken(waiter, held.holder))...)
-	}
-	const longestScaleUp = 15 * time.Minute // The cluster autoscaler's own limit.
-	if in.nodeIsComing(waiter) && !in.Clock.Reached(finding.Since.Add(longestScaleUp)) {
-		finding.WaitingFor = "the node that the autoscaler is adding"
-	}
-	return finding
+	return in.withEventsOf(waiter, finding)
 }

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,10 +8,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -47,46 +44,46 @@ func (in Input) evidenceNode(pod rollout.Pod) *corev1.Node {
 	return nil
 }
 
-// lacking names the resources of which the scheduler finds too little for a pod.
-func lacking(waiter rollout.Pod) (names []string) {
-	for _, name := range slices.Sorted(maps.Keys(waiter.Requests())) {
-		if strings.Contains(waiter.SchedulerMessage(), "Insufficient "+string(name)) {
-			names = append(names, string(name))
-		}
-	}
-	return names
-}
-
-// fitsInPlaceOf reports whether some pods have room, in some resources, on a holder's node once it is gone.
-// What is free on a node that was not measured counts as nothing.
-func (in Input) fitsInPlaceOf(holder rollout.Pod, resources []string, pods ...rollout.Pod) bool {
-	return !slices.ContainsFunc(resources, func(resource string) bool {
-		name := corev1.ResourceName(resource)
-		room := holder.Requests()[name]
-		room.Add(in.Evidence.Free[holder.Spec.NodeName][name])
-		for _, pod := range pods {
-			room.Sub(pod.Requests()[name])
-		}
-		return room.Sign() < 0
-	})
-}
-
 func (in Input) fitsInPlaceOfAny(waiter rollout.Pod, revision string) bool {
-	return !slices.ContainsFunc(in.ActivePodsOf(revision), func(old rollout.Pod) bool { return !in.fitsInPlaceOf(old, lacking(waiter), waiter) })
+	return !slices.ContainsFunc(in.ActivePodsOf(revision), func(old rollout.Pod) bool { return !in.FitsInPlaceOf(old, waiter.Lacking(), waiter) })
 }
 
 // heldRoom finds processor or memory that a node has only without an old pod. The scheduler's complaint may be about another node.
 func (in Input) heldRoom(waiter, holder rollout.Pod) (holding, bool) {
-	resources, free := lacking(waiter), in.Evidence.Free[holder.Spec.NodeName]
-	fitsBeside := free != nil && !slices.ContainsFunc(resources, func(name string) bool {
-		wanted := waiter.Requests()[corev1.ResourceName(name)]
-		return wanted.Cmp(free[corev1.ResourceName(name)]) > 0
+	resources, free := waiter.Lacking(), in.Evidence.Free[holder.Spec.NodeName]
+	fitsBeside := free != nil && !slices.ContainsFunc(resources, func(name corev1.ResourceName) bool {
+		wanted := waiter.Requests()[name]
+		return wanted.Cmp(free[name]) > 0
 	})
-	held := holding{what: "a share of the " + strings.Join(resources, " and ") + " on node " + holder.Spec.NodeName, contested: true}
-	if !samePlacementRules(waiter, holder) {
-		held.doubt = "The new pod has other claims, pod affinity or topology spread than the old one, which the scheduler checks only once there is room."
+	names := make([]string, len(resources))
+	for i, name := range resources {
+		names[i] = string(name)
 	}
-	return held, resources != nil && !fitsBeside && in.fitsInPlaceOf(holder, resources, waiter)
+	held := holding{what: "a share of the " + strings.Join(names, " and ") + " on node " + holder.Spec.NodeName, contested: true}
+	if !samePlacementRules(waiter, holder) {
+		held.doubt = otherPlacement
+	}
+	return held, resources != nil && !fitsBeside && in.FitsInPlaceOf(holder, resources, waiter)
+}
+
+const otherPlacement = "The new pod has other claims, pod affinity or topology spread than the old one, which the scheduler checks only once there is room."
+
+// otherNeeds says what else could keep a pod off a holder's node, or returns "". For each node the scheduler reports
+// only the first check that fails.
+func (in Input) otherNeeds(waiter, holder rollout.Pod) string {
+	ports, resources := holder.HostPorts(), slices.Collect(maps.Keys(waiter.Requests()))
+	switch {
+	case !in.Read.Has(rollout.InputEvidence):
+		return ""
+	case slices.ContainsFunc(waiter.HostPorts(), func(port string) bool { return !slices.Contains(ports, port) }):
+		return "The new pod also needs a host port that the old one does not have, and another pod may hold that."
+	case !in.FitsInPlaceOf(holder, resources, waiter):
+		return "The new pod requests more than the old one, and the node may not have that much room."
+	case !samePlacementRules(waiter, holder):
+		return otherPlacement
+	default:
+		return ""
+	}
 }
 
 func samePlacementRules(a, b rollout.Pod) bool {
@@ -124,38 +121,4 @@ func heldDevice(waiter, holder rollout.Pod) (holding, bool) {
 		held.doubt = "The new pod's ResourceClaims differ from the old one's, so it may ask for a device that does not exist."
 	}
 	return held, true
-}
-
-// roomWouldBeTaken vetoes freeing room or a device that another pending pod could get first. Neither revision would then have a node.
-func (in Input) roomWouldBeTaken(waiter, holder rollout.Pod) *Veto {
-	veto := &Veto{Reason: v1alpha1.BlockNoWayBack, Next: "Add capacity", Waivable: true}
-	if !in.Evidence.UnscheduledKnown {
-		veto.Advice = "The cluster's pending pods could not all be read, and one of them might take the room. Check that none would, or add capacity."
-		return veto
-	}
-	for _, pod := range in.Evidence.Unscheduled {
-		rival := rollout.Pod{Pod: pod}
-		own := slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return slices.Contains(in.Workload.PodOwners(), owner.UID) })
-		if !own && competesWith(rival, waiter) &&
-			slices.ContainsFunc(in.ActivePodsOf(holder.Revision), func(old rollout.Pod) bool { return in.wouldDisplace(rival, waiter, old) }) {
-			veto.Advice = "Another pending pod could take the room that the old pod leaves, and then neither revision would run. Add capacity, or remove that pod."
-			if rival.Namespace == waiter.Namespace { // The names in other namespaces are not for this guard's readers.
-				veto.Advice += fmt.Sprintf(" It is %s.", rival.Name)
-			}
-			return veto
-		}
-	}
-	return nil
-}
-
-// competesWith reports whether a pod waits for room, and could keep it against the waiter.
-func competesWith(rival, waiter rollout.Pod) bool {
-	preempted := ptr.Deref(rival.Spec.Priority, 0) < ptr.Deref(waiter.Spec.Priority, 0) && ptr.Deref(waiter.Spec.PreemptionPolicy, "") != corev1.PreemptNever
-	return rival.Active() && (rival.LacksADevice() && waiter.LacksADevice() || lacking(rival) != nil && !preempted)
-}
-
-func (in Input) wouldDisplace(rival, waiter, old rollout.Pod) bool {
-	node := in.evidenceNode(old)
-	return (node == nil || rollout.NodeRefusal(node, rival) == "") && in.fitsInPlaceOf(old, lacking(rival), rival) &&
-		(rival.LacksADevice() && waiter.LacksADevice() || !in.fitsInPlaceOf(old, lacking(waiter), rival, waiter))
 }

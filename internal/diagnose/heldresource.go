@@ -1,9 +1,13 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -32,8 +36,7 @@ func (in Input) heldResource() []Finding {
 		health := in.Clock.Health(waiter)
 		if held, found := in.holdingAgainst(waiter, health, old); found && in.heldLongEnough(health.Since) {
 			finding := in.heldFinding(held, health, "New pod "+waiter.Name+" "+health.Describe())
-			finding.Waiter = waiter.Name
-			return []Finding{finding}
+			return []Finding{in.withEventsOf(waiter, finding)}
 		}
 	}
 	if failure := rollout.CreationFailure(in.Deployment().New); failure != nil && len(in.TargetPods()) < int(rollout.WantedPods(in.Deployment().New)) {
@@ -43,6 +46,36 @@ func (in Input) heldResource() []Finding {
 		}
 	}
 	return nil
+}
+
+// withEventsOf names a finding's waiter, and holds the remedy back until the waiter's Events show that it needs the old pod to go.
+func (in Input) withEventsOf(waiter rollout.Pod, finding Finding) Finding {
+	finding.Waiter, finding.Unwatched = waiter.Name, true
+	switch {
+	case !in.Read.Has(rollout.InputEvidence):
+		finding.WaitingFor, finding.AwaitsEvidence = cmp.Or(finding.WaitingFor, "the new pod's Events to be read"), true
+	case waiter.Spec.NodeName != "":
+	case !in.Evidence.EventsOf[waiter.Name]:
+		finding.Blockers = append(finding.Blockers, Veto{
+			Reason: v1alpha1.BlockLockWaitUnproven, Next: "Check the new pod", Waivable: true,
+			Advice: "The pod's Events could not be read, so a node autoscaler may be adding a node for it.",
+		})
+	case in.nodeMayCome(waiter):
+		finding.WaitingFor = "the node that the autoscaler may be adding"
+	}
+	return finding
+}
+
+// nodeMayCome reports whether a node autoscaler may yet add a node for a pod. Autoscalers write no Event for some of the
+// pods that they plan for, so where there is one, only its refusal or the end of its time proves that no node comes.
+func (in Input) nodeMayCome(waiter rollout.Pod) bool {
+	const longestScaleUp = 15 * time.Minute // The cluster autoscaler's own limit.
+	if strings.Contains(waiter.SchedulerMessage(), string(corev1.ReadWriteOncePod)) || in.Clock.Reached(waiter.CreationTimestamp.Add(longestScaleUp)) {
+		return false
+	}
+	// A remedy has restarted the waiter after this question was settled.
+	silent := in.Evidence.HasAutoscaler && in.autoscalerEvent(waiter) == nil && !in.beingRepaired(v1alpha1.FindingHeldResource)
+	return silent || slices.ContainsFunc(in.TargetPods(), in.nodeIsComing)
 }
 
 // oldPodIsLeaving reports whether something may be about to come free.
@@ -94,6 +127,7 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		Since:        waiter.Since,
 		Held:         held.what,
 		NeedsNode:    held.onNode,
+		Contested:    held.contested,
 		Cause:        heldBy(held.holder, held.what),
 		Summary:      fmt.Sprintf("%s while old pod %s %s %s.", trouble, held.holder.Name, holds, held.what),
 		PermanentFix: "To end this for good, " + held.fix + ".",

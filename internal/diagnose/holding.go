@@ -45,11 +45,20 @@ func heldBy(holder rollout.Pod, what string) *v1alpha1.Cause {
 func (in Input) holdingAgainst(waiter rollout.Pod, health rollout.Health, old []rollout.Pod) (holding, bool) {
 	if health.State == rollout.Starting && waiter.Spec.NodeName != "" && !waiter.VolumesMounted() && !cause.IsPulling(in.Snapshot, waiter, in.Clock.Now()) {
 		elsewhere := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return pod.Spec.NodeName == waiter.Spec.NodeName })
-		return in.claimHolding(waiter, elsewhere, corev1.ReadWriteOnce)
+		return in.attachedElsewhere(waiter, elsewhere)
 	}
+	held, found := in.heldFromScheduler(waiter, old)
+	if found && held.obstacle == "" {
+		held.doubt = in.otherNeeds(waiter, held.holder)
+	}
+	return held, found
+}
+
+// heldFromScheduler finds a conflict that the scheduler's message names.
+func (in Input) heldFromScheduler(waiter rollout.Pod, old []rollout.Pod) (holding, bool) {
 	complaint := waiter.SchedulerMessage()
 	if strings.Contains(complaint, string(corev1.ReadWriteOncePod)) {
-		return in.claimHolding(waiter, old, corev1.ReadWriteOncePod)
+		return in.claimHolding(waiter.ClaimNames(), old, corev1.ReadWriteOncePod)
 	}
 	for _, holder := range old {
 		if port, shared := waiter.SharedHostPort(holder); shared && strings.Contains(complaint, "free ports") {
@@ -76,8 +85,26 @@ func deviceHolding(waiter, holder rollout.Pod, name corev1.ResourceName) holding
 	return held
 }
 
-func (in Input) claimHolding(waiter rollout.Pod, old []rollout.Pod, mode corev1.PersistentVolumeAccessMode) (holding, bool) {
-	for _, claim := range waiter.ClaimNames() {
+// attachedElsewhere finds a ReadWriteOnce claim that a pod cannot mount while an old pod on another node has it. The access
+// mode alone proves nothing: a volume that needs no attaching, as on NFS, is not held by its node.
+func (in Input) attachedElsewhere(waiter rollout.Pod, old []rollout.Pod) (holding, bool) {
+	inUse, others := cause.VolumeErrors(in.Snapshot, waiter)
+	if len(inUse) > 0 {
+		held, found := in.claimHolding(inUse, old, corev1.ReadWriteOnce)
+		if others {
+			held.doubt = "Another of the new pod's volumes cannot be mounted either. Read its Events."
+		}
+		return held, found
+	}
+	held, found := in.claimHolding(waiter.ClaimNames(), old, corev1.ReadWriteOnce)
+	if in.Read.Has(rollout.InputEvidence) {
+		held.doubt = "No Event says that the volume is attached to another node. Kubernetes says so only once, and Events expire after an hour."
+	}
+	return held, found && !others
+}
+
+func (in Input) claimHolding(claims []string, old []rollout.Pod, mode corev1.PersistentVolumeAccessMode) (holding, bool) {
+	for _, claim := range claims {
 		modes := in.Claims[claim]
 		holders := slices.DeleteFunc(slices.Clone(old), func(pod rollout.Pod) bool { return !slices.Contains(pod.ClaimNames(), claim) })
 		if len(holders) == 0 || Shareable(modes) || !slices.Contains(modes, mode) {

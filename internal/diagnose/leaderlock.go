@@ -110,7 +110,7 @@ func (in Input) waiter() (waiter rollout.Pod, found bool) {
 		case pod.NodeUnreachable:
 		case pod.Ready() || failsWithoutTheLock(pod, health):
 			return rollout.Pod{}, false
-		case pod.Launched() && (in.beingRepaired(v1alpha1.FindingLeaderLock) || in.stuckFor(health)) &&
+		case pod.Launched() && (in.beingRepaired(v1alpha1.FindingLeaderLock) || in.stuckFor(pod)) &&
 			(!found || health.Since.Before(in.Clock.Health(waiter).Since)):
 			waiter, found = pod, true
 		}
@@ -149,9 +149,13 @@ func (in Input) lockWait(lock rollout.Lock, waiter rollout.Pod) lockWait {
 		wait.evidence = waitUnproven // Whoever can edit that namespace could have forged it.
 	case len(candidates) > 0 && waiter.ContainerReady(candidates[0]):
 		wait.evidence = waitUnproven // The container that most likely asks for the lock is Ready without it.
-	case in.Policy.LeaderLock.Lock != nil || in.waits(waiter) && (lock.ForLife() || standbysWait):
+	case in.Policy.LeaderLock.Lock != nil:
 		wait.evidence = waitProven
-	case in.logShowsWait(waiter, holder, lock):
+	case in.Read.Has(rollout.InputWholeObjects) && !hasSameProbes(holder, waiter, in.Clock.Now()):
+		wait.evidence = waitUnproven // A probe that the release has changed explains the same symptom.
+	case in.waits(waiter) && (lock.ForLife() || standbysWait):
+		wait.evidence = waitProven
+	case in.Policy.LeaderLock.Evidence == v1alpha1.EvidenceExtended && in.logShowsWait(waiter, holder, lock):
 		wait.evidence, wait.byLog = waitProven, true
 	}
 	return wait
@@ -164,7 +168,7 @@ func (in Input) waits(pod rollout.Pod) bool {
 
 // standsBy tells a standby from a pod that is only starting, or that worked and has fallen ill.
 func (in Input) standsBy(pod rollout.Pod) bool {
-	return in.waits(pod) && !pod.WasEverReady() && in.stuckFor(in.Clock.Health(pod))
+	return in.waits(pod) && !pod.WasEverReady() && in.stuckFor(pod)
 }
 
 func readyWellBefore(holder rollout.Pod, lock rollout.Lock) bool {

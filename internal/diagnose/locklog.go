@@ -26,10 +26,10 @@ var (
 // logShowsWait reports whether a new pod's log ends with its asking for a lock.
 //
 // Most programs write those words and are Ready all the same, so a bad release may too. The log therefore
-// counts only if the holder was not Ready before it led, and has the same probes.
+// counts only if the holder became Ready when it began to lead.
 func (in Input) logShowsWait(waiter, holder rollout.Pod, lock rollout.Lock) bool {
 	container, _ := waiter.FailingContainer(in.Clock.Now())
-	if !in.waits(waiter) || !holder.Ready() || holder.ReadinessSince().Add(time.Second).Before(lock.AcquiredAt) || !hasSameProbes(holder, container) {
+	if !in.waits(waiter) || !readyOnceItLed(holder, lock) {
 		return false
 	}
 	asks, subject := asksForLock, lock.Namespace+"/"+lock.Name
@@ -44,8 +44,18 @@ func (in Input) logShowsWait(waiter, holder rollout.Pod, lock rollout.Lock) bool
 	return waits
 }
 
-func hasSameProbes(pod rollout.Pod, container rollout.Container) bool {
-	return slices.ContainsFunc(pod.Containers(), func(own rollout.Container) bool {
+// readyOnceItLed reports whether a holder became Ready just after it took a lock. If it became Ready much later, its
+// status no longer shows whether it was Ready before.
+func readyOnceItLed(holder rollout.Pod, lock rollout.Lock) bool {
+	const rounding, slowKubelet = time.Second, time.Minute
+	after := holder.ReadinessSince().Sub(lock.AcquiredAt)
+	return holder.Ready() && after >= -rounding && after <= rollout.StartAllowance(&holder.Spec)+slowKubelet
+}
+
+// hasSameProbes reports whether the holder passes the very probes that the waiter's failing container does not.
+func hasSameProbes(holder, waiter rollout.Pod, now time.Time) bool {
+	container, _ := waiter.FailingContainer(now)
+	return slices.ContainsFunc(holder.Containers(), func(own rollout.Container) bool {
 		return own.Spec.Name == container.Spec.Name && equality.Semantic.DeepEqual(own.Handlers(), container.Handlers())
 	})
 }

@@ -28,7 +28,7 @@ func (in Input) noProgress() []Finding {
 	}
 	since, stalled := in.stalled()
 	evicted, evictions := in.lastEviction()
-	if long && evictions {
+	if long && evictions && in.Workload.StatusIsCurrent() {
 		since, stalled = shortSince, true // Each replacement is young.
 	}
 	if !stalled || in.onlyStandbysAreUnready() {

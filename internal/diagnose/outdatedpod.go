@@ -62,7 +62,7 @@ func (in Input) outdatedFinding(pod rollout.Pod, missed change, newer []rollout.
 		return finding
 	}
 	finding.Remedy = Remedy{Kind: RemovePod, Action: in.Policy.OutdatedPodAction, Setting: "outdatedPod.action"}
-	finding.Blockers = Vetoes(in.outdatedMayBeRecovering(pod, health), changeIsOlderThanFailure(pod, health, missed), in.onDeleteStrategy())
+	finding.Blockers = Vetoes(in.outdatedMayBeRecovering(pod, health), in.changeIsUntried(pod, missed, newer), in.onDeleteStrategy())
 	for _, other := range newer {
 		if !in.Proven(other, missed.at, in.Clock) && !in.hasHadItsTime(other) && !in.hasMissed(other) {
 			finding.WaitingFor = other.Name + " to show whether the change helps"
@@ -91,14 +91,17 @@ func (in Input) outdatedMayBeRecovering(pod rollout.Pod, health rollout.Health) 
 	return in.mayStillBecomeReady(pod, health)
 }
 
-// changeIsOlderThanFailure keeps a pod that went on working after a change. Its own copy is known to be good, and the new one is not.
-func changeIsOlderThanFailure(pod rollout.Pod, health rollout.Health, missed change) *Veto {
-	if !pod.WasEverReady() || !missed.at.Before(health.Since) {
+// changeIsUntried keeps a pod that has worked, until a newer pod works with the change. The pod's own copy is known to be
+// good, and it may have failed for another reason.
+func (in Input) changeIsUntried(pod rollout.Pod, missed change, newer []rollout.Pod) *Veto {
+	works := func(other rollout.Pod) bool { return other.SteadyFor(in.Policy.VerifyTimeout, missed.at, in.Clock) }
+	if !pod.HasWorked(in.Clock.Now()) || slices.ContainsFunc(newer, works) {
 		return nil
 	}
 	return &Veto{
-		Reason:   v1alpha1.BlockUntriedRevision,
-		Advice:   fmt.Sprintf("%s changed while the pod still worked, so that may be no fix, and may not work itself. Check both.", missed.object),
+		Reason: v1alpha1.BlockUntriedRevision,
+		Advice: fmt.Sprintf("The pod has worked with its own copy of %s, and no pod has worked with the new content. "+
+			"So the change may be no fix, and may not work itself. Check both.", missed.object),
 		Next:     "Check " + missed.object,
 		Waivable: true,
 	}

@@ -24,7 +24,7 @@ func (in Input) staleRevision() []Finding {
 	target := in.Workload.TargetRevision()
 	stale := slices.DeleteFunc(in.Workload.AwaitedPods(in.Pods, in.Clock), func(pod rollout.Pod) bool {
 		// A pod without a revision was not made by the controller, so nothing is known about it.
-		return pod.Revision == target || pod.Revision == "" || !in.stuckFor(in.Clock.Health(pod))
+		return pod.Revision == target || pod.Revision == "" || !in.stuckFor(pod)
 	})
 	if len(stale) == 0 {
 		return nil
@@ -79,7 +79,7 @@ func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
 func (in Input) staleRemedy(pod rollout.Pod) Remedy {
 	settings := in.Policy.StaleRevision
 	if settings.Action == v1alpha1.ActionEvict && settings.DeleteIfNeverReady && len(in.RefusingBudgets(pod)) > 0 &&
-		!pod.HasWorked(in.Clock.Now()) && !in.StatefulSet().OnSettledRevision(pod) {
+		!pod.HasWorked(in.Clock.Now()) && !in.OnWorkingRevision(pod, in.Clock.Now()) {
 		settings.Action = v1alpha1.ActionDelete
 	}
 	return Remedy{Kind: RemovePod, Action: settings.Action, Setting: "staleRevision.action"}
@@ -112,7 +112,7 @@ func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 	if !in.mayBeBusy(pod, health) || in.startupProbeIsFixed(pod) {
 		return nil
 	}
-	if in.StatefulSet().OnSettledRevision(pod) {
+	if in.OnWorkingRevision(pod, in.Clock.Now()) {
 		return &Veto{
 			Reason: v1alpha1.BlockMayBeRecovering,
 			Advice: "The pod runs on the revision of the last complete rollout, " +
@@ -150,7 +150,7 @@ func (in Input) mayStillBecomeReady(pod rollout.Pod, health rollout.Health) *Vet
 // otherPodsAreMoving names what to wait for, if another pod is about to show whether the target works.
 func (in Input) otherPodsAreMoving() string {
 	for _, pod := range in.ReachableTargetPods() {
-		if health := in.Clock.Health(pod); !pod.Ready() && !in.Clock.Reached(health.Since.Add(in.Policy.StuckAfter)) {
+		if !pod.Ready() && !in.stuckFor(pod) {
 			return pod.Name + " to start"
 		}
 	}

@@ -1,10 +1,12 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -21,11 +23,25 @@ func (in Input) shortOfSpec() *v1alpha1.ShortOfSpec {
 		return nil
 	}
 	if stored := in.Guard.Status.ShortOfSpec; stored != nil {
-		return in.withShutdown(*stored)
+		return in.withShutdown(in.withLatestSpec(*stored))
 	}
 	// The pods that are Ready now may all be gone by the time that their successors are judged.
 	seconds := min(in.longestStart(), in.Policy.StaleRevision.UnreadyAfter) / time.Second
-	return &v1alpha1.ShortOfSpec{Since: in.Clock.After(0), Generation: in.Workload.GetGeneration(), StartSeconds: int32(seconds)} //nolint:gosec // It is bounded.
+	short := v1alpha1.ShortOfSpec{Since: in.Clock.After(0), Generation: in.Workload.GetGeneration(), StartSeconds: int32(seconds)} //nolint:gosec // It is bounded.
+	return new(in.withLatestSpec(short))
+}
+
+// withLatestSpec notes when the spec changes, because Kubernetes then needs a moment however long the workload has been stalled.
+func (in Input) withLatestSpec(short v1alpha1.ShortOfSpec) v1alpha1.ShortOfSpec {
+	switch target := in.Workload.TargetRevision(); {
+	case !in.Workload.StatusIsCurrent():
+		short.BehindSince = cmp.Or(short.BehindSince, new(in.Clock.After(0)))
+	case short.Revision != "" && target != short.Revision && target != "":
+		short.BehindSince, short.Revision, short.RetargetedAt = nil, target, new(in.Clock.After(0))
+	default:
+		short.BehindSince, short.Revision = nil, cmp.Or(target, short.Revision)
+	}
+	return short
 }
 
 // withShutdown notes the end of a long shutdown, so that the moment before the next pod is created is no stall.
@@ -69,8 +85,8 @@ func (in Input) stalled() (since time.Time, stalled bool) {
 	if !long {
 		return since, false
 	}
-	if in.short.ShutDownAt != nil {
-		since = rollout.Latest(since, in.short.ShutDownAt.Time)
+	for _, moved := range []*metav1.Time{in.short.ShutDownAt, in.short.RetargetedAt, in.short.BehindSince} {
+		since = rollout.Latest(since, ptr.Deref(moved, metav1.Time{}).Time)
 	}
 	for _, pod := range in.Pods {
 		switch {
@@ -93,7 +109,7 @@ func (in Input) stalled() (since time.Time, stalled bool) {
 // hasHadItsTime reports whether a pod has not worked for longer than a healthy one would take.
 func (in Input) hasHadItsTime(pod rollout.Pod) bool {
 	health := in.Clock.Health(pod)
-	if !in.stuckFor(health) {
+	if !in.stuckFor(pod) {
 		return false
 	}
 	longest := health.Since.Add(in.Policy.StaleRevision.UnreadyAfter)
@@ -133,8 +149,17 @@ func (in Input) usualStartEnds(pod rollout.Pod, health rollout.Health) time.Time
 
 // nodeIsComing reports whether the latest word of a node autoscaler is that it adds a node for a pod.
 func (in Input) nodeIsComing(pod rollout.Pod) bool {
-	last := in.Evidence.LastEvent(pod, rollout.WithReason("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp", "FailedScaleUp"))
+	last := in.autoscalerEvent(pod)
 	return pod.Spec.NodeName == "" && last != nil && (last.Reason == "TriggeredScaleUp" || last.Reason == "Nominated")
+}
+
+// autoscalerEvent returns the latest word of a node autoscaler about a pod, or nil. Karpenter's refusal has the
+// same reason as the scheduler's.
+func (in Input) autoscalerEvent(pod rollout.Pod) *corev1.Event {
+	return in.Evidence.LastEvent(pod, func(event *corev1.Event) bool {
+		return rollout.WithReason("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp", "FailedScaleUp")(event) ||
+			event.Reason == "FailedScheduling" && cmp.Or(event.Source.Component, event.ReportingController) == "karpenter"
+	})
 }
 
 // workloadEvent returns the newest Event of the workload or its ReplicaSets that matches, and that is

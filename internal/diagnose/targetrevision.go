@@ -20,7 +20,7 @@ func (in Input) targetFailure(pods []rollout.Pod) *Veto {
 }
 
 func (in Input) failure(pod rollout.Pod, health rollout.Health, patience time.Duration) *Veto {
-	if !health.FailedAfter(patience, in.Clock) {
+	if !health.FailedAfter(patience, in.Clock) || !health.Broken() && !in.Clock.Reached(pod.ReadinessDelayEnds(in.Clock.Now())) {
 		return nil
 	}
 	return &Veto{
@@ -48,4 +48,9 @@ func (in Input) BrokenRevision() string {
 // TargetWorks reports whether a pod of the target revision has stayed Ready for long enough to show that.
 func (in Input) TargetWorks() bool {
 	return slices.ContainsFunc(in.TargetPods(), func(pod rollout.Pod) bool { return in.Proven(pod, time.Time{}, in.Clock) })
+}
+
+// TargetHasLasted reports whether a pod of the target revision has stayed Ready for all of verifyTimeout.
+func (in Input) TargetHasLasted() bool {
+	return slices.ContainsFunc(in.TargetPods(), func(pod rollout.Pod) bool { return pod.SteadyFor(in.Policy.VerifyTimeout, time.Time{}, in.Clock) })
 }

@@ -27,7 +27,7 @@ func templateChurnDetector() Detector {
 func (in Input) templateChurn() []Finding {
 	if in.Deployment() == nil && !in.Read.Has(rollout.InputEvidence) {
 		// Only the evidence has its revisions, so this asks for that once its spec has changed often enough.
-		if in.short == nil || in.Workload.GetGeneration()-in.short.Generation < changesInAChurn-1 || in.Read.Has(rollout.InputWholeObjects) {
+		if _, long := in.shortFor(); !long || in.Workload.GetGeneration()-in.short.Generation < changesInAChurn-1 || in.Read.Has(rollout.InputWholeObjects) {
 			return nil
 		}
 		return []Finding{{Since: in.short.Since.Time, Summary: "The spec keeps changing.", Blockers: noRemedy()}}
@@ -37,7 +37,7 @@ func (in Input) templateChurn() []Finding {
 		return nil
 	}
 	revisions = revisions[len(revisions)-changesInAChurn-1:]
-	if !in.followOneAnother(revisions[1:]) {
+	if !in.followOneAnother(revisions[1:]) || !in.neverCompleted(revisions[2].CreatedAt) {
 		return nil
 	}
 	fields := changedFields(revisions)
@@ -53,6 +53,13 @@ func (in Input) templateChurn() []Finding {
 			fmt.Sprintf("Each of its latest revisions differs from the one before only in %.400s.", fields),
 			"Find what writes that, such as a timestamp or a random value in a chart, and make the value stable."),
 	}}
+}
+
+// neverCompleted reports whether no rollout has completed since a time, and that has lasted. A person's edits, each
+// rolled out in full, differ from a churn in nothing else.
+func (in Input) neverCompleted(since time.Time) bool {
+	shortSince, long := in.shortFor()
+	return long && !shortSince.After(since)
 }
 
 // followOneAnother reports whether revisions came in a row, and the next is not overdue at that pace.

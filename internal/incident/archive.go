@@ -1,6 +1,7 @@
 package incident
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -12,18 +13,26 @@ import (
 // Additions are what is to go into an archive.
 type Additions struct {
 	Incident *v1alpha1.Incident
-	Pods     []v1alpha1.PodRecord
+	// Inherited is the archive of a guard that this one replaces.
+	Inherited *v1alpha1.Archive
+	Pods      []v1alpha1.PodRecord
 	// Completed replace the records of the same pods, now that their Events and logs have been read. One with
 	// nothing to replace is left out, since its pod was not removed after all.
 	Completed []v1alpha1.PodRecord
 }
 
 // None reports whether there is nothing to add.
-func (a Additions) None() bool { return a.Incident == nil && len(a.Pods)+len(a.Completed) == 0 }
+func (a Additions) None() bool {
+	return a.Incident == nil && a.Inherited == nil && len(a.Pods)+len(a.Completed) == 0
+}
 
 // To returns an archive with the additions, and without its oldest entries if it has grown too large.
 func (a Additions) To(before *v1alpha1.Archive) *v1alpha1.Archive {
 	archive := ptr.Deref(before.DeepCopy(), v1alpha1.Archive{})
+	if older := a.Inherited.DeepCopy(); older != nil {
+		archive.Incidents, archive.Pods = append(archive.Incidents, older.Incidents...), append(archive.Pods, older.Pods...)
+		archive.DroppedUntil = cmp.Or(archive.DroppedUntil, older.DroppedUntil)
+	}
 	for _, record := range a.Pods {
 		archive.Pods = slices.Insert(archive.Pods, 0, record)
 	}

@@ -34,6 +34,8 @@ type Review struct {
 type News struct {
 	// Ended is the incident that it ends. It belongs in the archive.
 	Ended *v1alpha1.Incident
+	// Inherited is the archive of a guard that this one replaces.
+	Inherited *v1alpha1.Archive
 	// Pods are those of which a record is to be archived before the review's effect.
 	Pods []Pod
 	// Recoveries has the time from trouble to recovery, once for each that a remedy led to.

@@ -65,7 +65,7 @@ func pack(object message, node string) (*packedObject, error) {
 	return packed, err
 }
 
-// IsMarked reports whether the ReplicaSet of a cache event is frozen or detached.
+// IsMarked reports whether the ReplicaSet of a cache event is marked.
 func IsMarked(object metav1.Object) bool {
 	packed, ok := object.(*packedObject)
 	return ok && packed.marked

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,14 +23,19 @@ func claimsSource() Source {
 
 func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	var modes map[string][]corev1.PersistentVolumeAccessMode
-	owned, err := o.ownedClaims(ctx, q.Guard.Namespace, q.Pods)
+	claims, err := o.claimsOf(ctx, q.Guard.Namespace, q.Pods)
 	if err == nil && q.Deployment() != nil { // Only its old and new pods compete for a claim.
 		modes, err = o.orCache().accessModes(ctx, q.Pods)
 	}
+	if err != nil {
+		return nil, err
+	}
+	configMaps, err := o.ownedConfigMaps(ctx, q)
 	return func(snapshot *rollout.Snapshot) {
 		snapshot.Claims = modes
 		for i := range snapshot.Pods {
-			snapshot.Pods[i].OwnedClaims = claimsOwnedBy(snapshot.Pods[i], owned)
+			pod := &snapshot.Pods[i]
+			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)
 		}
 	}, err
 }
@@ -64,26 +70,31 @@ func (o Observer) mountedClaims(ctx context.Context, pods []rollout.Pod, wanted 
 	return claims, nil
 }
 
-// ownedClaims reads the claims that may have one of the pods as an owner.
-//
-// Listing a namespace's claims is too slow before the removal of a stale pod. There it reads live
-// only the claims that unready pods mount, and takes the rest from the cache.
-func (o Observer) ownedClaims(ctx context.Context, namespace string, pods []rollout.Pod) ([]corev1.PersistentVolumeClaim, error) {
-	if o.purpose == rollout.ForPodRemoval {
-		mounted, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return !pod.Ready() })
-		if err != nil {
-			return nil, err
-		}
-		others, err := o.cache.ownedClaims(ctx, namespace, pods)
-		return slices.Concat(mounted, others), err
+// claimsOf reads the claims that pods which are not Ready mount, and those that may have one of the pods as an owner.
+// Listing a namespace's claims is too slow before the removal of a stale pod, so the second kind then comes from the cache.
+func (o Observer) claimsOf(ctx context.Context, namespace string, pods []rollout.Pod) ([]corev1.PersistentVolumeClaim, error) {
+	mounted, err := o.mountedClaims(ctx, pods, func(pod rollout.Pod) bool { return !pod.Ready() })
+	if err != nil {
+		return nil, err
 	}
-	options := []client.ListOption{client.InNamespace(namespace)}
-	if !o.IsLive() {
+	from, options := o.orCache(), []client.ListOption{client.InNamespace(namespace)}
+	if !from.IsLive() {
 		options = append(options, client.MatchingFields{indexOwned: "true"}, client.UnsafeDisableDeepCopy)
 	}
 	var list corev1.PersistentVolumeClaimList
-	err := o.reader.List(ctx, &list, options...)
-	return slices.DeleteFunc(list.Items, func(claim corev1.PersistentVolumeClaim) bool { return len(claim.OwnerReferences) == 0 }), err
+	err = from.reader.List(ctx, &list, options...)
+	return slices.Concat(mounted, slices.DeleteFunc(list.Items, func(claim corev1.PersistentVolumeClaim) bool { return len(claim.OwnerReferences) == 0 })), err
+}
+
+// claimsAreNew reports whether a pod is the first to use each of its claims, and none of them was restored or cloned.
+// A StatefulSet creates a claim just before its pod.
+func claimsAreNew(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) bool {
+	const sameSync = 2 * time.Second
+	return !slices.ContainsFunc(pod.ClaimNames(), func(name string) bool {
+		return !slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
+			return claim.Name == name && claim.Spec.DataSourceRef == nil && pod.CreationTimestamp.Sub(claim.CreationTimestamp.Time) <= sameSync
+		})
+	})
 }
 
 func claimsOwnedBy(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) (names []string) {
@@ -98,6 +109,7 @@ func claimsOwnedBy(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) (name
 
 func trimClaim(claim *corev1.PersistentVolumeClaim) {
 	metadata := identityOf(claim)
+	metadata.CreationTimestamp = claim.CreationTimestamp
 	for _, owner := range claim.OwnerReferences {
 		if owner.Kind == "Pod" {
 			metadata.OwnerReferences = append(metadata.OwnerReferences, owner)
@@ -105,7 +117,7 @@ func trimClaim(claim *corev1.PersistentVolumeClaim) {
 	}
 	*claim = corev1.PersistentVolumeClaim{
 		ObjectMeta: metadata,
-		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: claim.Spec.AccessModes},
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: claim.Spec.AccessModes, DataSourceRef: claim.Spec.DataSourceRef},
 		Status:     corev1.PersistentVolumeClaimStatus{AccessModes: claim.Status.AccessModes},
 	}
 }

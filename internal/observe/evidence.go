@@ -54,7 +54,7 @@ func (o Observer) readEvidence(ctx context.Context, q Query) (fill, error) {
 	defer cancel()
 	g := &gatherer{Observer: o, Query: q, eventsOf: map[string]bool{}, evidence: rollout.Evidence{
 		Claims: map[string]*corev1.PersistentVolumeClaim{}, Config: map[rollout.Reference]rollout.ConfigState{},
-		Logs: map[rollout.ContainerID]string{}, Free: map[string]corev1.ResourceList{},
+		Logs: map[rollout.ContainerID]string{}, Free: map[string]corev1.ResourceList{}, EventsOf: map[string]bool{},
 	}}
 	g.aboutWorkload(ctx)
 	pods := q.podsInQuestion()
@@ -192,8 +192,11 @@ func (g *gatherer) readEvents(ctx context.Context, kind, name string) {
 	}
 	g.eventsOf[kind+"/"+name] = true
 	var list corev1.EventList
-	g.worked("Events", g.reader.List(ctx, &list, client.InNamespace(g.Query.Guard.Namespace), client.Limit(mostEvents),
+	read := g.worked("Events", g.reader.List(ctx, &list, client.InNamespace(g.Query.Guard.Namespace), client.Limit(mostEvents),
 		client.MatchingFields{"involvedObject.kind": kind, "involvedObject.name": name}))
+	if kind == "Pod" {
+		g.evidence.EventsOf[name] = read && list.Continue == ""
+	}
 	for i := range list.Items {
 		if event := &list.Items[i]; event.InvolvedObject.Kind == kind && event.InvolvedObject.Name == name && event.ReportingController != v1alpha1.FieldManager {
 			g.evidence.Events = append(g.evidence.Events, *event)

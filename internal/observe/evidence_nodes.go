@@ -2,10 +2,12 @@ package observe
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,7 +24,8 @@ func (g *gatherer) readNodes(ctx context.Context, unscheduled rollout.Pod) {
 	for i := range nodes.Items {
 		g.evidence.Nodes = append(g.evidence.Nodes, &nodes.Items[i])
 	}
-	if g.StatefulSet() != nil || !strings.Contains(unscheduled.SchedulerMessage(), "Insufficient") && !unscheduled.LacksADevice() {
+	g.evidence.HasAutoscaler = g.hasAutoscaler(ctx)
+	if g.StatefulSet() != nil || len(unscheduled.Requests()) == 0 {
 		return
 	}
 	const mostMeasured = 5
@@ -31,9 +34,6 @@ func (g *gatherer) readNodes(ctx context.Context, unscheduled rollout.Pod) {
 		if _, measured := g.evidence.Free[name]; !measured && name != "" && (intended == "" || intended == name) && len(g.evidence.Free) < mostMeasured {
 			g.evidence.Free[name] = g.freeOn(ctx, name)
 		}
-	}
-	if len(g.evidence.Free) > 0 && g.Deployment() != nil {
-		g.readUnscheduled(ctx)
 	}
 }
 
@@ -60,15 +60,14 @@ func (g *gatherer) freeOn(ctx context.Context, name string) corev1.ResourceList 
 	return free
 }
 
-// readUnscheduled reads the pods that might take the room which an old pod leaves.
-func (g *gatherer) readUnscheduled(ctx context.Context) {
-	const most = 200
-	var pods corev1.PodList
-	err := g.reader.List(ctx, &pods, client.MatchingFields{"spec.nodeName": ""}, client.Limit(most))
-	g.evidence.UnscheduledKnown = err == nil && pods.Continue == ""
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; pod.Spec.NodeName == "" {
-			g.evidence.Unscheduled = append(g.evidence.Unscheduled, pod)
+// hasAutoscaler looks for the marks that Karpenter leaves on its nodes, and for the cluster autoscaler's status.
+func (g *gatherer) hasAutoscaler(ctx context.Context) bool {
+	for _, node := range g.evidence.Nodes {
+		for _, key := range slices.Concat(slices.Collect(maps.Keys(node.Labels)), slices.Collect(maps.Keys(node.Annotations))) {
+			if strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, "cluster-autoscaler.kubernetes.io/") {
+				return true
+			}
 		}
 	}
+	return g.reader.Get(ctx, types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}, configMapMetadata()) == nil
 }

@@ -20,7 +20,7 @@ const FieldTargetName = "spec.targetRef.name"
 
 func guardsSource() Source {
 	trimGuard := func(guard *v1alpha1.RolloutGuard) {
-		guard.Annotations = only(guard.Annotations, v1alpha1.AnnotationApprove, v1alpha1.AnnotationTrial)
+		guard.Annotations = only(guard.Annotations, v1alpha1.AnnotationApprove, v1alpha1.AnnotationTrial, v1alpha1.AnnotationOptedOut)
 		if guard.Status.Archive != nil {
 			guard.Status.Archive = &v1alpha1.Archive{} // See LacksArchive.
 		}

@@ -40,6 +40,12 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			}
 			return "true"
 		})),
+		indexer.IndexField(ctx, configMapMetadata(), indexOwned, keyed(func(configMap *metav1.PartialObjectMetadata) string {
+			if !slices.ContainsFunc(configMap.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "Pod" }) {
+				return ""
+			}
+			return "true"
+		})),
 		indexer.IndexField(ctx, configMapMetadata(), indexOwnerless, keyed(func(configMap *metav1.PartialObjectMetadata) string {
 			if !rollout.HasNoOwner(configMap, false) {
 				return ""

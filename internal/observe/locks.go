@@ -54,6 +54,7 @@ func (q Query) locksMatter() bool {
 	}
 	status, target := &q.Guard.Status, q.Workload.TargetRevision()
 	return status.Remedy != nil && status.Remedy.Handover != nil || status.Undone != nil || len(status.FencedPods) > 0 ||
+		q.Deployment() != nil && q.Deployment().Fallback() != nil ||
 		slices.ContainsFunc(q.Pods, func(pod rollout.Pod) bool { return pod.Revision != target || pod.Finished() })
 }
 

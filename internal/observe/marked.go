@@ -3,6 +3,8 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +16,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// MarkedReplicaSets lists the frozen and detached ReplicaSets of a namespace, or for "" of all. It
+// MarkedReplicaSets lists the marked ReplicaSets of a namespace, or for "" of all. It
 // needs a Live observer.
 func (o Observer) MarkedReplicaSets(ctx context.Context, namespace string) (keys []types.NamespacedName, err error) {
 	sets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "ReplicaSetList"}}
@@ -48,6 +50,18 @@ func (o Observer) ReplicaSet(ctx context.Context, key types.NamespacedName) (*ap
 		return set, rollout.Snapshot{}, err
 	}
 	return set, snapshot, err
+}
+
+// HasOrphanedSibling reports whether another ReplicaSet of the same former Deployment has no owner. That tells a deletion
+// with --cascade=orphan from an ordinary one. It needs a Live observer.
+func (o Observer) HasOrphanedSibling(ctx context.Context, set *appsv1.ReplicaSet) (bool, error) {
+	shared := maps.Clone(set.Spec.Selector.MatchLabels)
+	delete(shared, appsv1.DefaultDeploymentUniqueLabelKey)
+	var sets appsv1.ReplicaSetList
+	if err := o.reader.List(ctx, &sets, client.InNamespace(set.Namespace), client.MatchingLabels(shared)); err != nil {
+		return false, fmt.Errorf("listing ReplicaSets: %w", err)
+	}
+	return slices.ContainsFunc(sets.Items, func(other appsv1.ReplicaSet) bool { return len(other.OwnerReferences) == 0 }), nil
 }
 
 // Within returns an observer that reads no lock outside some namespaces. With none, it reads any.

@@ -21,28 +21,44 @@ var ErrNotRead = errors.New("no objects of this kind were read")
 func prerequisitesSource() Source {
 	return Source{
 		Input: rollout.InputPrerequisites, Needed: Query.mayRecreate, LiveOnly: true, Read: Observer.readPrerequisites,
-		Resources: []Resource{resourceOf[corev1.ServiceAccount](corev1.SchemeGroupVersion, nil, Resource{
-			Verbs: []string{"get"}, Scan: ScanTroubled, IfForbidden: "one that an old revision has lost goes unnoticed",
-		})},
+		Resources: []Resource{
+			resourceOf[corev1.ServiceAccount](corev1.SchemeGroupVersion, nil, Resource{
+				Verbs: []string{"get"}, Scan: ScanTroubled, IfForbidden: "one that an old revision has lost goes unnoticed",
+			}),
+			resourceOf[corev1.ResourceQuota](corev1.SchemeGroupVersion, nil, Resource{
+				Verbs: []string{"list"}, Scan: ScanAll, Optional: true, IfForbidden: "a quota with no room for a rollout goes unnoticed",
+			}),
+			resourceOf[corev1.LimitRange](corev1.SchemeGroupVersion, nil, Resource{
+				Verbs: []string{"list"}, Scan: ScanTroubled, Optional: true, IfForbidden: "one that would refuse an old revision goes unnoticed",
+			}),
+		},
 	}
 }
 
 // mayRecreate reports whether a Recreate is under way, or could start.
 func (q Query) mayRecreate() bool {
-	return q.Deployment() != nil && q.inTrouble() && (q.Deployment().Overlapping() || q.Guard.Status.Remedy != nil)
+	return q.Deployment() != nil && q.inTrouble() && (q.Deployment().Overlapping() || q.Guard.Status.Remedy != nil || q.Deployment().Fallback() != nil)
+}
+
+// setsInUse returns a Deployment's ReplicaSets that want pods, or that an undo could bring back.
+func (q Query) setsInUse() []*appsv1.ReplicaSet {
+	deployment, status := q.Deployment(), &q.Guard.Status
+	if deployment == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(deployment.Sets()), func(set *appsv1.ReplicaSet) bool {
+		isFallback := status.Remedy != nil && status.Remedy.Handover != nil && status.Remedy.Handover.Fallback == set.Name
+		return rollout.WantedPods(set) == 0 && set.Name != status.LastWorkingRevision && !isFallback && !rollout.IsFallback(set)
+	})
 }
 
 // readPrerequisites reads what the target revision, and each that an undo could bring back, needs to
 // get another pod.
 func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) {
-	deployment, status := q.Deployment(), &q.Guard.Status
+	deployment, sets := q.Deployment(), q.setsInUse()
 	if deployment == nil {
 		return nil, nil
 	}
-	sets := slices.DeleteFunc(slices.Clone(deployment.Sets()), func(set *appsv1.ReplicaSet) bool {
-		isFallback := status.Remedy != nil && status.Remedy.Handover != nil && status.Remedy.Handover.Fallback == set.Name
-		return rollout.WantedPods(set) == 0 && set.Name != status.LastWorkingRevision && !isFallback
-	})
 	namespace, err := o.Namespace(ctx, deployment.Namespace)
 	if err != nil {
 		return nil, err
@@ -61,6 +77,9 @@ func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) 
 				read.Missing[reference] = lacksKey(configMap, reference.Key)
 			}
 		}
+	}
+	if err := o.readRoom(ctx, q, &read); err != nil {
+		return nil, err
 	}
 	read.Nodes, err = o.candidateNodes(ctx, q.Snapshot, sets)
 	return func(snapshot *rollout.Snapshot) { snapshot.Prerequisites = read }, err

@@ -41,6 +41,7 @@ func Sources() []Source {
 		webhooksSource(),
 		ownerlessLocksSource(),
 		prerequisitesSource(),
+		configSource(),
 		evidenceSource(),
 		releaseSource(),
 		fencingSource(),

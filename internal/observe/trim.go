@@ -104,7 +104,12 @@ func only(annotations map[string]string, keys ...string) map[string]string {
 }
 
 func trimPod(pod *corev1.Pod) {
+	readsConfigMaps := rollout.Pod{Pod: pod}.ReadsConfigMaps()
 	pod.Annotations, pod.ManagedFields, pod.GenerateName = only(pod.Annotations, rollout.AnnotationDefaultContainer), nil, ""
+	if readsConfigMaps {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, rollout.AnnotationReadsConfigMaps, "")
+	}
+	volumes := trimVolumes(pod.Spec.Volumes)
 	pod.Spec = corev1.PodSpec{
 		NodeName:                      pod.Spec.NodeName,
 		HostNetwork:                   pod.Spec.HostNetwork,
@@ -114,10 +119,10 @@ func trimPod(pod *corev1.Pod) {
 		Affinity:                      pod.Spec.Affinity,
 		Overhead:                      pod.Spec.Overhead,
 		Resources:                     pod.Spec.Resources,
-		Volumes:                       trimVolumes(pod.Spec.Volumes),
+		Volumes:                       volumes,
 		TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
-		InitContainers:                trimContainers(pod.Spec.InitContainers),
-		Containers:                    trimContainers(pod.Spec.Containers),
+		InitContainers:                trimContainers(pod.Spec.InitContainers, volumes),
+		Containers:                    trimContainers(pod.Spec.Containers, volumes),
 	}
 	pod.Status = corev1.PodStatus{
 		Phase:     pod.Status.Phase,
@@ -145,11 +150,14 @@ func trimVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
 	return kept
 }
 
-func trimContainers(containers []corev1.Container) []corev1.Container {
+func trimContainers(containers []corev1.Container, volumes []corev1.Volume) []corev1.Container {
 	for i := range containers {
 		c := &containers[i]
 		*c = corev1.Container{
 			Name: c.Name, Image: c.Image, RestartPolicy: c.RestartPolicy, Ports: c.Ports, Resources: c.Resources,
+			VolumeMounts: slices.DeleteFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool {
+				return !slices.ContainsFunc(volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name })
+			}),
 			StartupProbe: timingOf(c.StartupProbe), LivenessProbe: timingOf(c.LivenessProbe), ReadinessProbe: timingOf(c.ReadinessProbe),
 		}
 	}

@@ -38,7 +38,8 @@ func TestTrimDropsSecretsAndKeepsEvidence(t *testing.T) {
 		g.Expect(trimmed.Health(Now())).To(BeComparableTo(pod.Health(Now())))
 		g.Expect(trimmed.StartupEnds()).To(BeTemporally("==", pod.StartupEnds()))
 		g.Expect(trimmed.WasEverReady()).To(Equal(pod.WasEverReady()))
-		g.Expect(trimmed.LocalVolumes()).To(ConsistOf("tmp", "cache"))
+		g.Expect(trimmed.Spec.Volumes).To(ConsistOf(HaveField("Name", "tmp"), HaveField("Name", "cache")))
+		g.Expect(trimmed.HasWorked(Now())).To(Equal(pod.HasWorked(Now())))
 		g.Expect(trimmed.Annotations).To(HaveKey(rollout.AnnotationDefaultContainer))
 		g.Expect(trimmed.GracePeriod()).To(Equal(pod.GracePeriod()))
 	}

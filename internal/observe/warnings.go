@@ -2,15 +2,11 @@ package observe
 
 import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
-	corev1 "k8s.io/api/core/v1"
 )
 
 // warningsSource has what only the plugin reads, for its warnings. The controller needs no right to it.
 func warningsSource() Source {
 	return Source{Resources: []Resource{
-		resourceOf[corev1.ResourceQuota](corev1.SchemeGroupVersion, nil, Resource{
-			Scan: ScanAll, Optional: true, IfForbidden: "a quota with no room for a rollout goes unnoticed",
-		}),
 		// Only files need these. On a cluster, a Deployment's replicas are what its autoscaler has set.
 		resourceOf[autoscalingv2.HorizontalPodAutoscaler](autoscalingv2.SchemeGroupVersion, nil, Resource{
 			OlderVersion: "v1", Scan: ScanByName, Optional: true,

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -36,6 +37,13 @@ func CutShort(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.
 	return guard.Status
 }
 
+// Resume is for a guard whose controller is gone. It returns its next status, with the Recreate that its Deployment's marks stand for.
+func Resume(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) v1alpha1.RolloutGuardStatus {
+	status := *guard.Status.DeepCopy()
+	status.Remedy = cmp.Or(status.Remedy, handover.Resume(lastGate(guard, snapshot, now)))
+	return status
+}
+
 // UndoStep is for a guard whose controller is gone. It takes an undo one step further, and returns the status
 // to store and then the change to make, if any. Without an undo to go on with, it reports false.
 func UndoStep(
@@ -62,17 +70,23 @@ func UndoStep(
 	return status, next.Effect, true
 }
 
-// recreateGate returns the gate for a guard's Recreate, if its Deployment is still there. The installation's
-// defaults are left out, since no policy holds an undo back.
+// recreateGate returns the gate for a guard's Recreate, if its Deployment is still there.
 func recreateGate(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) (g gate.Gate, recreating bool) {
 	deployment := snapshot.Deployment()
 	if !Recreating(guard) || deployment == nil || deployment.UID != guard.Status.Remedy.TargetUID || deployment.DeletionTimestamp != nil {
 		return g, false
 	}
+	return lastGate(guard, snapshot, now), true
+}
+
+// lastGate returns the gate of a guardian that is being removed. The installation's defaults are left out, since no
+// policy holds an undo back.
+func lastGate(guard *v1alpha1.RolloutGuard, snapshot rollout.Snapshot, now time.Time) gate.Gate {
 	resolved := policy.Config{}.Resolve(guard, nil, policy.OptIn{})
-	g.Input = diagnose.Input{Snapshot: snapshot, Guard: guard, Policy: resolved.Policy, Clock: rollout.NewClock(now)}
-	g.Undone = guard.Status.Undone
-	return g, true
+	return gate.Gate{
+		Input:  diagnose.Input{Snapshot: snapshot, Guard: guard, Policy: resolved.Policy, Clock: rollout.NewClock(now)},
+		Brakes: gate.Brakes{Draining: true}, Attempts: guard.Status.Attempts, Undone: guard.Status.Undone,
+	}
 }
 
 // Abandon is for a guard whose controller is gone. It returns the next change that gives the

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
@@ -38,6 +39,8 @@ func (w *world) carryOut(effect effects.Effect) {
 		w.remove(func(pod rollout.Pod) bool {
 			return pod.Revision == set.Name && e.Replicas == 0 && set.DeletionTimestamp == nil
 		})
+	case effects.LabelFallback:
+		deployment.Set(e.ReplicaSet.Name).Labels = map[string]string{v1alpha1.LabelFallback: e.Value}
 	case effects.SetOwners:
 		deployment.Set(e.ReplicaSet.Name).OwnerReferences = e.Owners
 	case effects.SetFinalizers:
@@ -50,6 +53,7 @@ func (w *world) carryOut(effect effects.Effect) {
 		if set.DeletionTimestamp = new(Ago(0)); e.Orphan {
 			set.Finalizers = append(set.Finalizers, "orphan")
 		}
+		w.remove(func(pod rollout.Pod) bool { return e.PodsFirst && pod.Revision == set.Name })
 		deployment.Old = slices.DeleteFunc(deployment.Old, func(old *appsv1.ReplicaSet) bool { return old == set && len(set.Finalizers) == 0 })
 	case effects.SetFields:
 		spec := &deployment.Spec
@@ -94,4 +98,14 @@ func until[E effects.Effect](w *world) (effect E, found bool) {
 		w.Now = w.Now.Add(time.Second)
 	}
 	return effect, false
+}
+
+// ending returns the remedy that ends now, once it has removed its label from the fallback.
+func (w *world) ending() *v1alpha1.RemedyRecord {
+	next := w.decide()
+	if unlabel, is := next.Effect.(effects.LabelFallback); is && unlabel.Value == "" {
+		w.carryOut(unlabel)
+		next = w.decide()
+	}
+	return next.Ended
 }

@@ -62,7 +62,7 @@ func heldDevice(needs string, others ...rollout.Pod) *world {
 		}}}
 	}
 	w := newWorld(Deployment(append([]rollout.Pod{Pod("app-old", "a", using("1")), Pod("app-new", "b", using(needs), turnedDown)}, others...)...))
-	w.Policy.HeldResourceAction = v1alpha1.ActionRecreate
+	w.Policy.HeldResourceAction, w.Snapshot.Evidence.EventsOf = v1alpha1.ActionRecreate, map[string]bool{"app-new": true}
 	return w
 }
 

@@ -27,6 +27,7 @@ func lockedOut() *world {
 func retired(g *WithT) *world {
 	w := lockedOut()
 	w.carryOut(w.decide().Effect) // The rehearsal.
+	w.carryOut(w.decide().Effect) // The fallback's label.
 	g.Expect(w.decide().Effect).To(HaveField("IfEvictable", HaveExactElements(HaveField("Name", "app-old"))))
 	w.Snapshot.Deployment().Old[0].Spec.Replicas = new(int32)
 	Terminating(&w.Snapshot.Pods[0])
@@ -115,7 +116,7 @@ func TestSuccessorMustOutliveItsLivenessBudget(t *testing.T) {
 	g.Expect(w.decide().Remedy.Step).To(Equal(v1alpha1.StepVerify), "verifyTimeout must not cut its probation short")
 
 	w.Now = Now().Add(330 * time.Second)
-	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
+	g.Expect(w.ending()).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
 }
 
 func TestOnlyExitsUnderTheLockAreCrashes(t *testing.T) {

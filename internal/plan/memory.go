@@ -65,12 +65,12 @@ func undoneAfter(g gate.Gate, remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome)
 	}
 }
 
-// failedFixesAtTarget counts bad templates in a row, until a pod of the present one works. Attempts
+// failedFixesAtTarget counts bad templates in a row, until a pod of the present one has stayed Ready. Attempts
 // cannot count them: replacing a stale pod succeeds even if the replacement is broken too.
 func failedFixesAtTarget(g gate.Gate) *v1alpha1.FailedFixes {
 	fixes, set := g.Guard.Status.FailedFixes.DeepCopy(), g.StatefulSet()
 	switch {
-	case fixes == nil || set == nil || g.TargetWorks():
+	case fixes == nil || set == nil || g.TargetHasLasted():
 		return nil
 	case set.StatusIsCurrent() && set.TargetRevision() != fixes.Target:
 		fixes.Target, fixes.TargetSince, fixes.TargetCounted = set.TargetRevision(), g.Clock.After(0), false
@@ -81,7 +81,7 @@ func failedFixesAtTarget(g gate.Gate) *v1alpha1.FailedFixes {
 // failedFixesAfter counts the template for which a remedy removed a stale pod.
 func failedFixesAfter(g gate.Gate, remedy *v1alpha1.Remedy) *v1alpha1.FailedFixes {
 	fixes := g.FailedFixes
-	if remedy.Step != v1alpha1.StepAwaitReplacement || remedy.Type == v1alpha1.FindingLeftoverPod || g.StatefulSet() == nil || g.TargetWorks() {
+	if remedy.Step != v1alpha1.StepAwaitReplacement || remedy.Type == v1alpha1.FindingLeftoverPod || g.StatefulSet() == nil || g.TargetHasLasted() {
 		return fixes
 	}
 	if fixes == nil {

@@ -3,9 +3,11 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
@@ -41,20 +43,21 @@ type Decision struct {
 	FailedFixes         *v1alpha1.FailedFixes
 	LastWorkingRevision string
 	BrokenRevision      string
+	WorkingInputs       *v1alpha1.WorkingInputs
 }
 
 // Decide advances the remedy in flight, or else starts one for the first finding that allows it.
 func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
 	g := gate.Gate{Input: in, Brakes: brakes}
 	g.Attempts, g.Undone, g.FailedFixes = attemptsAtTarget(g), undoneAtTarget(g), failedFixesAtTarget(g)
-	d := Decision{BrokenRevision: in.BrokenRevision()}
+	d := Decision{BrokenRevision: in.BrokenRevision(), WorkingInputs: change.Remember(&in.Guard.Status, in.Snapshot, in.Clock.Now())}
 	for _, finding := range in.Findings {
 		d.Judged = append(d.Judged, g.Judge(finding))
 	}
 	d.Verdicts, d.DryRuns = slices.Clone(d.Judged), dryRuns(g, d.Judged)
 	d.Background = advanceBackground(g, d.Verdicts)
 
-	remedy := in.Guard.Status.Remedy.DeepCopy()
+	remedy := cmp.Or(in.Guard.Status.Remedy.DeepCopy(), resumed(g))
 	if i := slices.IndexFunc(d.Verdicts, func(v gate.Verdict) bool { return v.Remedy.Kind.RemovesPods() && v.Due() }); i >= 0 && remedy == nil {
 		remedy, d.Starts = start(g, d.Verdicts[i]), d.Verdicts[i].CountsTowardsRate()
 	}
@@ -89,7 +92,10 @@ func dryRuns(g gate.Gate, verdicts []gate.Verdict) []effects.Effect {
 // counts as an attempt.
 func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, ended bool) []gate.Verdict {
 	if remedy != nil && remedy.Handover != nil && (ended || hasRetiredPods(g, remedy)) {
-		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool { return v.AboutRollout })
+		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool {
+			// After a setback a person is needed, and must see why the pods fail.
+			return v.AboutRollout && (ended || remedy.Handover.Setback == "" || v.Type != v1alpha1.FindingFailingRevision)
+		})
 	}
 	for i := range verdicts {
 		if ended && verdicts[i].AboutRollout {
@@ -101,7 +107,7 @@ func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, en
 
 // hasRetiredPods reports whether a handover has retired old pods for the latest template.
 func hasRetiredPods(g gate.Gate, remedy *v1alpha1.Remedy) bool {
-	return !handover.Preparing(remedy) && (remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == g.Workload.TargetRevision())
+	return !remedy.Preparing() && (remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == g.Workload.TargetRevision())
 }
 
 // mostUrgent cuts the verdicts down to what the status has room for. It keeps those that are being

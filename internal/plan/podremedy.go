@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,6 +42,9 @@ func newIntent(g gate.Gate, v gate.Verdict) v1alpha1.Intent {
 		Since:     metav1.NewTime(v.Since),
 		StartedAt: g.Clock.After(0),
 	}
+	if !v.ChangedAt.IsZero() {
+		intent.Evidence.ChangedAt = new(metav1.NewTime(v.ChangedAt))
+	}
 	if intent.Pod, intent.PodUID = v.Subject(); v.Approved {
 		intent.Approval = approvalOf(g.Guard, v.ID)
 	}
@@ -55,6 +60,20 @@ func start(g gate.Gate, v gate.Verdict) *v1alpha1.Remedy {
 	case kind == diagnose.RemovePod, kind == diagnose.HandOver, kind == diagnose.ResumeHandOver:
 		handover.Start(g, remedy, v)
 	default:
+		return nil
+	}
+	return remedy
+}
+
+// resumed returns a Recreate that has lost its record, if there is one and this guard is the one to carry it on.
+func resumed(g gate.Gate) *v1alpha1.Remedy {
+	const pause = 30 * time.Second // After a resumed remedy that could not remove its marks.
+	leaving := !g.Guard.DeletionTimestamp.IsZero() && len(g.Peers) > 0
+	if g.Guard.Status.Remedy != nil || g.Outranked || leaving || slices.ContainsFunc(g.Peers, Recreating) {
+		return nil
+	}
+	remedy, last := handover.Resume(g), gate.LastPodRemedy(g.Guard.Status.History)
+	if remedy != nil && last != nil && last.Evidence.Resumed && last.TargetUID == remedy.TargetUID && !g.Clock.Reached(last.FinishedAt.Add(pause)) {
 		return nil
 	}
 	return remedy

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
@@ -24,7 +26,7 @@ func (r removal) awaitRecovery() step.Result {
 		return r.End(v1alpha1.OutcomeFailed, fmt.Sprintf("Pod %s was removed, but no replacement appeared. Read the workload's Events.", remedy.Pod))
 	case !replaced:
 		return r.Wait()
-	case r.Proven(pod, time.Time{}, r.Clock):
+	case r.Proven(pod, time.Time{}, r.Clock) && r.changeHasLasted():
 		return r.End(v1alpha1.OutcomeSucceeded, fmt.Sprintf("Pod %s was replaced, and the new pod %s is Ready.", remedy.Pod, pod.Name))
 	}
 	health := r.Clock.Health(pod)
@@ -35,6 +37,15 @@ func (r removal) awaitRecovery() step.Result {
 			"Pod %s was replaced, and the new pod %s %s, so the change is not the fix. Read the finding's cause.", remedy.Pod, pod.Name, health.Describe()))
 	}
 	return r.Wait()
+}
+
+// changeHasLasted reports whether a pod that was made after the change has stayed Ready for verifyTimeout. A few
+// seconds of readiness prove little, because a pod often fails only once it gets work.
+func (r removal) changeHasLasted() bool {
+	changedAt := ptr.Deref(r.Remedy.Evidence.ChangedAt, r.Remedy.StartedAt)
+	return slices.ContainsFunc(r.TargetPods(), func(pod rollout.Pod) bool {
+		return !pod.CreationTimestamp.Before(&changedAt) && pod.SteadyFor(r.Policy.VerifyTimeout, time.Time{}, r.Clock)
+	})
 }
 
 // replacement returns the pod that has taken the removed one's place.

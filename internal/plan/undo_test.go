@@ -44,13 +44,13 @@ func TestUndoOutlastsTheControllersAbsence(t *testing.T) {
 	}
 }
 
-func TestUndoEndsWhenItsRequestsKeepFailing(t *testing.T) {
+func TestUndoGivesWayWhenItsRequestsKeepFailing(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
 	w.Guard.Status = plan.AfterFailure(w.Guard.Status, nil, "the webhook is down", false, w.Now)
 	w.Now = w.Guard.Status.Remedy.Deadline.Add(10 * time.Minute)
-	g.Expect(w.decide().Ended).To(HaveField("Message", HaveSuffix("the webhook is down")))
+	g.Expect(w.decide().Remedy).To(And(HaveField("Step", v1alpha1.StepRetireFailed), HaveField("Handover.Setback", HaveSuffix("the webhook is down"))))
 }
 
 func TestUndoOutlastsADenialThatPasses(t *testing.T) {
@@ -115,7 +115,7 @@ func TestUndoThatCannotWorkRemovesNothing(t *testing.T) {
 		g := NewWithT(t)
 		w := undoingAt(g, v1alpha1.StepUndoRescale)
 		change(w.Snapshot.Deployment())
-		g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Ended.Message", ContainSubstring(because))))
+		g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Handover.Setback", ContainSubstring(because))))
 	}
 }
 
@@ -123,12 +123,12 @@ func TestUndoGivesUpAFightOverTheReplicaSet(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
-	for rescales := 0; len(w.Guard.Status.History) == 0; rescales++ {
+	for rescales := 0; w.Guard.Status.Remedy.Handover.Setback == ""; rescales++ {
 		g.Expect(rescales).To(BeNumerically("<", 200))
 		grow, _ := until[effects.Rescale](w)
 		w.Guard.Status = plan.AfterSuccess(w.Guard.Status, grow) // It is accepted, but does not last.
 	}
-	g.Expect(w.Guard.Status.History[0].Message).To(ContainSubstring("something keeps changing"))
+	g.Expect(w.Guard.Status.Remedy.Handover.Setback).To(ContainSubstring("something keeps changing"))
 }
 
 func TestTemplateThatKeepsChangingDoesNotPutOffTheUndo(t *testing.T) {
@@ -161,11 +161,11 @@ func TestProbationLastsForVerifyTimeout(t *testing.T) {
 	w.Now = Now().Add(109 * time.Second)
 	g.Expect(w.decide().Ended).To(BeNil())
 	w.Now = Now().Add(110 * time.Second)
-	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
+	g.Expect(w.ending()).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
 
 	w = onProbation(g)
 	w.Draining = true
-	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded), "an uninstall does not wait for it")
+	g.Expect(w.ending()).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded), "an uninstall does not wait for it")
 }
 
 func TestNextRecreateFallsBackToTheLastRevisionThatWorked(t *testing.T) {
@@ -175,7 +175,7 @@ func TestNextRecreateFallsBackToTheLastRevisionThatWorked(t *testing.T) {
 		w := onProbation(g)
 		w.retarget("c")
 		w.Snapshot.Pods = append(w.Snapshot.Pods, Pod("app-next", "c", NewFor(time.Hour)))
-		g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeCancelled))
+		g.Expect(w.ending()).To(HaveField("Outcome", v1alpha1.OutcomeCancelled))
 		w.Now = w.Now.Add(ready)
 		g.Expect(w.decide().Remedy.Handover.Fallback).To(Equal(fallback))
 	}
@@ -192,6 +192,7 @@ func TestLockThatAnUndoneRevisionRetakes(t *testing.T) {
 	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockWorkloadPaused))
 
 	spec.Paused = false
+	w.carryOut(w.decide().Effect) // The fallback's label.
 	g.Expect(w.decide().Effect).To(HaveField("Owners", ContainElement(HaveField("Kind", "RolloutGuard"))), "the fallback must be kept")
 }
 
@@ -228,6 +229,7 @@ func TestHolderThatItsReplicaSetIsAboutToDeleteDoesNotEndTheRemedy(t *testing.T)
 	g := NewWithT(t)
 	w := lockedOut()
 	w.carryOut(w.decide().Effect) // The rehearsal.
+	w.carryOut(w.decide().Effect) // The fallback's label.
 	g.Expect(w.decide().Effect).To(BeAssignableToTypeOf(effects.ScaleDown{}))
 	w.Snapshot.Deployment().Old[0].Spec.Replicas = new(int32)
 	w.retarget("c")
@@ -279,7 +281,7 @@ func TestOldRestartsAreNoCrashLoop(t *testing.T) {
 	w := heldDevice("1", Pod("app-2", "b", Container(5, RunningFor(20*time.Hour), Exited(1, time.Second, 20*time.Hour))))
 	retire, _ := until[effects.ScaleDown](w)
 	w.carryOut(retire)
-	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
+	g.Expect(w.ending()).To(HaveField("Outcome", v1alpha1.OutcomeSucceeded))
 }
 
 func TestFrozenSetsPodsAreOrphanedOnlyWhereTheyShouldStay(t *testing.T) {

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
 )
 
 func TestWayBack(t *testing.T) {
@@ -33,11 +35,11 @@ func TestWayBack(t *testing.T) {
 	}{
 		"all is there":           {func(*world) {}, ""},
 		"its account is gone":    {func(w *world) { old(w).ServiceAccountName = "v1"; gone(w, "ServiceAccount", "v1") }, "ServiceAccount v1 is gone"},
-		"only it needs a Secret": {func(w *world) { old(w).Containers = fromSecret(false) }, "needs Secret keys"},
-		"the Secret is optional": {func(w *world) { old(w).Containers = fromSecret(true) }, ""},
+		"only it needs a Secret": {func(w *world) { old(w).Containers = fromSecret(false) }, "reads Secret keys"},
+		"the Secret is optional": {func(w *world) { old(w).Containers = fromSecret(true) }, "reads Secret keys"},
 		"both need the Secret": {func(w *world) {
 			old(w).Containers, w.Snapshot.Deployment().New.Spec.Template.Spec.Containers = fromSecret(false), fromSecret(false)
-		}, ""},
+		}, "cannot see whether that still exists or has changed"},
 		"only it has a PriorityClass": {func(w *world) { old(w).PriorityClassName = "high" }, "needs PriorityClass high"},
 		"its only node is cordoned":   {cordon, "node node is cordoned"},
 		"another node would do":       {func(w *world) { cordon(w); spare(w) }, ""},
@@ -63,7 +65,8 @@ func TestWayBack(t *testing.T) {
 		"Pod Security only warns": {func(w *world) {
 			w.Snapshot.Prerequisites.NamespaceLabels = map[string]string{"pod-security.kubernetes.io/warn": "restricted"}
 		}, ""},
-		"the old pod is not Ready anyway": {func(w *world) { cordon(w); w.Snapshot.Pods[0].Status.Conditions = nil }, ""},
+		"the old pod was never Ready": {func(w *world) { cordon(w); w.Snapshot.Pods[0].Status.Conditions = nil }, ""},
+		"the old pod may recover":     {func(w *world) { cordon(w); rollouttest.CrashingFor(time.Hour)(&w.Snapshot.Pods[0]) }, "node node is cordoned"},
 	} {
 		g, w := NewWithT(t), lockedOut()
 		w.Snapshot.Prerequisites = rollout.Prerequisites{

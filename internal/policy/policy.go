@@ -52,7 +52,8 @@ type Release struct {
 
 // LeaderLock is the policy for LeaderLock and TerminatedLockHolder findings.
 type LeaderLock struct {
-	Action v1alpha1.Action
+	Action   v1alpha1.Action
+	Evidence v1alpha1.EvidenceLevel
 	// Lock is the lock that the guard names, with its namespace filled in, or nil.
 	Lock *v1alpha1.LockReference
 }
@@ -72,7 +73,7 @@ func Default(kind v1alpha1.WorkloadKind) Policy {
 		VerifyTimeout:      2 * time.Minute,
 		MaxAttempts:        3,
 		StaleRevision:      StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
-		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport}, // A StatefulSet has no undo.
+		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport, Evidence: v1alpha1.EvidenceStandard}, // A StatefulSet has no undo.
 		HeldResourceAction: v1alpha1.ActionReport,
 		OutdatedPodAction:  v1alpha1.ActionReport,
 		LeftoverPodAction:  v1alpha1.ActionReport,
@@ -111,7 +112,7 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 				UnreadyAfter:       FormatDuration(p.StaleRevision.UnreadyAfter),
 				DeleteIfNeverReady: &p.StaleRevision.DeleteIfNeverReady,
 			},
-			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock},
+			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock, Evidence: p.LeaderLock.Evidence},
 			HeldResource: v1alpha1.HeldResourceSettings{Action: p.HeldResourceAction},
 			OutdatedPod:  v1alpha1.OutdatedPodSettings{Action: p.OutdatedPodAction},
 			LeftoverPod:  v1alpha1.LeftoverPodSettings{Action: p.LeftoverPodAction},
@@ -141,6 +142,7 @@ func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Po
 		setAction(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action, kind, report, evict, remove),
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
 		setAction(&p.LeaderLock.Action, "leaderLock.action", settings.LeaderLock.Action, kind, report, recreate, evict, remove),
+		setOneOf(&p.LeaderLock.Evidence, "leaderLock.evidence", settings.LeaderLock.Evidence, v1alpha1.EvidenceStandard, v1alpha1.EvidenceExtended),
 		setAction(&p.HeldResourceAction, "heldResource.action", settings.HeldResource.Action, kind, report, recreate),
 		setOneOf(&p.OutdatedPodAction, "outdatedPod.action", settings.OutdatedPod.Action, report, evict, remove),
 		setOneOf(&p.LeftoverPodAction, "leftoverPod.action", settings.LeftoverPod.Action, report, remove),

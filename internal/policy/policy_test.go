@@ -27,7 +27,7 @@ func TestBuiltInDefaults(t *testing.T) {
 		Mode:          v1alpha1.ModeEnforce,
 		StuckAfter:    "1m",
 		VerifyTimeout: "2m",
-		LeaderLock:    v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionReport},
+		LeaderLock:    v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionReport, Evidence: v1alpha1.EvidenceStandard},
 		HeldResource:  v1alpha1.HeldResourceSettings{Action: v1alpha1.ActionReport},
 		SplitBrain:    v1alpha1.SplitBrainSettings{Action: v1alpha1.ActionReport},
 		ReleaseLoop:   v1alpha1.ReleaseLoopSettings{Action: v1alpha1.ActionReport, TrialAfter: "10m", PendingAfter: "15m", LeakedAfter: "1h"},

@@ -23,6 +23,10 @@ type Resolution struct {
 	Problem *Problem
 	// SharedWith names the younger guards of the same workload, whose caution Policy includes.
 	SharedWith []string
+	// SuspendedBy names a generated guard that this one has replaced while it was suspended.
+	SuspendedBy string
+	// OptedOut is true for a generated guard that the labels no longer ask for.
+	OptedOut bool
 }
 
 // Resolve works out a guard's policy. peers are the other guards of the same workload.
@@ -46,6 +50,9 @@ func (c Config) Resolve(guard *v1alpha1.RolloutGuard, peers []*v1alpha1.RolloutG
 			return resolution
 		}
 		if IsGenerated(peer) {
+			if peer.Spec.Suspend {
+				resolution.Policy.Suspend, resolution.SuspendedBy = true, peer.Name
+			}
 			continue
 		}
 		theirs, _ := c.merge(peer) // A peer with a problem counts as Observe.

@@ -56,6 +56,12 @@ func (r Report) ready() state {
 			target, strings.Join(r.Resolution.SharedWith, ", "))}
 	case r.Snapshot.Workload == nil:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
+	case r.Resolution.OptedOut:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonOptedOut, fmt.Sprintf(
+			"The labels no longer opt %s in, so this guard does nothing. It keeps its settings and history for a day, in case they do again.", target)}
+	case r.Resolution.SuspendedBy != "":
+		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
+			"%s is watched, but no remedy starts, because RolloutGuard %s is suspended. Resume or delete that guard.", target, r.Resolution.SuspendedBy)}
 	case r.Resolution.Policy.Suspend:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
 			"%s is watched, but no remedy starts. Set spec.suspend to false to resume.", target)}
@@ -77,9 +83,15 @@ func (r Report) stuck() state {
 	if verdicts := r.Decision.Verdicts; len(verdicts) > 0 {
 		return state{metav1.ConditionTrue, string(verdicts[0].Type), r.findingMessage(verdicts[0])}
 	}
+	if setback := Setback(r.Decision.Remedy); setback != "" {
+		return state{metav1.ConditionTrue, string(r.Decision.Remedy.Type), setback}
+	}
 	if remedy := r.Decision.Remedy; remedy != nil && remedy.Handover != nil && remedy.Step != v1alpha1.StepProbation {
 		return state{metav1.ConditionTrue, string(remedy.Type), fmt.Sprintf(
 			"The guardian is replacing the old pods that hold %s (%s, step %s). You need not do anything.", remedy.Evidence.Held, remedy.Action, remedy.Step)}
+	}
+	if r.Resolution.OptedOut {
+		return state{metav1.ConditionUnknown, v1alpha1.ReasonOptedOut, "The labels no longer opt the workload in, so it is not looked at."}
 	}
 	switch r.Diagnosis.Progress {
 	case diagnose.Healthy:
@@ -106,6 +118,9 @@ func (r Report) needsAttention() state {
 			"The remedy cannot finish. Remove the cause, and it goes on by itself. The API server said: " + remedy.LastError,
 		}
 	}
+	if setback := Setback(r.Decision.Remedy); setback != "" {
+		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, setback}
+	}
 	if failed := r.failedWithoutFinding(); failed != nil {
 		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, failed.Message}
 	}
@@ -121,6 +136,20 @@ func (r Report) needsAttention() state {
 		}
 	}
 	return state{metav1.ConditionFalse, v1alpha1.ReasonNothingToDo, "Nobody needs to act."}
+}
+
+// Setback says how the plan of a remedy in flight has failed. It returns "" if it has not, or if a successor serves again.
+func Setback(remedy *v1alpha1.Remedy) string {
+	switch {
+	case remedy == nil || remedy.Handover == nil || remedy.Step == v1alpha1.StepProbation || remedy.Handover.Outcome == v1alpha1.OutcomeSucceeded:
+		return ""
+	case remedy.Handover.Setback != "":
+		return remedy.Handover.Setback + " The guardian carries on until a pod serves."
+	case remedy.Handover.UndoReason != "":
+		return fmt.Sprintf("%s The guardian is bringing revision %s back. Fix or revert the template.", remedy.Handover.UndoReason, remedy.Handover.Fallback)
+	default:
+		return ""
+	}
 }
 
 // Forbidden returns the status of a guard that could not be reviewed for lack of a permission. All

@@ -106,6 +106,9 @@ func Subject(pod, release string) string {
 func startNote(guard string, intent v1alpha1.Intent) string {
 	note := fmt.Sprintf("RolloutGuard %s started the remedy %s for %s, because of %s.",
 		guard, intent.Action, Subject(intent.Pod, intent.Evidence.Release), intent.Type)
+	if intent.Evidence.Resumed {
+		note = fmt.Sprintf("RolloutGuard %s carries on a Recreate that was cut short.", guard)
+	}
 	if len(intent.Waived) > 0 {
 		note += fmt.Sprintf(" An approval waived %v.", intent.Waived)
 	}

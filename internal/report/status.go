@@ -43,6 +43,8 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 		Undone:              r.Decision.Undone,
 		FailedFixes:         r.Decision.FailedFixes,
 		LastWorkingRevision: r.Decision.LastWorkingRevision,
+		WorkingInputs:       r.Decision.WorkingInputs,
+		InheritedFrom:       r.Guard.Status.InheritedFrom,
 		BrokenRevision:      r.Decision.BrokenRevision,
 		History:             r.Guard.Status.History,
 		FailedUpgrades:      r.Diagnosis.FailedUpgrades,

@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
@@ -16,24 +16,34 @@ import (
 // it is stored. The cache can be out of date, and has only part of each object.
 func (r Result) NeedsLiveRead() bool {
 	return r.remedyMoves() || r.Decision.MissingInputs != 0 || r.Decision.Background.Changes() ||
-		r.forgetsAFailure() || r.targetReplicaSetIsMissing() || r.hasUnconfirmedFinding() || r.rechecksEvidence()
+		r.forgetsAFailure() || r.targetReplicaSetIsMissing() || r.hasUnconfirmedFinding() || r.rechecksEvidence() || r.lacksWorkingInputs() ||
+		r.Status.InheritedFrom != r.Input.Guard.Status.InheritedFrom
+}
+
+// lacksWorkingInputs reports whether the hashes of a Ready pod's ConfigMaps are yet to be taken.
+func (r Result) lacksWorkingInputs() bool {
+	_, due := change.Witness(&r.Status, r.Input.Snapshot)
+	return due
 }
 
 // rechecksEvidence reports whether a remedy has a pod yet to remove, for a finding that the cache cannot show.
 func (r Result) rechecksEvidence() bool {
 	remedy := r.Input.Guard.Status.Remedy
-	return remedy != nil && remedy.Evidence.Unwatched && handover.Preparing(remedy) && r.Input.Snapshot.Workload != nil
+	return remedy != nil && remedy.Evidence.Unwatched && remedy.Preparing() && r.Input.Snapshot.Workload != nil
 }
 
 // Wanted returns what a live read must add for this result. No evidence is read for a finding that is
 // about to be repaired.
 func (r Result) Wanted() rollout.Wanted {
 	wanted := rollout.Wanted{Inputs: r.Decision.MissingInputs}
+	if r.lacksWorkingInputs() {
+		wanted.Inputs |= rollout.InputConfig
+	}
 	if r.rechecksEvidence() {
 		wanted.Inputs |= rollout.InputEvidence
 	}
 	for _, v := range r.Decision.Verdicts {
-		if !v.WantsEvidence() || r.Decision.Effect != nil || v.Allowed() || v.RateLimited() {
+		if !v.WantsEvidence() || !v.AwaitsEvidence && (r.Decision.Effect != nil || v.Allowed() || v.RateLimited()) {
 			continue
 		}
 		wanted.Inputs |= rollout.InputEvidence | rollout.InputLocks

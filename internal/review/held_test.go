@@ -14,7 +14,6 @@ import (
 )
 
 func observed(snapshot rollout.Snapshot) review.Input {
-	snapshot.Read &^= rollout.InputPrerequisites
 	in := proactiveInput(snapshot)
 	in.Policy.Mode = v1alpha1.ModeObserve
 	return in
@@ -58,16 +57,17 @@ func TestWhenAnOldPodHoldsTheRoom(t *testing.T) {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient memory"}}
 		return pod
 	}
-	with := func(free string, waiter rollout.Pod, change func(*rollout.Evidence)) review.Input {
+	with := func(free string, waiter rollout.Pod, change func(*rollout.Snapshot)) review.Input {
 		snapshot := Deployment(Pod("app-1", "a", requests), waiter)
-		snapshot.Evidence = rollout.Evidence{Free: map[string]corev1.ResourceList{"node": memory(free)}, UnscheduledKnown: true}
-		change(&snapshot.Evidence)
+		snapshot.Evidence = rollout.Evidence{Free: map[string]corev1.ResourceList{"node": memory(free)}, EventsOf: map[string]bool{waiter.Name: true}}
+		snapshot.Prerequisites.Rivals.AllUnscheduled = true
+		change(&snapshot)
 		return observed(snapshot)
 	}
-	rival := func(pod rollout.Pod) func(*rollout.Evidence) {
-		return func(evidence *rollout.Evidence) { evidence.Unscheduled = []*corev1.Pod{pod.Pod} }
+	rival := func(pod rollout.Pod) func(*rollout.Snapshot) {
+		return func(snapshot *rollout.Snapshot) { snapshot.Prerequisites.Rivals.Unscheduled = []*corev1.Pod{pod.Pod} }
 	}
-	waiter, plain := pending("app-2", "4Gi"), func(*rollout.Evidence) {}
+	waiter, plain := pending("app-2", "4Gi"), func(*rollout.Snapshot) {}
 	near := func(pod *rollout.Pod) { pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{}} }
 	humble := func(pod *rollout.Pod) { pod.Spec.Priority = new(int32(-1)) }
 	held, failing := []string{"HeldResource", "ObserveMode"}, []string{"FailingRevision", "NewRevisionBroken"}
@@ -77,8 +77,8 @@ func TestWhenAnOldPodHoldsTheRoom(t *testing.T) {
 		"not if its node has room":  {with("8Gi", waiter, plain), failing},
 		"not if that is too little": {with("1Gi", pending("app-2", "6Gi"), plain), failing},
 		"a new rule may be next":    {with("1Gi", pending("app-2", "4Gi", near), plain), unproven},
-		"Events were not read":      {with("1Gi", waiter, func(e *rollout.Evidence) { e.Unread = []string{"Events"} }), unproven},
-		"other pods were not read":  {with("1Gi", waiter, func(e *rollout.Evidence) { e.UnscheduledKnown = false }), noWayBack},
+		"Events were not read":      {with("1Gi", waiter, func(s *rollout.Snapshot) { s.Evidence.EventsOf = nil }), unproven},
+		"other pods were not read":  {with("1Gi", waiter, func(s *rollout.Snapshot) { s.Prerequisites.Rivals.AllUnscheduled = false }), noWayBack},
 		"a rival":                   {with("1Gi", waiter, rival(pending("job-1", "3Gi"))), noWayBack},
 		"one that is too large":     {with("1Gi", waiter, rival(pending("job-1", "9Gi"))), held},
 		"one that would be evicted": {with("1Gi", waiter, rival(pending("job-1", "3Gi", humble))), held},

@@ -133,7 +133,7 @@ func TestWhichChangeMakesAPodOutdated(t *testing.T) {
 		"a Secret":                     {with("Secret", time.Second), evicted},
 		"one that the last run saw":    {with("ConfigMap", 2*time.Minute), []string{"FailingRevision", "NewRevisionBroken"}},
 		"not for a pod with no image":  {with("ConfigMap", time.Second, PendingFor(time.Hour, "ErrImagePull")), []string{"FailingRevision", "NewRevisionBroken"}},
-		"not while a container serves": {with("ConfigMap", time.Second, servesBeside), []string{"OutdatedPod", "StillServing"}},
+		"not while a container serves": {with("ConfigMap", time.Second, servesBeside), []string{"OutdatedPod", "StillServing", "UntriedRevision"}},
 		"not one that it worked with":  {with("ConfigMap", 20*time.Minute, crashingSince), []string{"OutdatedPod", "UntriedRevision"}},
 		"not twice":                    {tried, []string{"OutdatedPod", "AttemptsExhausted"}},
 	}.run(t)
@@ -144,7 +144,7 @@ func TestWhichLogProvesAWait(t *testing.T) {
 	const plain = "I0301 12:00:00.000001 1 leaderelection.go:257] attempting to acquire leader lease ns/app-lock...\n"
 	with := func(log string, holder ...PodOption) review.Input {
 		waiter := Pod("app-2", "b", NewFor(time.Hour))
-		snapshot := Deployment(Pod("app-1", "a", holder...), waiter)
+		snapshot := Deployment(Pod("app-1", "a", append([]PodOption{ReadyFor(24*time.Hour - time.Second)}, holder...)...), waiter)
 		snapshot.Locks = []rollout.Lock{Lease("app-lock", "app-1")}
 		snapshot.Evidence.Logs = map[rollout.ContainerID]string{{Pod: waiter.UID, Container: "app"}: log}
 		in := proactiveInput(snapshot)
@@ -153,17 +153,21 @@ func TestWhichLogProvesAWait(t *testing.T) {
 	}
 	older := func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }
 	proven, unproven := []string{"LeaderLock", "ObserveMode"}, []string{"LeaderLock", "LockWaitUnproven", "ObserveMode"}
+	standard := with(plain)
+	standard.Policy.LeaderLock.Evidence = v1alpha1.EvidenceStandard
 	outcomes{
-		"client-go":             {with(plain + "healthz check failed\n"), proven},
-		"client-go, structured": {with(`I0301 12:00:00.000001 1 leaderelection.go:258] "Attempting to acquire leader lease..." lock="ns/app-lock"`), proven},
-		"controller-runtime":    {with(`{"level":"info","logger":"leaderelection","msg":"Attempting to acquire leader lease...","lock":"ns/app-lock"}`), proven},
-		"no log":                {with(""), unproven},
-		"another lock":          {with("attempting to acquire leader lease ns/app-lock-v2...\n"), unproven},
-		"it may not read it":    {with(plain + `error retrieving resource lock ns/app-lock: leases "app-lock" is forbidden`), unproven},
-		"a passing API error":   {with(plain + `E0301 12:00:01.000001 1 leaderelection.go:436] error retrieving resource lock ns/app-lock: EOF`), proven},
-		"an error of its own":   {with(plain + `{"level":"error","msg":"no matches for kind Widget"}`), unproven},
-		"it panics":             {with(plain + "panic: nil map"), unproven},
-		"Ready without it":      {with(plain, ReadyFor(24*time.Hour+3*time.Second), older), unproven},
+		"not by default":          {standard, unproven},
+		"Ready long after it led": {with(plain, ReadyFor(time.Hour)), unproven},
+		"client-go":               {with(plain + "healthz check failed\n"), proven},
+		"client-go, structured":   {with(`I0301 12:00:00.000001 1 leaderelection.go:258] "Attempting to acquire leader lease..." lock="ns/app-lock"`), proven},
+		"controller-runtime":      {with(`{"level":"info","logger":"leaderelection","msg":"Attempting to acquire leader lease...","lock":"ns/app-lock"}`), proven},
+		"no log":                  {with(""), unproven},
+		"another lock":            {with("attempting to acquire leader lease ns/app-lock-v2...\n"), unproven},
+		"it may not read it":      {with(plain + `error retrieving resource lock ns/app-lock: leases "app-lock" is forbidden`), unproven},
+		"a passing API error":     {with(plain + `E0301 12:00:01.000001 1 leaderelection.go:436] error retrieving resource lock ns/app-lock: EOF`), proven},
+		"an error of its own":     {with(plain + `{"level":"error","msg":"no matches for kind Widget"}`), unproven},
+		"it panics":               {with(plain + "panic: nil map"), unproven},
+		"Ready without it":        {with(plain, ReadyFor(24*time.Hour+3*time.Second), older), unproven},
 	}.run(t)
 }
 

@@ -37,10 +37,15 @@ func NewInput(seen rollout.Observation, config policy.Config, now time.Time) Inp
 		workloadLabels = seen.Workload.GetLabels()
 	}
 	optIn := config.LabelsOf(seen.Guard.Spec.TargetRef.Kind, workloadLabels, seen.Namespace.Labels)
+	resolution := config.Resolve(seen.Guard, seen.Peers, optIn)
+	if resolution.OptedOut = seen.Workload != nil && policy.IsGenerated(seen.Guard) && !optIn.Enabled; resolution.OptedOut {
+		resolution.Policy.Suspend = true
+	}
 	return Input{
-		Resolution: config.Resolve(seen.Guard, seen.Peers, optIn),
+		Resolution: resolution,
 		Brakes: gate.Brakes{
-			Stop: gate.StopOn(seen.ControllerNamespace, seen.Namespace), Peers: seen.Peers, FailedGuards: seen.FailedGuards,
+			Outranked: resolution.Problem != nil && resolution.Problem.Reason == v1alpha1.ReasonDuplicateGuard,
+			Stop:      gate.StopOn(seen.ControllerNamespace, seen.Namespace), Peers: seen.Peers, FailedGuards: seen.FailedGuards,
 			// Another reconciler applies the labels, and a remedy must not start ahead of an opt-out.
 			LabelsChanged: seen.Workload != nil && policy.IsGenerated(seen.Guard) && !optIn.FollowedBy(seen.Guard),
 		},
@@ -67,23 +72,30 @@ type Result struct {
 
 // Run reviews one guard.
 func Run(in Input) Result {
-	scope := diagnose.Input{Snapshot: in.Snapshot, Guard: in.Guard, Policy: in.Policy, Clock: rollout.NewClock(in.Now)}
+	guard, predecessor := in.Guard, plan.Predecessor(in.Guard, in.Peers)
+	if predecessor != nil && !in.Outranked {
+		guard = plan.Inherit(guard, predecessor)
+	}
+	scope := diagnose.Input{Snapshot: in.Snapshot, Guard: guard, Policy: in.Policy, Clock: rollout.NewClock(in.Now)}
 	detectors := in.Detectors
 	if detectors == nil {
 		detectors = diagnose.Detectors()
 	}
 	var diagnosis diagnose.Diagnosis
-	if in.Problem == nil { // A guard that cannot work still finishes a remedy in flight.
+	if in.Problem == nil && !in.OptedOut { // A guard that cannot work still finishes a remedy in flight.
 		diagnosis = diagnose.Diagnose(scope, detectors)
 	}
 	scope.Findings = diagnosis.Findings
 	decision := plan.Decide(scope, in.Brakes)
 	told := report.Report{
-		Guard: in.Guard, Resolution: in.Resolution, Snapshot: in.Snapshot, Diagnosis: diagnosis, Decision: decision,
+		Guard: guard, Resolution: in.Resolution, Snapshot: in.Snapshot, Diagnosis: diagnosis, Decision: decision,
 		ReleasesWatched: in.ReleasesWatched, Now: in.Now,
 	}
 	result := Result{Input: in, Decision: decision, Status: told.Status(), Effect: decision.NextEffect(), Events: told.Events()}
 	result.News = incident.Review{Input: scope, Diagnosis: diagnosis, Decision: decision}.Track(&result.Status)
+	if guard != in.Guard {
+		result.News.Inherited = predecessor.Status.Archive
+	}
 	result.LookAgain = scope.Clock.Next()
 	return result
 }

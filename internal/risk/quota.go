@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
@@ -20,7 +19,7 @@ func noRoomInQuota(s subject) []Risk {
 	}
 	pod := s.podWithRequests()
 	for _, quota := range s.Quotas {
-		if !s.inScope(quota) {
+		if !s.podWithRequests().InQuota(quota) {
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
@@ -64,7 +63,7 @@ func WithUsage(quota *corev1.ResourceQuota, workloads []rollout.Workload) *corev
 	quota.Status.Used = corev1.ResourceList{}
 	for _, workload := range workloads {
 		s := newSubject(Input{Snapshot: rollout.Snapshot{Workload: workload}})
-		if !s.inScope(quota) {
+		if !s.podWithRequests().InQuota(quota) {
 			continue
 		}
 		pod := s.podWithRequests()
@@ -87,28 +86,4 @@ func minus(amount, less resource.Quantity) resource.Quantity {
 	amount = amount.DeepCopy()
 	amount.Sub(less)
 	return amount
-}
-
-// inScope reports whether a quota is known to count the workload's pods.
-func (s subject) inScope(quota *corev1.ResourceQuota) bool {
-	scopes := slices.Clone(ptr.Deref(quota.Spec.ScopeSelector, corev1.ScopeSelector{}).MatchExpressions)
-	for _, scope := range quota.Spec.Scopes {
-		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists})
-	}
-	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !s.matchesScope(scope) })
-}
-
-func (s subject) matchesScope(scope corev1.ScopedResourceSelectorRequirement) bool {
-	switch class := s.pod.Spec.PriorityClassName; scope.ScopeName {
-	case corev1.ResourceQuotaScopeNotTerminating:
-		return true // A Deployment's pods cannot have a deadline.
-	case corev1.ResourceQuotaScopeNotBestEffort:
-		requests := s.podWithRequests().Requests()
-		return !requests.Cpu().IsZero() || !requests.Memory().IsZero()
-	case corev1.ResourceQuotaScopePriorityClass:
-		return class != "" && (scope.Operator == corev1.ScopeSelectorOpExists ||
-			scope.Operator == corev1.ScopeSelectorOpIn && slices.Contains(scope.Values, class))
-	default:
-		return false
-	}
 }

@@ -17,8 +17,8 @@ func unfinishedRemedy(s subject) (risks []Risk) {
 	for _, set := range deployment.Sets() {
 		if rollout.Marked(set) {
 			risks = append(risks, found(Warning,
-				fmt.Sprintf("A remedy that was cut short still holds ReplicaSet %s, so the Deployment cannot use it.", set.Name),
-				fmt.Sprintf("if the guardian is running, it releases the ReplicaSet within seconds. If not, run `kubectl guard cleanup -n %s`", set.Namespace))...)
+				fmt.Sprintf("A remedy that was cut short has left its mark on ReplicaSet %s, and no guard is finishing it.", set.Name),
+				fmt.Sprintf("if the guardian is running, it carries the remedy on within seconds. If not, run `kubectl guard cleanup -n %s`", set.Namespace))...)
 		}
 	}
 	if ptr.Deref(deployment.Spec.RevisionHistoryLimit, 0) == rollout.BorrowedHistoryLimit {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 )
@@ -101,4 +102,29 @@ func (s configSource) keysAt(subPath string) (keys []string) {
 		}
 	}
 	return keys
+}
+
+// AnnotationReadsConfigMaps is on a pod in the cache, in place of the fields that name its ConfigMaps.
+const AnnotationReadsConfigMaps = "reads-config-maps"
+
+// ReadsConfigMaps reports whether a container of the pod reads a ConfigMap.
+func (p Pod) ReadsConfigMaps() bool {
+	_, reads := p.Annotations[AnnotationReadsConfigMaps]
+	for object := range p.ConfigKeys() {
+		reads = reads || object.Kind == KindConfigMap
+	}
+	return reads
+}
+
+// AsWritten returns a pod as its revision describes it. For a Deployment that leaves out what admission added.
+func (s Snapshot) AsWritten(pod Pod) Pod {
+	if s.Deployment() == nil || s.Deployment().Set(pod.Revision) == nil {
+		return pod
+	}
+	return TemplatePod(s.Deployment().Set(pod.Revision))
+}
+
+// TemplatePod returns a ReplicaSet's template as a pod.
+func TemplatePod(set *appsv1.ReplicaSet) Pod {
+	return Pod{Pod: &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}, Revision: set.Name}
 }

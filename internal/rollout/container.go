@@ -23,13 +23,15 @@ type Container struct {
 	Spec corev1.Container
 	// OneShot marks an init container that is meant to exit, as opposed to a sidecar.
 	OneShot bool
+	// Init marks an init container of either kind.
+	Init bool
 }
 
 // Containers lists the pod's containers in starting order.
 func (p Pod) Containers() []Container {
 	all := make([]Container, 0, len(p.Spec.InitContainers)+len(p.Spec.Containers))
-	add := func(spec corev1.Container, statuses []corev1.ContainerStatus, oneShot bool) {
-		joined := Container{Spec: spec, OneShot: oneShot}
+	add := func(spec corev1.Container, statuses []corev1.ContainerStatus, init, oneShot bool) {
+		joined := Container{Spec: spec, Init: init, OneShot: oneShot}
 		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
 			joined.ContainerStatus = statuses[i]
 		}
@@ -37,10 +39,10 @@ func (p Pod) Containers() []Container {
 	}
 	for _, spec := range p.Spec.InitContainers {
 		sidecar := spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		add(spec, p.Status.InitContainerStatuses, !sidecar)
+		add(spec, p.Status.InitContainerStatuses, true, !sidecar)
 	}
 	for _, spec := range p.Spec.Containers {
-		add(spec, p.Status.ContainerStatuses, false)
+		add(spec, p.Status.ContainerStatuses, false, false)
 	}
 	return all
 }
@@ -63,6 +65,8 @@ func (c Container) Completed() bool {
 // has one. For a running container, until is when it will have outlived the loop.
 func (c Container) crashLooping(now time.Time) (looping bool, until time.Time) {
 	switch state := c.State; {
+	case lostWithNode(c.LastExit()):
+		return false, time.Time{}
 	case state.Waiting != nil:
 		return state.Waiting.Reason == reasonCrashLoop || state.Waiting.Reason == "RunContainerError", time.Time{}
 	case state.Terminated != nil:
@@ -72,6 +76,12 @@ func (c Container) crashLooping(now time.Time) (looping bool, until time.Time) {
 	default:
 		return false, time.Time{}
 	}
+}
+
+// lostWithNode reports whether a run ended because its node or the runtime restarted. That is no crash,
+// although the restart count rises.
+func lostWithNode(exit *corev1.ContainerStateTerminated) bool {
+	return exit != nil && (exit.Reason == "Unknown" && exit.ExitCode == 255 || exit.Reason == "ContainerStatusUnknown")
 }
 
 // OnAnotherTry reports whether the container runs again, and has yet to outlast its last run.

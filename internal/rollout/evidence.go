@@ -34,10 +34,10 @@ type Evidence struct {
 	AllNodes bool
 	// Free is what is not requested on the nodes of some old pods.
 	Free map[string]corev1.ResourceList
-	// Unscheduled are the first pods without a node, of any namespace. They are read with Free, and
-	// UnscheduledKnown says whether that worked.
-	Unscheduled      []*corev1.Pod
-	UnscheduledKnown bool
+	// EventsOf names the pods whose Events were all read.
+	EventsOf map[string]bool
+	// HasAutoscaler is true if the cluster shows signs of a node autoscaler. It is looked for with Nodes.
+	HasAutoscaler bool
 	// Namesake is a pod that has the name of the first missing pod, and is not the workload's.
 	Namesake *corev1.Pod
 	// Revisions are the workload's ControllerRevisions.

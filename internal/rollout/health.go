@@ -137,10 +137,7 @@ func (p Pod) crashLoop(containers []Container, now time.Time) (health Health, fo
 // HasBusyContainer reports whether some container runs, is not Ready and is not crash-looping.
 // Whatever is wrong with the rest of the pod, that one may be doing work that a restart would lose.
 func (p Pod) HasBusyContainer(now time.Time) bool {
-	return slices.ContainsFunc(p.Containers(), func(c Container) bool {
-		looping, _ := c.crashLooping(now)
-		return c.State.Running != nil && !c.Ready && !looping
-	})
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool { return c.mayBeStarting(now) })
 }
 
 // FailedAfter reports whether the pod shows a definite error, or has not worked for as long as patience.

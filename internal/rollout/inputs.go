@@ -12,7 +12,7 @@ const (
 	InputNodes Inputs = 1 << iota
 	// InputBudgets is Snapshot.Budgets.
 	InputBudgets
-	// InputClaims is Snapshot.Claims and Pod.OwnedClaims.
+	// InputClaims is Snapshot.Claims, Pod.OwnedClaims, Pod.OwnedConfigMaps and Pod.ClaimsAreNew.
 	InputClaims
 	// InputLocks is Snapshot.Locks.
 	InputLocks
@@ -20,6 +20,8 @@ const (
 	InputWebhooks
 	// InputPrerequisites is Snapshot.Prerequisites.
 	InputPrerequisites
+	// InputConfig is Snapshot.Config.
+	InputConfig
 	// InputRelease is Snapshot.Release.
 	InputRelease
 	// InputFencing is Snapshot.Fencing.

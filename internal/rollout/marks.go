@@ -3,12 +3,13 @@ package rollout
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// A Recreate can leave two marks on a ReplicaSet while it runs. docs/recreate.md explains both.
+// A Recreate can leave three marks on a ReplicaSet while it runs. docs/recreate.md explains them.
 
 // GuardKind is the kind in a detached ReplicaSet's reference to its guard.
 const GuardKind = "RolloutGuard"
@@ -27,8 +28,21 @@ func Detached(set metav1.Object) bool {
 	return controller != nil && controller.Kind == GuardKind && controller.APIVersion == v1alpha1.GroupVersion.String()
 }
 
-// Marked reports whether a ReplicaSet is frozen or detached.
-func Marked(set metav1.Object) bool { return Frozen(set) || Detached(set) }
+// IsFallback reports whether a ReplicaSet is labelled as the one that an undo would bring back.
+func IsFallback(set metav1.Object) bool { return set.GetLabels()[v1alpha1.LabelFallback] != "" }
+
+// Marked reports whether a ReplicaSet is frozen, detached or labelled as a fallback.
+func Marked(set metav1.Object) bool { return Frozen(set) || Detached(set) || IsFallback(set) }
+
+// Fallback returns the ReplicaSet that is labelled as the fallback, or nil.
+func (d *Deployment) Fallback() *appsv1.ReplicaSet {
+	for _, set := range d.Sets() {
+		if IsFallback(set) {
+			return set
+		}
+	}
+	return nil
+}
 
 // OwnerOf returns an object's controller or, for a detached ReplicaSet, its Deployment. It may be nil.
 func OwnerOf(object metav1.Object) *metav1.OwnerReference {

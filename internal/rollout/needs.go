@@ -85,6 +85,29 @@ func (p Pod) Requests() corev1.ResourceList {
 	return podresource.PodRequests(p.Pod, podresource.PodResourcesOptions{})
 }
 
+// Lacking names the resources of which the scheduler finds too little for the pod.
+func (p Pod) Lacking() (names []corev1.ResourceName) {
+	for _, name := range slices.Sorted(maps.Keys(p.Requests())) {
+		if strings.Contains(p.SchedulerMessage(), "Insufficient "+string(name)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// FitsInPlaceOf reports whether some pods have room, in some resources, on a holder's node once it is gone.
+// What is free on a node that was not measured counts as nothing.
+func (s Snapshot) FitsInPlaceOf(holder Pod, resources []corev1.ResourceName, pods ...Pod) bool {
+	return !slices.ContainsFunc(resources, func(name corev1.ResourceName) bool {
+		room := holder.Requests()[name]
+		room.Add(s.Evidence.Free[holder.Spec.NodeName][name])
+		for _, pod := range pods {
+			room.Sub(pod.Requests()[name])
+		}
+		return room.Sign() < 0
+	})
+}
+
 // QuotaUsage returns what the pod counts against one limit of a ResourceQuota.
 func (p Pod) QuotaUsage(limit corev1.ResourceName) resource.Quantity {
 	if limit == corev1.ResourcePods || limit == "count/pods" {

@@ -24,6 +24,10 @@ type Pod struct {
 	// OwnedClaims are the claims that name the pod as an owner, other than its own ephemeral ones.
 	// The garbage collector deletes them with the pod.
 	OwnedClaims []string
+	// OwnedConfigMaps are the ConfigMaps that go with the pod in the same way, other than its leader lock.
+	OwnedConfigMaps []string
+	// ClaimsAreNew is true if every claim of the pod was created empty together with it.
+	ClaimsAreNew bool
 }
 
 // Is reports whether two values stand for the same pod.
@@ -107,6 +111,9 @@ func (p Pod) Exits() int32 {
 		}
 		if exits += c.RestartCount; c.State.Running == nil && c.LastExit() != nil {
 			exits++
+		}
+		if lostWithNode(c.LastExit()) {
+			exits--
 		}
 	}
 	return exits

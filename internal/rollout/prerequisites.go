@@ -24,17 +24,36 @@ type Prerequisites struct {
 	Nodes []*corev1.Node
 	// NamespaceLabels include those that configure Pod Security.
 	NamespaceLabels map[string]string
+
+	// Quotas and LimitRanges are those of the namespace.
+	Quotas      []*corev1.ResourceQuota
+	LimitRanges []*corev1.LimitRange
+	// Rivals is read only until a remedy has retired its holder.
+	Rivals Rivals
+}
+
+// Rivals is what could take the room that a pod leaves.
+type Rivals struct {
+	// Unscheduled are the pods without a node. AllUnscheduled is false if there may be more, as in
+	// namespaces that the guardian may not read.
+	Unscheduled    []*corev1.Pod
+	AllUnscheduled bool
+	// Refusals are the namespace's Events about pods that could not be created, and Neighbours are its pods. Both
+	// are read only if it has a quota, and RefusalsKnown says whether that worked.
+	Refusals      []corev1.Event
+	RefusalsKnown bool
+	Neighbours    []corev1.Pod
 }
 
 // NextPod predicts the pod that a ReplicaSet would create. It copies an existing pod if there is
 // one, because that has what admission webhooks add to the template.
 func (s Snapshot) NextPod(set *appsv1.ReplicaSet) Pod {
-	next := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
+	next := TemplatePod(set)
 	if existing := s.ActivePodsOf(set.Name); len(existing) > 0 {
 		next.ObjectMeta, next.Spec = existing[0].ObjectMeta, existing[0].Spec
 		next.Spec.NodeName, next.Spec.EphemeralContainers = set.Spec.Template.Spec.NodeName, nil
 	}
-	return Pod{Pod: next, Revision: set.Name}
+	return next
 }
 
 // PodSecurityRefusal says why the namespace's Pod Security level would refuse a pod, or returns "".

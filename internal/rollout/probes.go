@@ -63,6 +63,16 @@ func (p Pod) InitTime() (total time.Duration) {
 	return total
 }
 
+// InitializedAt returns when the last of the pod's init containers completed, or zero if none has.
+func (p Pod) InitializedAt() (last time.Time) {
+	for _, c := range p.Containers() {
+		if c.Completed() {
+			last = Latest(last, c.State.Terminated.FinishedAt.Time)
+		}
+	}
+	return last
+}
+
 // SettleTime returns how long the pod must stay Ready, without a restart, to show that it works.
 // That is until a liveness probe which failed from the start would have killed it.
 func (p Pod) SettleTime(minReady time.Duration) time.Duration {

@@ -27,6 +27,11 @@ type Reference struct {
 	Kind, Name, Key string
 }
 
+// Compare orders references by kind, name and key.
+func (r Reference) Compare(other Reference) int {
+	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Key, other.Key))
+}
+
 func (r Reference) String() string {
 	if r.Key != "" {
 		return fmt.Sprintf("key %s of %s %s", r.Key, r.Kind, r.Name)
@@ -62,9 +67,7 @@ func References(spec *corev1.PodSpec) []Reference {
 			list.add(KindSecret, secret.Name, nil)
 		}
 	}
-	slices.SortFunc(list, func(a, b Reference) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Key, b.Key))
-	})
+	slices.SortFunc(list, Reference.Compare)
 	return slices.Compact(list)
 }
 

@@ -1,10 +1,9 @@
 package rollout
 
 import (
-	"cmp"
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,48 +13,56 @@ import (
 
 // This file says what would be lost if a pod were removed.
 
-// AnnotationDefaultContainer names a pod's main container. Sidecar injectors set it.
-const AnnotationDefaultContainer = "kubectl.kubernetes.io/default-container"
-
 // OptedOut reports whether the pod's label keeps every remedy off it.
 func (p Pod) OptedOut() bool { return strings.EqualFold(p.Labels[v1alpha1.LabelEnabled], "false") }
 
-// HasWorked reports whether the pod has been Ready, or its main container is. The second covers a
-// database whose exporter has crashed from the start.
-func (p Pod) HasWorked(now time.Time) bool {
-	if p.WasEverReady() {
-		return true
-	}
-	return slices.Contains(p.ServingContainers(now), p.mainContainer())
-}
+var (
+	// scratchPath matches the folders whose content a program must expect to lose.
+	scratchPath = regexp.MustCompile(`^(/var)?/(tmp|run|cache)(/|$)|^/dev/shm(/|$)|/\.?(tmp|temp|cache)/?$`)
+	scratchName = regexp.MustCompile(`(^|-)(tmp|temp|run|cache|shm|scratch)($|-)`)
+	// dataWord overrules both. Kafka and ZooKeeper keep their data under /tmp by default.
+	dataWord = regexp.MustCompile(`(^|[^a-z])(data|db|state|store|storage|wal|queue|spool|uploads?|sessions?|kafka|zookeeper)($|[^a-z])`)
+)
 
-// mainContainer names the container that kubectl would choose.
-func (p Pod) mainContainer() string {
-	if len(p.Spec.Containers) == 0 {
-		return ""
-	}
-	return cmp.Or(p.Annotations[AnnotationDefaultContainer], p.Spec.Containers[0].Name)
-}
-
-// ServingContainers names the containers that run and are Ready. It leaves out one that
-// crash-loops, because that is Ready during each try unless it has a probe.
-func (p Pod) ServingContainers(now time.Time) (names []string) {
-	for _, c := range p.Containers() {
-		if looping, _ := c.crashLooping(now); c.Ready && c.State.Running != nil && !looping {
-			names = append(names, c.Spec.Name)
-		}
-	}
-	return names
-}
-
-// LocalVolumes names the volumes that are deleted with the pod.
-func (p Pod) LocalVolumes() (names []string) {
+// DataVolumes names the volumes that are deleted with a pod, and in which it may have written something that its
+// replacement would not have. Scratch space is left out, and so is what only init containers or injected sidecars write.
+func (s Snapshot) DataVolumes(p Pod) (names []string) {
+	main := p.mainContainer().Spec.Name
+	writers := slices.DeleteFunc(p.Containers(), func(c Container) bool { return c.OneShot || c.Spec.Name != main && s.injected(c) })
 	for i := range p.Spec.Volumes {
-		if volume := &p.Spec.Volumes[i]; volume.EmptyDir != nil || volume.Ephemeral != nil {
+		volume := &p.Spec.Volumes[i]
+		mounted := slices.ContainsFunc(p.Containers(), func(c Container) bool { return len(c.mountsOf(volume.Name)) > 0 })
+		written := slices.ContainsFunc(writers, func(c Container) bool { return slices.ContainsFunc(c.mountsOf(volume.Name), takesData) })
+		if isLocal(volume) && (written || !mounted && !scratchName.MatchString(volume.Name)) {
 			names = append(names, volume.Name)
 		}
 	}
 	return names
+}
+
+// injected reports whether admission added a container to its pod. A template from the cache has no containers
+// to compare with, so this is then false.
+func (s Snapshot) injected(c Container) bool {
+	template := &s.Workload.Template().Spec
+	return s.Read.Has(InputWholeObjects) && len(template.Containers) > 0 && c.isHelper() &&
+		!slices.ContainsFunc(slices.Concat(template.InitContainers, template.Containers), func(own corev1.Container) bool { return own.Name == c.Spec.Name })
+}
+
+func isLocal(volume *corev1.Volume) bool { return volume.EmptyDir != nil || volume.Ephemeral != nil }
+
+func (c Container) mountsOf(volume string) []corev1.VolumeMount {
+	return slices.DeleteFunc(slices.Clone(c.Spec.VolumeMounts), func(mount corev1.VolumeMount) bool { return mount.Name != volume })
+}
+
+func takesData(mount corev1.VolumeMount) bool {
+	return !mount.ReadOnly && (!scratchPath.MatchString(mount.MountPath) || dataWord.MatchString(mount.Name+" "+mount.MountPath))
+}
+
+// mountsData reports whether a container can write to a claim, or to a local volume that is no scratch space.
+func (p Pod) mountsData(c Container) bool {
+	return slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
+		return (isLocal(&volume) || volume.PersistentVolumeClaim != nil) && slices.ContainsFunc(c.mountsOf(volume.Name), takesData)
+	})
 }
 
 // Owns reports whether a claim would be deleted with the pod, and is not the claim of one of its
@@ -64,5 +71,10 @@ func (p Pod) Owns(claim *corev1.PersistentVolumeClaim) bool {
 	ephemeral := slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
 		return volume.Ephemeral != nil && claim.Name == p.Name+"-"+volume.Name
 	})
-	return !ephemeral && slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == p.UID })
+	return !ephemeral && p.IsOwnerOf(claim)
+}
+
+// IsOwnerOf reports whether an object names the pod as an owner.
+func (p Pod) IsOwnerOf(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == p.UID })
 }

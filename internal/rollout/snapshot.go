@@ -45,6 +45,8 @@ type Snapshot struct {
 	// Webhooks are the admission webhooks that a Service of the namespace serves.
 	Webhooks      []Webhook
 	Prerequisites Prerequisites
+	// Config has the ConfigMaps and Secrets that the working revisions read. One that is left out could not be read.
+	Config map[Reference]ConfigObject
 	// Release is nil if the workload belongs to no Helm release.
 	Release *Release
 	Fencing Fencing

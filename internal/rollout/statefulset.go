@@ -139,6 +139,20 @@ func (s *StatefulSet) OnSettledRevision(pod Pod) bool {
 	return pod.Revision == s.CurrentRevision() || pod.CreationTimestamp.Before(&s.CreationTimestamp)
 }
 
+// OnWorkingRevision reports whether a StatefulSet's pod is on its settled revision, and that may have worked.
+// Kubernetes calls the first template the current revision from the start, so a first install is left out: the
+// pod came with the StatefulSet and with empty claims, and no pod of its revision has worked.
+func (s Snapshot) OnWorkingRevision(pod Pod, now time.Time) bool {
+	const firstSync = 30 * time.Second
+	set := s.StatefulSet()
+	if set == nil || !set.OnSettledRevision(pod) {
+		return false
+	}
+	age := pod.CreationTimestamp.Sub(set.CreationTimestamp.Time)
+	_, worked := s.FindPod(func(other Pod) bool { return other.Revision == pod.Revision && other.HasWorked(now) })
+	return worked || age < 0 || age > firstSync || !pod.ClaimsAreNew
+}
+
 // TargetRevision implements Workload.
 func (s *StatefulSet) TargetRevision() string { return s.Status.UpdateRevision }
 

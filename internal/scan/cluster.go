@@ -182,7 +182,7 @@ func (l *loader) readOneByOne(ctx context.Context, namespaces []string) error {
 }
 
 // configMapsToRead returns those that look like a leader-for-life lock, which must be empty, and
-// those of which a Deployment that is rolling out needs a certain key.
+// those whose content a Deployment that is rolling out needs.
 func (l *loader) configMapsToRead(namespace string) (objects []client.Object) {
 	sets, keyed := store.All[*appsv1.ReplicaSet](l.objects, namespace), map[string]bool{}
 	rollingOut := map[string]bool{}
@@ -195,6 +195,9 @@ func (l *loader) configMapsToRead(namespace string) (objects []client.Object) {
 		}
 		for _, reference := range rollout.References(&set.Spec.Template.Spec) {
 			keyed[reference.Name] = keyed[reference.Name] || reference.Kind == rollout.KindConfigMap && reference.Key != ""
+		}
+		for object := range rollout.TemplatePod(set).ConfigKeys() {
+			keyed[object.Name] = keyed[object.Name] || object.Kind == rollout.KindConfigMap
 		}
 	}
 	for _, configMap := range store.All[*corev1.ConfigMap](l.objects, namespace) {

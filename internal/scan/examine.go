@@ -131,6 +131,7 @@ func (s *Scanner) input(ctx context.Context, w rollout.Workload, now time.Time) 
 	if guard.Status.ShortOfSpec == nil {
 		// No controller has noted since when it is short of its spec, so go by when that last changed.
 		guard.Status.ShortOfSpec = &v1alpha1.ShortOfSpec{Since: metav1.NewTime(lastChange(seen.Snapshot)), Generation: w.GetGeneration()}
+		guard.Status.ShortOfSpec.BehindSince = &guard.Status.ShortOfSpec.Since
 	}
 	input := review.NewInput(seen, policy.Config{}, now)
 	input.LabelsChanged = false // guardOf has replaced the fields that the labels set.

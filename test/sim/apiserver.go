@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strconv"
 	"time"
 
@@ -71,11 +70,19 @@ func (w *world) remove(object client.Object) {
 }
 
 // deleteObject deletes an object that has no grace period.
-func deleteObject[T client.Object](w *world, object T, orphan bool) {
+func deleteObject[T client.Object](w *world, object T, propagation metav1.DeletionPropagation) {
 	edit(w, object, func(object T) {
-		if orphan && !slices.Contains(object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
-			object.SetFinalizers(append(object.GetFinalizers(), metav1.FinalizerOrphanDependents))
+		finalizers := where(object.GetFinalizers(), func(name string) bool {
+			return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents
+		})
+		switch propagation {
+		case metav1.DeletePropagationOrphan:
+			finalizers = append(finalizers, metav1.FinalizerOrphanDependents)
+		case metav1.DeletePropagationForeground:
+			finalizers = append(finalizers, metav1.FinalizerDeleteDependents)
+		default:
 		}
+		object.SetFinalizers(finalizers)
 		if object.GetDeletionTimestamp() == nil {
 			object.SetDeletionTimestamp(new(stamp(w.now)))
 			object.SetGeneration(object.GetGeneration() + 1)

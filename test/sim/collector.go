@@ -16,8 +16,11 @@ func (w *world) collectGarbage() {
 		if slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
 			w.orphanPodsOf(set)
 		}
+		if slices.Contains(set.Finalizers, metav1.FinalizerDeleteDependents) {
+			w.deletePodsOf(set)
+		}
 	}
-	collect(w, func(set *appsv1.ReplicaSet) { deleteObject(w, set, false) })
+	collect(w, func(set *appsv1.ReplicaSet) { deleteObject(w, set, metav1.DeletePropagationBackground) })
 	collect(w, func(pod *corev1.Pod) { w.deletePod(pod, "the garbage collector") })
 	collect(w, func(configMap *corev1.ConfigMap) { w.remove(configMap) })
 	collect(w, func(claim *corev1.PersistentVolumeClaim) {
@@ -58,4 +61,17 @@ func (w *world) orphanPodsOf(set *appsv1.ReplicaSet) {
 	edit(w, set, func(set *appsv1.ReplicaSet) {
 		set.Finalizers = where(set.Finalizers, func(finalizer string) bool { return finalizer != metav1.FinalizerOrphanDependents })
 	})
+}
+
+// deletePodsOf is a foreground deletion, which ends once the pods are gone.
+func (w *world) deletePodsOf(set *appsv1.ReplicaSet) {
+	pods := where(w.pods(), func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) })
+	for _, pod := range pods {
+		w.deletePod(pod, "the garbage collector")
+	}
+	if len(pods) == 0 {
+		edit(w, set, func(set *appsv1.ReplicaSet) {
+			set.Finalizers = where(set.Finalizers, func(finalizer string) bool { return finalizer != metav1.FinalizerDeleteDependents })
+		})
+	}
 }

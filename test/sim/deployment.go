@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -130,7 +131,7 @@ func (d *deploymentSync) createNewSet() (created bool) {
 		Replicas: new(d.grownSize(0)), MinReadySeconds: d.deployment.Spec.MinReadySeconds, Template: *d.deployment.Spec.Template.DeepCopy(),
 	}}
 	set.Spec.Template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
-	set.Labels, set.Spec.Selector = set.Spec.Template.Labels, &metav1.LabelSelector{MatchLabels: set.Spec.Template.Labels}
+	set.Labels, set.Spec.Selector = maps.Clone(set.Spec.Template.Labels), &metav1.LabelSelector{MatchLabels: set.Spec.Template.Labels}
 	set.OwnerReferences = controlledBy(d.deployment, "apps/v1", "Deployment")
 	set.Annotations = map[string]string{annotationRevision: fmt.Sprint(d.nextRevision())}
 	d.annotateSizes(set)
@@ -214,7 +215,7 @@ func (d *deploymentSync) cleanUp() {
 		if set.Status.Replicas == 0 && size(set) == 0 && set.Generation <= set.Status.ObservedGeneration {
 			d.logf("the Deployment deletes ReplicaSet %s", set.Name)
 			d.noteLostHistory()
-			deleteObject(d.world, set, false)
+			deleteObject(d.world, set, metav1.DeletePropagationBackground)
 		}
 	}
 }

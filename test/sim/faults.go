@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
@@ -240,7 +241,7 @@ func (w *world) playOnGuardian(fault Fault) bool {
 	case fault.Kind == Suspend:
 		w.last(fault, w.setSuspended)
 	case fault.Kind == DeleteGuard:
-		deleteObject(w, guard, false)
+		deleteObject(w, guard, metav1.DeletePropagationBackground)
 	default:
 		return false
 	}

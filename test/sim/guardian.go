@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -234,8 +235,23 @@ func (g *guardian) sweep() {
 		if g.unsent == nil {
 			g.noteWhatCouldBeKnown()
 		}
-		if done, _ := cleanup.UnmarkOnce(g.context(), g.live, g.actor, client.ObjectKeyFromObject(set)); !done { // It tries again after an error too.
+		if done, _ := (cleanup.Sweeper{Live: g.live, Actor: g.actor, Guards: g}).Sweep(g.context(), client.ObjectKeyFromObject(set)); !done { // It tries again after an error too.
 			g.sweeper.wakeAt(g.now + lookAgain)
 		}
 	}
+}
+
+// Create implements cleanup.GuardWriter. The model has one guard, so the new one gets the usual name.
+func (g *guardian) Create(_ context.Context, guard client.Object, _ ...client.CreateOption) error {
+	stored, _ := guard.DeepCopyObject().(client.Object)
+	stored.SetName(name)
+	g.logf("GUARDIAN: create a guard to finish the remedy")
+	g.create(stored)
+	return nil
+}
+
+// Delete implements cleanup.GuardWriter.
+func (g *guardian) Delete(context.Context, client.Object, ...client.DeleteOption) error {
+	deleteObject(g.world, get[*v1alpha1.RolloutGuard](g.world, name), metav1.DeletePropagationBackground)
+	return nil
 }

@@ -214,9 +214,9 @@ func (w *world) whyStalled() string {
 	return "pod " + longUnready[0].Name + " is not Ready"
 }
 
-// marked reports whether a ReplicaSet has a finalizer or an owner that is not its Deployment.
+// marked reports whether a ReplicaSet has a finalizer, a label of its own or an owner that is not its Deployment.
 func marked(set *appsv1.ReplicaSet) bool {
-	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1
+	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 || len(set.Labels) != len(set.Spec.Template.Labels)
 }
 
 func (w *world) noteOwnerless(guard *v1alpha1.RolloutGuard) {

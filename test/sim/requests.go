@@ -37,6 +37,7 @@ type body struct {
 	Eviction *metav1.DeleteOptions `json:"deleteOptions"`
 	Metadata struct {
 		ResourceVersion string                  `json:"resourceVersion"`
+		Labels          map[string]*string      `json:"labels"`
 		Annotations     map[string]*string      `json:"annotations"`
 		Finalizers      []string                `json:"finalizers"`
 		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
@@ -157,7 +158,10 @@ func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 		w.judge.retired = w.judge.retired || *r.Spec.Replicas < size(set) && release.served && release != w.owner.latest
 	}
 	if r.method == http.MethodDelete {
-		deleteObject(w, set, *r.PropagationPolicy == metav1.DeletePropagationOrphan)
+		if *r.PropagationPolicy == metav1.DeletePropagationForeground {
+			w.checkRemoval(w.activePodsOf(set)...)
+		}
+		deleteObject(w, set, *r.PropagationPolicy)
 	} else {
 		edit(w, set, r.patch)
 	}
@@ -170,6 +174,11 @@ func (r request) patch(set *appsv1.ReplicaSet) {
 	for key, value := range r.Metadata.Annotations {
 		if delete(set.Annotations, key); value != nil {
 			set.Annotations[key] = *value
+		}
+	}
+	for key, value := range r.Metadata.Labels {
+		if delete(set.Labels, key); value != nil {
+			set.Labels[key] = *value
 		}
 	}
 	if r.Metadata.Finalizers != nil {

@@ -20,6 +20,8 @@ rules:
   - ""
   resources:
   - events
+  - limitranges
+  - resourcequotas
   verbs:
   - list
 - apiGroups:

@@ -146,6 +146,15 @@ spec:
                     - Delete
                     maxLength: 64
                     type: string
+                  evidence:
+                    description: |-
+                      Evidence is Standard (the default) or Extended. With Extended, the new pod's log may prove that it waits
+                      for the lock, and a Secret's metadata may prove that the Secret is unchanged. With Standard, what the
+                      chart's podLogs.enabled and helmReleases.enabled show never counts in favour of retiring the holder.
+                    enum:
+                    - Standard
+                    - Extended
+                    type: string
                   lockRef:
                     description: |-
                       LockRef names the lock, and so vouches that a pod cannot be Ready without it. By default
@@ -592,6 +601,11 @@ spec:
                               evidence:
                                 description: Evidence is what the guardian saw.
                                 properties:
+                                  changedAt:
+                                    description: ChangedAt is when the change came
+                                      that an outdated pod had missed.
+                                    format: date-time
+                                    type: string
                                   container:
                                     description: Container is the container at fault.
                                     maxLength: 253
@@ -632,6 +646,11 @@ spec:
                                       the finding is about.
                                     maxLength: 53
                                     type: string
+                                  resumed:
+                                    description: Resumed is true if the remedy carries
+                                      on one that was cut short, as by the forced
+                                      removal of its guard.
+                                    type: boolean
                                   targetRevision:
                                     description: TargetRevision is the revision that
                                       the workload was moving to.
@@ -1112,6 +1131,15 @@ spec:
                         - Delete
                         maxLength: 64
                         type: string
+                      evidence:
+                        description: |-
+                          Evidence is Standard (the default) or Extended. With Extended, the new pod's log may prove that it waits
+                          for the lock, and a Secret's metadata may prove that the Secret is unchanged. With Standard, what the
+                          chart's podLogs.enabled and helmReleases.enabled show never counts in favour of retiring the holder.
+                        enum:
+                        - Standard
+                        - Extended
+                        type: string
                       lockRef:
                         description: |-
                           LockRef names the lock, and so vouches that a pod cannot be Ready without it. By default
@@ -1418,6 +1446,11 @@ spec:
                     evidence:
                       description: Evidence is what the guardian saw.
                       properties:
+                        changedAt:
+                          description: ChangedAt is when the change came that an outdated
+                            pod had missed.
+                          format: date-time
+                          type: string
                         container:
                           description: Container is the container at fault.
                           maxLength: 253
@@ -1457,6 +1490,10 @@ spec:
                             is about.
                           maxLength: 53
                           type: string
+                        resumed:
+                          description: Resumed is true if the remedy carries on one
+                            that was cut short, as by the forced removal of its guard.
+                          type: boolean
                         targetRevision:
                           description: TargetRevision is the revision that the workload
                             was moving to.
@@ -1673,6 +1710,11 @@ spec:
                     evidence:
                       description: Evidence is what the guardian saw.
                       properties:
+                        changedAt:
+                          description: ChangedAt is when the change came that an outdated
+                            pod had missed.
+                          format: date-time
+                          type: string
                         container:
                           description: Container is the container at fault.
                           maxLength: 253
@@ -1712,6 +1754,10 @@ spec:
                             is about.
                           maxLength: 53
                           type: string
+                        resumed:
+                          description: Resumed is true if the remedy carries on one
+                            that was cut short, as by the forced removal of its guard.
+                          type: boolean
                         targetRevision:
                           description: TargetRevision is the revision that the workload
                             was moving to.
@@ -1835,6 +1881,11 @@ spec:
                   evidence:
                     description: Evidence is what the guardian saw.
                     properties:
+                      changedAt:
+                        description: ChangedAt is when the change came that an outdated
+                          pod had missed.
+                        format: date-time
+                        type: string
                       container:
                         description: Container is the container at fault.
                         maxLength: 253
@@ -1874,6 +1925,10 @@ spec:
                           is about.
                         maxLength: 53
                         type: string
+                      resumed:
+                        description: Resumed is true if the remedy carries on one
+                          that was cut short, as by the forced removal of its guard.
+                        type: boolean
                       targetRevision:
                         description: TargetRevision is the revision that the workload
                           was moving to.
@@ -2147,6 +2202,11 @@ spec:
                         evidence:
                           description: Evidence is what the guardian saw.
                           properties:
+                            changedAt:
+                              description: ChangedAt is when the change came that
+                                an outdated pod had missed.
+                              format: date-time
+                              type: string
                             container:
                               description: Container is the container at fault.
                               maxLength: 253
@@ -2187,6 +2247,11 @@ spec:
                                 is about.
                               maxLength: 53
                               type: string
+                            resumed:
+                              description: Resumed is true if the remedy carries on
+                                one that was cut short, as by the forced removal of
+                                its guard.
+                              type: boolean
                             targetRevision:
                               description: TargetRevision is the revision that the
                                 workload was moving to.
@@ -2290,6 +2355,11 @@ spec:
                 - noticedAt
                 - since
                 type: object
+              inheritedFrom:
+                description: InheritedFrom is the UID of the generated guard whose
+                  history this guard has taken over.
+                maxLength: 128
+                type: string
               lastWorkingRevision:
                 description: |-
                   LastWorkingRevision is the revision that a Recreate retired, until another has stayed Ready
@@ -2344,6 +2414,11 @@ spec:
                   evidence:
                     description: Evidence is what the guardian saw.
                     properties:
+                      changedAt:
+                        description: ChangedAt is when the change came that an outdated
+                          pod had missed.
+                        format: date-time
+                        type: string
                       container:
                         description: Container is the container at fault.
                         maxLength: 253
@@ -2383,6 +2458,10 @@ spec:
                           is about.
                         maxLength: 53
                         type: string
+                      resumed:
+                        description: Resumed is true if the remedy carries on one
+                          that was cut short, as by the forced removal of its guard.
+                        type: boolean
                       targetRevision:
                         description: TargetRevision is the revision that the workload
                           was moving to.
@@ -2574,6 +2653,16 @@ spec:
                           while no revision served.
                         format: int32
                         type: integer
+                      returns:
+                        description: Returns counts the undos that failed, after each
+                          of which the remedy went back to the target revision.
+                        format: int32
+                        type: integer
+                      setback:
+                        description: Setback is set once neither revision has come
+                          to serve as planned. It says what went wrong last.
+                        maxLength: 16384
+                        type: string
                       turn:
                         description: Turn is the present turn, when old pods are retired
                           one at a time.
@@ -2696,6 +2785,11 @@ spec:
                   evidence:
                     description: Evidence is what the guardian saw.
                     properties:
+                      changedAt:
+                        description: ChangedAt is when the change came that an outdated
+                          pod had missed.
+                        format: date-time
+                        type: string
                       container:
                         description: Container is the container at fault.
                         maxLength: 253
@@ -2735,6 +2829,10 @@ spec:
                           is about.
                         maxLength: 53
                         type: string
+                      resumed:
+                        description: Resumed is true if the remedy carries on one
+                          that was cut short, as by the forced removal of its guard.
+                        type: boolean
                       targetRevision:
                         description: TargetRevision is the revision that the workload
                           was moving to.
@@ -2926,6 +3024,16 @@ spec:
                           while no revision served.
                         format: int32
                         type: integer
+                      returns:
+                        description: Returns counts the undos that failed, after each
+                          of which the remedy went back to the target revision.
+                        format: int32
+                        type: integer
+                      setback:
+                        description: Setback is set once neither revision has come
+                          to serve as planned. It says what went wrong last.
+                        maxLength: 16384
+                        type: string
                       turn:
                         description: Turn is the present turn, when old pods are retired
                           one at a time.
@@ -3015,6 +3123,11 @@ spec:
                 description: ShortOfSpec is set while the workload is not where its
                   spec says.
                 properties:
+                  behindSince:
+                    description: BehindSince is set while the workload's controller
+                      has not processed the latest spec.
+                    format: date-time
+                    type: string
                   configMaps:
                     description: ConfigMaps are those that its failing pods read.
                     items:
@@ -3050,6 +3163,14 @@ spec:
                     description: Generation is the workload's generation at that time.
                     format: int64
                     type: integer
+                  retargetedAt:
+                    description: RetargetedAt is when Revision last changed.
+                    format: date-time
+                    type: string
+                  revision:
+                    description: Revision is the latest target revision.
+                    maxLength: 253
+                    type: string
                   shutDownAt:
                     description: ShutDownAt is when the last such pod went. That is
                       progress, and leaves no other trace.
@@ -3121,6 +3242,50 @@ spec:
                 - fallback
                 - revision
                 - since
+                type: object
+              workingInputs:
+                description: WorkingInputs has hashes of the ConfigMaps with which
+                  a Deployment's pod started and became Ready.
+                properties:
+                  at:
+                    description: At is when the hashes were taken.
+                    format: date-time
+                    type: string
+                  configMaps:
+                    description: ConfigMaps leaves out any that was written after
+                      the pod started.
+                    items:
+                      description: ConfigMapDigest is a hash of the keys that a revision
+                        reads of a ConfigMap.
+                      properties:
+                        digest:
+                          description: Digest is the hash.
+                          maxLength: 64
+                          type: string
+                        name:
+                          description: Name is the ConfigMap's name.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - digest
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  podUID:
+                    description: PodUID is the pod that was Ready. The hashes are
+                      taken again once it is gone.
+                    maxLength: 128
+                    type: string
+                  revision:
+                    description: Revision is the ReplicaSet.
+                    maxLength: 253
+                    type: string
+                required:
+                - at
+                - podUID
+                - revision
                 type: object
             type: object
         required:

@@ -27,6 +27,13 @@ func (e RetryCreation) String() string {
 	return "make ReplicaSet " + e.ReplicaSet.Name + " try again to create its pods"
 }
 
+func (e LabelFallback) String() string {
+	if e.Value == "" {
+		return "remove the guardian's label from ReplicaSet " + e.ReplicaSet.Name
+	}
+	return "label ReplicaSet " + e.ReplicaSet.Name + " as the one to go back to"
+}
+
 func (e SetFields) String() string { return "restore the fields of Deployment " + e.Deployment.Name }
 
 func (e Disown) String() string {
@@ -47,6 +54,9 @@ func (e DeleteFence) String() string    { return "delete RolloutFence " + e.Fenc
 func (e DeleteReplicaSet) String() string {
 	if e.Orphan {
 		return "delete ReplicaSet " + e.ReplicaSet.Name + " and keep its pods"
+	}
+	if e.PodsFirst {
+		return "delete ReplicaSet " + e.ReplicaSet.Name + " and its pods"
 	}
 	return "delete ReplicaSet " + e.ReplicaSet.Name
 }

@@ -68,10 +68,18 @@ type SetFinalizers struct {
 	Finalizers []string
 }
 
-// DeleteReplicaSet deletes a ReplicaSet. With Orphan, its pods stay.
+// DeleteReplicaSet deletes a ReplicaSet. With Orphan, its pods stay. With PodsFirst, the garbage collector
+// deletes them at once, even while a finalizer keeps the ReplicaSet.
 type DeleteReplicaSet struct {
 	ReplicaSet Object
 	Orphan     bool
+	PodsFirst  bool
+}
+
+// LabelFallback sets a ReplicaSet's label v1alpha1.LabelFallback. Without a Value, it removes the label.
+type LabelFallback struct {
+	ReplicaSet Object
+	Value      string
 }
 
 // RetryCreation annotates a ReplicaSet, which makes its controller look at it at once. Without a Stamp,

@@ -30,7 +30,7 @@ func (e Rescale) Removes(s rollout.Snapshot) []rollout.Pod {
 
 // Removes implements Effect.
 func (e DeleteReplicaSet) Removes(s rollout.Snapshot) []rollout.Pod {
-	if set := s.Deployment().Set(e.ReplicaSet.Name); e.Orphan || set == nil || rollout.Frozen(set) {
+	if set := s.Deployment().Set(e.ReplicaSet.Name); e.Orphan || set == nil || rollout.Frozen(set) && !e.PodsFirst {
 		return nil // The pods of a frozen set stay for as long as its finalizer does.
 	}
 	return s.ActivePodsOf(e.ReplicaSet.Name)
@@ -66,6 +66,9 @@ func (FreeLease) Removes(rollout.Snapshot) []rollout.Pod { return nil }
 
 // Removes implements Effect.
 func (DeleteLease) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (LabelFallback) Removes(rollout.Snapshot) []rollout.Pod { return nil }
 
 // Removes implements Effect.
 func (SetOwners) Removes(rollout.Snapshot) []rollout.Pod { return nil }

@@ -31,7 +31,7 @@ func LastPodRemedy(history []v1alpha1.RemedyRecord) *v1alpha1.RemedyRecord {
 }
 
 func (g Gate) attemptsVeto(v Verdict) *diagnose.Veto {
-	return cmp.Or(g.alreadyUndone(v), g.changeWasTried(v), g.attemptsExhausted(g.Policy.MaxAttempts), g.fixesKeepFailing(v))
+	return cmp.Or(g.alreadyUndone(v), g.changeWasTried(v), g.changesKeepComing(v), g.attemptsExhausted(g.Policy.MaxAttempts), g.fixesKeepFailing(v))
 }
 
 func (g Gate) alreadyUndone(v Verdict) *diagnose.Veto {
@@ -55,6 +55,30 @@ func (g Gate) changeWasTried(v Verdict) *diagnose.Veto {
 	return &diagnose.Veto{
 		Reason:   v1alpha1.BlockAttemptsExhausted,
 		Advice:   fmt.Sprintf("The change was tried on pod %s, and that did not help. Read status.history; another change allows another try.", last.Pod),
+		Next:     "Read the history",
+		Waivable: true,
+	}
+}
+
+// changesKeepComing stops at maxAttempts changes in a day for which a pod of one revision was replaced. It counts
+// remedies that succeeded too, because the pods are failing again.
+func (g Gate) changesKeepComing(v Verdict) *diagnose.Veto {
+	const window = 24 * time.Hour
+	tried := map[int64]bool{}
+	for i := range g.Guard.Status.History {
+		record := &g.Guard.Status.History[i]
+		if at := record.Evidence.ChangedAt; at != nil && at.Time.Before(v.ChangedAt) && record.Outcome != v1alpha1.OutcomeCancelled &&
+			record.Evidence.TargetRevision == g.Workload.TargetRevision() && !g.Clock.Reached(record.FinishedAt.Add(window)) {
+			tried[at.Unix()] = true
+		}
+	}
+	if len(tried) == 0 || len(tried) < int(g.Policy.MaxAttempts) {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockAttemptsExhausted,
+		Advice: fmt.Sprintf("Pods were replaced for at least %d earlier changes within a day, and they still fail, so the cause is probably elsewhere. "+
+			"Read status.history and the pod's logs.", g.Policy.MaxAttempts),
 		Next:     "Read the history",
 		Waivable: true,
 	}

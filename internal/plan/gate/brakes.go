@@ -17,6 +17,8 @@ type Brakes struct {
 	Stop *Stop
 	// Peers are the other guards of the same workload.
 	Peers []*v1alpha1.RolloutGuard
+	// Outranked is true if one of Peers is the guard that acts.
+	Outranked bool
 	// FailedGuards are the guards of the namespace that have a failed remedy in their history.
 	FailedGuards []*v1alpha1.RolloutGuard
 	// LabelsChanged is true for a generated guard that has yet to follow a change of the opt-in labels.

@@ -48,12 +48,20 @@ func (g Gate) CheckEffect(effect effects.Effect, remedy *v1alpha1.Remedy) *diagn
 	}
 	// An undo is the way back, and checks for itself that it still is one.
 	undoing := remedy.Handover != nil && remedy.Handover.UndoReason != ""
+	g.Guard = withRemedy(g.Guard, remedy)
 	for _, veto := range g.lossVetoes(effect.Removes(g.Snapshot), remedy.Handover != nil) {
 		if !waived(veto, remedy.Intent) && (!undoing || veto.Reason != v1alpha1.BlockNoWayBack) {
 			return &veto
 		}
 	}
 	return nil
+}
+
+// withRemedy returns a guard as it is once a remedy's present step has been stored.
+func withRemedy(guard *v1alpha1.RolloutGuard, remedy *v1alpha1.Remedy) *v1alpha1.RolloutGuard {
+	next := *guard
+	next.Status.Remedy = remedy
+	return &next
 }
 
 // MissingInputs returns the inputs that CheckEffect needs for an effect, and that were not read.
@@ -66,8 +74,12 @@ func (g Gate) MissingInputs(effect effects.Effect) rollout.Inputs {
 	if len(pods) > 0 {
 		needs = rollout.InputNodes | rollout.InputBudgets | rollout.InputClaims
 	}
-	if len(g.servingOldPods(pods)) > 0 {
-		needs |= rollout.InputWebhooks | rollout.InputPrerequisites
+	switch {
+	case len(g.servingOldPods(pods)) == 0:
+	case g.Deployment() != nil:
+		needs |= rollout.InputWebhooks | rollout.InputPrerequisites | rollout.InputConfig
+	case slices.ContainsFunc(pods, rollout.Pod.Ready):
+		needs |= rollout.InputConfig
 	}
 	return needs &^ g.Read
 }

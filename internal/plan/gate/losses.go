@@ -10,15 +10,23 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// This file checks what would be lost with a pod.
+// This file asks what goes with a pod.
 
-// lossVetoes returns the vetoes against removing some pods, in a handover or not.
+// lossVetoes returns the vetoes against removing some pods, in a handover or not. The holder that a handover
+// must retire is meant to be serving, and its successors have nothing to lose before they have proven themselves.
 func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
-	failing := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return !g.failedAfterWorking(pod, handover) })
+	remedy := g.Guard.Status.Remedy
+	retired := remedy != nil && remedy.Handover != nil && !remedy.Preparing()
+	worked := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool {
+		return pod.Terminating() || pod.NodeUnreachable || !pod.HasWorked(g.Clock.Now()) || handover && (retired || pod.Revision == g.Workload.TargetRevision())
+	})
+	failing := slices.DeleteFunc(slices.Clone(worked), func(pod rollout.Pod) bool {
+		return !pod.Active() || g.Clock.Health(pod).State == rollout.Working || handover && g.Deployment() != nil
+	})
 	return diagnose.Vetoes(
 		diagnose.FirstVeto(pods, podOptedOut), diagnose.FirstVeto(pods, wouldDeleteClaim),
-		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(failing, localData), diagnose.FirstVeto(failing, g.untriedRevision),
-		g.noWayBack(pods))
+		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(worked, g.localData), diagnose.FirstVeto(failing, g.untriedRevision),
+		g.noWayBack(pods, handover))
 }
 
 // Protected reports whether no remedy may remove a pod, whatever is approved.
@@ -56,37 +64,21 @@ func wouldDeleteClaim(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// failedAfterWorking reports whether a pod has worked, and is not Ready now. Unlike a pod of a bad template,
-// it may hold data or recover by itself. That is a StatefulSet's pod on the settled revision, or any pod of the
-// latest template that is not one of a handover's own successors.
-func (g Gate) failedAfterWorking(pod rollout.Pod, handover bool) bool {
-	trusted := g.StatefulSet() != nil && g.StatefulSet().OnSettledRevision(pod) || !handover && pod.Revision == g.Workload.TargetRevision()
-	return trusted && pod.Active() && !pod.NodeUnreachable && g.Clock.Health(pod).State != rollout.Working && pod.HasWorked(g.Clock.Now())
-}
-
-func (g Gate) stillServing(pod rollout.Pod) *diagnose.Veto {
-	serving := pod.ServingContainers(g.Clock.Now())
-	if len(serving) == 0 {
+// localData vetoes removing a pod that has worked, and has something that its replacement would not have.
+func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
+	var lost []string
+	if volumes := g.DataVolumes(pod); len(volumes) > 0 && !pod.Finished() {
+		lost = append(lost, "whatever it keeps in volume "+strings.Join(volumes, ", "))
+	}
+	if len(pod.OwnedConfigMaps) > 0 {
+		lost = append(lost, fmt.Sprintf("ConfigMap %.600s, which it owns", strings.Join(pod.OwnedConfigMaps, ", ")))
+	}
+	if lost == nil {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockStillServing,
-		Advice: fmt.Sprintf("Container %s of pod %s is still Ready, and may be serving clients. Move its work elsewhere, or check that it can be restarted.",
-			strings.Join(serving, ", "), pod.Name),
-		Next:     "Check what the pod serves",
-		Waivable: true,
-	}
-}
-
-func localData(pod rollout.Pod) *diagnose.Veto {
-	volumes := pod.LocalVolumes()
-	if len(volumes) == 0 || len(pod.ClaimNames()) > 0 {
-		return nil
-	}
-	return &diagnose.Veto{
-		Reason: v1alpha1.BlockLocalData,
-		Advice: fmt.Sprintf("Pod %s has no persistent claim, and whatever it keeps in volume %s would be deleted with it. Copy out what you need.",
-			pod.Name, strings.Join(volumes, ", ")),
+		Reason:   v1alpha1.BlockLocalData,
+		Advice:   fmt.Sprintf("Removing pod %s would also delete %s. Copy out what you need.", pod.Name, strings.Join(lost, ", and ")),
 		Next:     "Save the pod's data",
 		Waivable: true,
 	}
@@ -94,7 +86,7 @@ func localData(pod rollout.Pod) *diagnose.Veto {
 
 // untriedRevision vetoes replacing a second member before any pod has run the fix, which may be bad too.
 func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
-	if g.StatefulSet() == nil {
+	if g.StatefulSet() == nil || !g.StatefulSet().OnSettledRevision(pod) {
 		return nil
 	}
 	broken, found := g.FindPod(func(other rollout.Pod) bool {

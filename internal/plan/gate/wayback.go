@@ -10,44 +10,53 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// noWayBack vetoes retiring a Deployment's Ready old pod, unless both its successor and, for an
-// undo, the old revision could get a pod afterwards.
-func (g Gate) noWayBack(pods []rollout.Pod) *diagnose.Veto {
+// This file asks whether a pod that serves could come back.
+
+// noWayBack vetoes a handover that retires a serving pod, unless the pod's revision could start again as it did before.
+// A Deployment's successor must be able to get a pod too.
+func (g Gate) noWayBack(pods []rollout.Pod, handover bool) *diagnose.Veto {
 	serving := g.servingOldPods(pods)
-	if len(serving) == 0 || !g.Read.Has(rollout.InputPrerequisites) { // MissingInputs holds the effect back until they are read.
-		return nil
+	var advice string
+	switch { // MissingInputs holds the effect back until the inputs are read.
+	case len(serving) == 0 || !g.Read.Has(rollout.InputConfig):
+	case g.Deployment() != nil && g.Read.Has(rollout.InputPrerequisites):
+		advice = g.whyNoWayBack(serving)
+	case g.Deployment() == nil && handover:
+		advice = g.changedInput(serving[0], serving)
 	}
-	advice := g.whyNoWayBack(serving)
 	if advice == "" {
 		return nil
 	}
-	const lookAgain = 15 * time.Second // Most of the causes are not watched.
-	g.Clock.WakeAt(g.Clock.Now().Add(lookAgain))
+	g.Clock.WakeAt(g.Clock.Now().Add(LookAgain))
 	return &diagnose.Veto{
 		Reason:   v1alpha1.BlockNoWayBack,
-		Advice:   advice + " Retiring the old pod could leave none that works, so remove that cause first.",
-		Next:     "Restore the way back",
+		Advice:   advice + " Retiring the old pod could leave none that works, so check that first.",
+		Next:     "Check the way back",
 		Waivable: true,
 	}
 }
 
-// servingOldPods picks the Ready pods of a Deployment's old revisions. Until a remedy has started, a pod
-// also counts for stuckAfter once it is no longer Ready, so that one failed probe does not lift the veto.
+// LookAgain is how often a way back is looked for. Most of what it depends on is not watched.
+const LookAgain = 15 * time.Second
+
+// servingOldPods picks the pods of old revisions that serve. Until a remedy has retired its holder, any pod that has
+// worked counts, because it may recover from whatever keeps it from being Ready.
 func (g Gate) servingOldPods(pods []rollout.Pod) []rollout.Pod {
-	deployment := g.Deployment()
-	if deployment == nil || deployment.New == nil {
+	deployment, remedy := g.Deployment(), g.Guard.Status.Remedy
+	if g.Workload == nil || g.Workload.TargetRevision() == "" {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool {
-		if pod.NodeUnreachable || pod.Revision == deployment.TargetRevision() || deployment.PodIsFrozen(pod) {
+		if pod.NodeUnreachable || pod.Revision == g.Workload.TargetRevision() || deployment != nil && deployment.PodIsFrozen(pod) {
 			return true
 		}
-		mayRecover := g.Guard.Status.Remedy == nil && pod.Active() && pod.WasEverReady()
-		return !pod.Ready() && (!mayRecover || g.Clock.Reached(pod.ReadinessSince().Add(g.Policy.StuckAfter)))
+		mayRecover := (remedy == nil || remedy.Preparing()) && pod.Active() && pod.HasWorked(g.Clock.Now())
+		return !pod.Ready() && !mayRecover
 	})
 }
 
@@ -64,31 +73,19 @@ func (g Gate) whyNoWayBack(serving []rollout.Pod) string {
 	if reason := g.WhyNoPod(fallback, serving, needsNode); reason != "" {
 		return fmt.Sprintf("Old revision %s could not be brought back: %s.", fallback.Name, reason)
 	}
-	if unchecked, found := uncheckedReference(fallback, deployment.New); found {
-		return fmt.Sprintf("Old revision %s needs %s. The new one does not, and the guardian may not read it to see that it still exists.", fallback.Name, unchecked)
+	if remedy := g.Guard.Status.Remedy; remedy != nil && !remedy.Preparing() {
+		return "" // The rest is doubt, and the outage has begun.
 	}
 	if g.DryRunRefusal != "" {
-		return fmt.Sprintf("A dry run of the remedy and its undo was refused: %.600s.", g.DryRunRefusal)
+		return fmt.Sprintf("A dry run of the remedy and its undo was refused: %.600s.", cause.Masked(g.DryRunRefusal))
 	}
-	return ""
-}
-
-// uncheckedReference finds something that only the old template names, and that cannot be looked
-// up. An upgrade that stops using a generated Secret usually prunes it too.
-func uncheckedReference(old, target *appsv1.ReplicaSet) (rollout.Reference, bool) {
-	inUse := rollout.References(&target.Spec.Template.Spec)
-	for _, reference := range rollout.References(&old.Spec.Template.Spec) {
-		if !reference.Readable() && !slices.Contains(inUse, reference) {
-			return reference, true
-		}
-	}
-	return rollout.Reference{}, false
+	return cmp.Or(g.changedInput(rollout.TemplatePod(fallback), serving), g.uncheckedReference(fallback), g.changedLimits(fallback, serving), g.rival(serving))
 }
 
 // WhyNoPod says why a ReplicaSet could not start a pod once some others have gone, or returns "".
 // With needsNode, it would have to run where they do.
 func (g Gate) WhyNoPod(set *appsv1.ReplicaSet, leaving []rollout.Pod, needsNode bool) string {
-	return cmp.Or(g.AdmissionRefusal(set), g.MissingReference(set), g.noNode(set, leaving, needsNode))
+	return cause.Masked(cmp.Or(g.AdmissionRefusal(set), g.MissingReference(set), g.noNode(set, leaving, needsNode), g.noQuota(set, leaving)))
 }
 
 // noNode says why no node would take a ReplicaSet's next pod, or returns "".

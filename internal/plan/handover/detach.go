@@ -12,10 +12,15 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// keepFallback detaches the fallback's ReplicaSet if it is beyond revisionHistoryLimit. The
+// keepFallback returns the next write that keeps an undo possible: the fallback's label, and then its detachment.
+func (h handover) keepFallback(revision string) effects.Effect {
+	return effects.First(h.labelFallback(revision), h.detach(revision))
+}
+
+// detach detaches the fallback's ReplicaSet if it is beyond revisionHistoryLimit. The
 // Deployment would delete it as soon as the successor is Ready for a moment, but it ignores a set
 // that has another controller. If the guard is deleted, the Deployment adopts the set again.
-func (h handover) keepFallback(revision string) effects.Effect {
+func (h handover) detach(revision string) effects.Effect {
 	deployment := h.Deployment()
 	limit, fallback := deployment.Spec.RevisionHistoryLimit, deployment.Set(revision)
 	if limit == nil || fallback == nil || fallback == deployment.New || rollout.Detached(fallback) {
@@ -35,7 +40,7 @@ func (h handover) keepFallback(revision string) effects.Effect {
 // it is safe and stays attached, so that kubectl rollout undo finds it.
 func (h handover) keepLastOfFallback(revision string) effects.Effect {
 	if rollout.WantedPods(h.Deployment().Set(revision)) > 1 {
-		return nil
+		return h.labelFallback(revision)
 	}
 	return h.keepFallback(revision)
 }

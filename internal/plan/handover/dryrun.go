@@ -13,10 +13,11 @@ func DryRuns(g gate.Gate, v gate.Verdict) []effects.Effect {
 	writes := []effects.Effect{
 		effects.ScaleDown{ReplicaSet: effects.Pin(holder)},
 		effects.Rescale{ReplicaSet: effects.Pin(fallback), Replicas: toInt32(deployment.MinAvailable()), Desired: toInt32(deployment.Replicas())},
+		effects.LabelFallback{ReplicaSet: effects.Pin(fallback), Value: labelForResource},
 		addUndoFinalizer(deployment.New),
 		effects.DeleteReplicaSet{ReplicaSet: effects.Pin(deployment.New)},
 	}
-	if detach := h.keepFallback(fallback.Name); detach != nil {
+	if detach := h.detach(fallback.Name); detach != nil {
 		writes = append(writes, detach)
 	}
 	if waiter, found := h.waiter(v); found {

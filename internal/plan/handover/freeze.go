@@ -20,28 +20,35 @@ import (
 // Scaling it to zero would not last, since the Deployment grows its newest set again at once. But
 // a ReplicaSet that is being deleted creates no pods, and the Deployment does not replace it for as
 // long as a finalizer keeps it there.
-func freeze(set *appsv1.ReplicaSet) effects.Effect {
+//
+// Such a ReplicaSet deletes no pods either. If they may all go at once, the same write therefore has the garbage
+// collector delete them. Otherwise they would keep their lock if the guardian stopped just then.
+func (h handover) freeze(set *appsv1.ReplicaSet) effects.Effect {
 	switch {
 	case set == nil || set.DeletionTimestamp != nil:
 		return nil
 	case !rollout.Frozen(set):
 		return addUndoFinalizer(set)
-	default:
-		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set)}
 	}
+	someStay := slices.ContainsFunc(h.ActivePodsOf(set.Name), func(pod rollout.Pod) bool {
+		return gate.Protected(pod) || pod.NodeUnreachable || h.state.Lock == nil && pod.Ready()
+	})
+	return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set), PodsFirst: !someStay}
 }
 
 func addUndoFinalizer(set *appsv1.ReplicaSet) effects.Effect {
 	return effects.SetFinalizers{ReplicaSet: effects.Pin(set), Finalizers: append(slices.Clone(set.Finalizers), v1alpha1.FinalizerUndo)}
 }
 
-// Unmark returns the next write that gives a frozen or detached ReplicaSet back to Kubernetes, or
+// Unmark returns the next write that gives a marked ReplicaSet back to Kubernetes, or
 // nil. The snapshot is that of its Deployment, and is empty if that is gone.
 func Unmark(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 	deployment := snapshot.Deployment()
 	switch {
 	case rollout.Frozen(set):
 		return unfreeze(set, snapshot)
+	case !rollout.Detached(set) && rollout.IsFallback(set):
+		return effects.LabelFallback{ReplicaSet: effects.Pin(set)}
 	case !rollout.Detached(set):
 		return nil
 	case set.DeletionTimestamp == nil && deployment == nil:
@@ -55,6 +62,12 @@ func Unmark(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 	}
 }
 
+// Reattach is Unmark for a detached ReplicaSet whose Deployment was deleted with --cascade=orphan. The next
+// Deployment of that name adopts the ReplicaSet.
+func Reattach(set *appsv1.ReplicaSet) effects.Effect {
+	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: ownersWith(set, true)}
+}
+
 // unfreeze lets the deletion finish, after which the Deployment creates the set anew if it is the
 // target. Pods that must stay are orphaned first, and that new set adopts them.
 func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
@@ -66,7 +79,9 @@ func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect 
 	if mustStay && set.DeletionTimestamp != nil && !slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
 		return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set), Orphan: true}
 	}
-	others := slices.DeleteFunc(slices.Clone(set.Finalizers), func(name string) bool { return name == v1alpha1.FinalizerUndo })
+	others := slices.DeleteFunc(slices.Clone(set.Finalizers), func(name string) bool {
+		return name == v1alpha1.FinalizerUndo || name == metav1.FinalizerDeleteDependents // A pod that cannot end must not keep the set.
+	})
 	return effects.SetFinalizers{ReplicaSet: effects.Pin(set), Finalizers: others}
 }
 
@@ -79,12 +94,17 @@ func podsWillBeAdopted(deployment *rollout.Deployment, set *appsv1.ReplicaSet) b
 	return deployment.IsTarget(set) && (ptr.Deref(deployment.Status.CollisionCount, 0) == 0 || !hasLaterSet)
 }
 
-// unmarkWhere returns the next write that gives back one of the ReplicaSets that match.
+// unmarkWhere returns the next write that gives back one of the ReplicaSets that match. The fallback comes last,
+// because its label lets another guard do the rest.
 func (h handover) unmarkWhere(matches func(metav1.Object) bool) effects.Effect {
 	if h.Deployment() == nil {
 		return nil
 	}
-	for _, set := range h.Deployment().Sets() {
+	sets := slices.Clone(h.Deployment().Sets())
+	if i := slices.Index(sets, h.Deployment().Fallback()); i >= 0 {
+		sets = append(slices.Delete(sets, i, i+1), h.Deployment().Fallback())
+	}
+	for _, set := range sets {
 		if !matches(set) {
 			continue
 		}

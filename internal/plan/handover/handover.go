@@ -4,7 +4,6 @@ package handover
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -67,13 +66,6 @@ func Advance(g gate.Gate, remedy *v1alpha1.Remedy, verdicts []gate.Verdict) step
 // Cancel calls a handover off. It may take more steps to leave nothing behind.
 func Cancel(g gate.Gate, remedy *v1alpha1.Remedy, message string) step.Result {
 	return newHandover(g, remedy, nil).conclude(v1alpha1.OutcomeCancelled, message)
-}
-
-// Preparing reports whether a handover has yet to retire the holder, so that it can be called off.
-func Preparing(remedy *v1alpha1.Remedy) bool {
-	return slices.Contains([]v1alpha1.RemedyStep{
-		v1alpha1.StepRemovePod, v1alpha1.StepRehearse, v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder,
-	}, remedy.Step)
 }
 
 // wellFormed reports whether the stored state has what its step needs. One from a file may not.

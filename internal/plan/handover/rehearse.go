@@ -84,17 +84,24 @@ func (h handover) replacement(rehearsal *v1alpha1.Rehearsal) (rollout.Pod, bool)
 
 // waitsAgain reports whether the replacement has come as far as it can while the old pod is there.
 func (h handover) waitsAgain(replacement rollout.Pod) bool {
-	if h.Remedy.Evidence.Unwatched && h.waitersRun() {
-		// Its log must show the wait again, and no watch tells when it does.
-		const lookAgain, unproven = 2 * time.Second, v1alpha1.BlockLockWaitUnproven
+	if h.Remedy.Evidence.Unwatched {
+		// Its log or its Events must show the wait again, and no watch tells when they do.
+		const lookAgain, unproven = time.Second, v1alpha1.BlockLockWaitUnproven
 		h.Clock.WakeAt(h.Clock.Now().Add(lookAgain))
 		v := h.verdict()
-		return replacement.Ready() || v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(h.Remedy.Waived, unproven))
+		return replacement.Ready() || !h.waitersRun() && replacement.Launched() || v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(h.Remedy.Waived, unproven))
 	}
 	if h.state.Lock != nil {
-		return replacement.Launched()
+		return replacement.Launched() && h.hasHadAMoment(replacement)
 	}
 	return replacement.Launched() || h.verdict() != nil
+}
+
+// hasHadAMoment reports whether a pod has run for long enough to read its configuration and ask for its lock, or has exited.
+// The first waiter may have started before a change that makes every later one exit at once.
+func (h handover) hasHadAMoment(pod rollout.Pod) bool {
+	const moment = 3 * time.Second
+	return pod.Exits() > 0 || h.Clock.Reached(pod.SteadySince().Add(moment))
 }
 
 // cannotStart reports whether a pod still fails after the kubelet had time for a second try. One failed pull proves little.

@@ -115,8 +115,12 @@ func (h handover) retryCreation(revision string) effects.Effect {
 	if set == nil || rollout.CreationFailure(set) == nil {
 		return nil
 	}
+	interval := step.RetryInterval
+	if h.state.Setback != "" {
+		interval = gate.LookAgain // This may go on for long.
+	}
 	last, err := time.Parse(time.RFC3339, set.Annotations[v1alpha1.AnnotationRetry])
-	if err == nil && !last.After(h.Clock.Now()) && !h.Clock.Reached(last.Add(step.RetryInterval)) {
+	if err == nil && !last.After(h.Clock.Now()) && !h.Clock.Reached(last.Add(interval)) {
 		return nil
 	}
 	return effects.RetryCreation{ReplicaSet: effects.Pin(set), Stamp: h.Clock.Stamp()}

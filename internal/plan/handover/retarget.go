@@ -24,7 +24,7 @@ const retargetLimit = 3
 func (h handover) templateChanged() (next step.Result, decided bool) {
 	deployment := h.Deployment()
 	switch {
-	case h.Remedy.Action != v1alpha1.ActionRecreate || Preparing(h.Remedy):
+	case h.Remedy.Action != v1alpha1.ActionRecreate || h.Remedy.Preparing():
 		return h.conclude(v1alpha1.OutcomeCancelled, "A new template was applied, and Kubernetes now rolls that out."), true
 	case deployment.New == nil:
 		return step.Result{}, false // Its ReplicaSet is still to come, or the Deployment is paused.

@@ -54,7 +54,7 @@ func (h handover) recheck() *step.Result {
 // noticeRetirement moves a Recreate on once the holder is going. That may also be somebody else's
 // doing, such as a drain. The successor then takes over anyway, and needs the same verification.
 func (h handover) noticeRetirement() {
-	if h.Remedy.Action != v1alpha1.ActionRecreate || !Preparing(h.Remedy) {
+	if h.Remedy.Action != v1alpha1.ActionRecreate || !h.Remedy.Preparing() {
 		return
 	}
 	deployment, turn := h.Deployment(), h.state.Turn

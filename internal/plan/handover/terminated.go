@@ -49,7 +49,7 @@ func (h handover) leaseAwaitsLeader() bool {
 // as in an eviction by the kubelet. Its ReplicaSet would leave it there, and no revision could lead.
 func (h handover) removeEndedHolder() effects.Effect {
 	lock, held := h.Lock(h.state.Lock)
-	if !held || !lock.ForLife() || Preparing(h.Remedy) {
+	if !held || !lock.ForLife() || h.Remedy.Preparing() {
 		return nil
 	}
 	return h.removeEndedPod(func(pod rollout.Pod) bool { return pod.UID == lock.Owner })

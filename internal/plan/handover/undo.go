@@ -7,6 +7,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
@@ -25,7 +26,7 @@ const rescaleLimit = 100
 // undo runs the steps of an undo. It checks the ReplicaSets at each, since an autoscaler or the owner can change them at any time.
 func (h handover) undo() step.Result {
 	if h.undoHasWorked() {
-		if !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
+		if !h.fallbackHasSettled() || !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
 			return h.Wait()
 		}
 		return h.conclude(v1alpha1.OutcomeUndone, fmt.Sprintf(
@@ -52,11 +53,36 @@ func (h handover) undo() step.Result {
 		return h.Wait()
 	case h.freeLease() != nil && !h.refusedForGood():
 		return h.ApplyAndExtend(h.freeLease(), h.undoVerifyTimeout())
-	case outOfTime && !h.awaitsAdmission():
+	default:
+		return h.verifyFallback()
+	}
+}
+
+// verifyFallback waits for the old revision's pods, and gives up on them once they have had their time.
+func (h handover) verifyFallback() step.Result {
+	fallback := h.state.Fallback
+	switch pod, busy := h.initializingPod(fallback); {
+	case busy && h.TimedOut():
+		return h.awaitInit(pod)
+	case h.fallbackKeepsFailing():
+		return h.abandonUndo("its pods keep failing")
+	case h.TimedOut() && !h.awaitsAdmission() && !h.startedLately(fallback):
 		return h.abandonUndo("its pods did not become Ready in time")
 	default:
-		return h.unblock(h.state.Fallback)
+		return h.unblock(fallback)
 	}
+}
+
+// fallbackHasSettled reports whether a pod of the old revision has stayed Ready. One that cannot read what the successor
+// wrote may be Ready for a moment, so it is watched for longer after a successor that served.
+func (h handover) fallbackHasSettled() bool {
+	return h.Draining || slices.ContainsFunc(h.ActivePodsOf(h.state.Fallback), func(pod rollout.Pod) bool {
+		settle := pod.SettleTime(0)
+		if h.state.Relapses > 0 {
+			settle = max(settle, min(failingLimit, h.Policy.VerifyTimeout))
+		}
+		return pod.SteadyFor(settle, time.Time{}, h.Clock)
+	})
 }
 
 // undoHasWorked reports whether the old revision serves again.
@@ -103,13 +129,17 @@ func (h handover) lostWayBack(effect effects.Effect) string {
 	fallback, resource := h.Deployment().Set(h.state.Fallback), h.state.Lock == nil
 	oldPods := h.ActivePodsOf(fallback.Name)
 	oldPodRuns := slices.ContainsFunc(oldPods, rollout.Pod.Launched)
-	serving := slices.DeleteFunc(effect.Removes(h.Snapshot), func(pod rollout.Pod) bool { return !pod.Ready() })
+	removed := effect.Removes(h.Snapshot)
+	if _, freezes := effect.(effects.SetFinalizers); freezes && !resource {
+		removed = h.ActivePodsOf(h.target()) // They go with the next write.
+	}
+	serving := slices.DeleteFunc(removed, func(pod rollout.Pod) bool { return !pod.Ready() })
 	switch {
 	case !h.Read.Has(rollout.InputPrerequisites):
 		return ""
 	case len(serving) > 0 && (resource || !oldPodRuns):
 		return h.WhyNoPod(fallback, serving, resource)
-	case oldPodRuns || freeze(h.Deployment().Set(h.target())) == nil:
+	case oldPodRuns || h.freeze(h.Deployment().Set(h.target())) == nil:
 		return ""
 	case len(oldPods) > 0:
 		return h.MissingReference(fallback)
@@ -130,7 +160,7 @@ func (h handover) nextUndoWrite() effects.Effect {
 	if h.overtaken() {
 		detach = h.keepLastOfFallback(h.state.Fallback)
 	}
-	return effects.First(detach, freeze(deployment.Set(h.target())), h.removeFailedPod(), h.restoreSizes())
+	return effects.First(h.labelFallback(h.state.Fallback), detach, h.freeze(deployment.Set(h.target())), h.removeFailedPod(), h.restoreSizes())
 }
 
 // overtaken reports whether a third template has come since the failed one. Its ReplicaSet is not frozen, so one
@@ -163,6 +193,12 @@ func (h handover) removablePods() []rollout.Pod {
 		}
 		return failed && pod.Active() && !pod.NodeUnreachable && !gate.Protected(pod)
 	})
+}
+
+// podsAreGoing reports whether the garbage collector is deleting the pods of a revision.
+func (h handover) podsAreGoing(revision string) bool {
+	set := h.Deployment().Set(revision)
+	return set != nil && slices.Contains(set.Finalizers, metav1.FinalizerDeleteDependents)
 }
 
 func (h handover) readyPods() int {
@@ -226,13 +262,4 @@ func (h handover) undoVerifyTimeout() time.Duration {
 		timeout = max(timeout, rollout.StartAllowance(&fallback.Spec.Template.Spec)+time.Duration(h.state.InitSeconds)*time.Second)
 	}
 	return timeout
-}
-
-func (h handover) abandonUndo(because string) step.Result {
-	message := fmt.Sprintf("%s Revision %s could not be brought back, because %s. The workload may be down: revert its template.",
-		h.state.UndoReason, h.state.Fallback, because)
-	if h.Remedy.LastError != "" {
-		message += " The API server said: " + h.Remedy.LastError
-	}
-	return h.conclude(v1alpha1.OutcomeFailed, message)
 }

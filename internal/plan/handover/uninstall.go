@@ -20,7 +20,7 @@ func CutShort(g gate.Gate, remedy *v1alpha1.Remedy) bool {
 	if !h.isForPresentTemplate() || h.state.UndoReason != "" || h.state.Fallback == h.target() || h.Workload.Replicas() == 0 {
 		return false
 	}
-	if h.noticeRetirement(); Preparing(remedy) || remedy.Step == v1alpha1.StepFinish {
+	if h.noticeRetirement(); remedy.Preparing() || remedy.Step == v1alpha1.StepFinish {
 		return false
 	}
 	failure := h.failureSoFar()

@@ -29,7 +29,9 @@ func (h handover) verify() step.Result {
 	if effect := h.nextCleanupWrite(); effect != nil && h.Remedy.LastError == "" {
 		return h.ApplyAndExtend(effect, h.takeoverTimeout(target))
 	}
-	if failure := h.failureSoFar(); failure != "" {
+	// After a failed undo the successor gets all of its time, since what made it fail may pass.
+	onTrial := h.state.Returns > 0 && h.Remedy.Step == v1alpha1.StepVerify && h.state.Relapses < relapseLimit
+	if failure := h.failureSoFar(); failure != "" && !onTrial {
 		return h.fail(failure)
 	}
 	successors := h.successors()
@@ -48,9 +50,13 @@ func (h handover) verify() step.Result {
 		return h.beginProbation()
 	}
 	readyInTime := successors.enough(func(pod rollout.Pod) bool {
-		return pod.Ready() && !pod.NodeUnreachable && !rollout.Latest(pod.SteadySince(), successors.since).After(h.Remedy.Deadline.Time)
+		inTime := !rollout.Latest(pod.SteadySince(), successors.since).After(h.Remedy.Deadline.Time)
+		return pod.Ready() && !pod.NodeUnreachable && (inTime || h.state.Setback != "")
 	})
-	if !readyInTime && h.TimedOut() && (target != h.state.Fallback || !h.awaitsAdmission()) {
+	if pod, busy := h.initializingPod(target); busy && h.TimedOut() {
+		return h.awaitInit(pod)
+	}
+	if !readyInTime && h.TimedOut() && !h.startedLately(target) && (target != h.state.Fallback || !h.awaitsAdmission()) {
 		return h.fail(fmt.Sprintf("No pod of revision %s took over %s and stayed Ready in time.", target, h.Remedy.Evidence.Held))
 	}
 	return h.unblock(target)
@@ -66,7 +72,9 @@ func (h handover) nextCleanupWrite() effects.Effect {
 }
 
 func (h handover) beginProbation() step.Result {
-	h.state.Retargets = 0
+	if h.state.Retargets = 0; h.state.Returns > 0 {
+		h.forgetCrashes()
+	}
 	return h.proceed(v1alpha1.StepProbation, h.Policy.VerifyTimeout)
 }
 
@@ -130,7 +138,7 @@ func (h handover) failureSoFar() string {
 		}
 	}
 	successors := h.successors()
-	if successors.enough(rollout.Pod.Ready) {
+	if _, busy := h.initializingPod(target); busy || successors.enough(rollout.Pod.Ready) {
 		return ""
 	}
 	for _, pod := range pods {
@@ -186,21 +194,9 @@ func (h handover) exitsSinceTakeover(pod rollout.Pod) int32 {
 	return 0
 }
 
-// fail begins the undo, if there is anything to go back to.
-func (h handover) fail(reason string) step.Result {
-	switch {
-	case h.Remedy.Action != v1alpha1.ActionRecreate:
-		return h.conclude(v1alpha1.OutcomeFailed, reason+" A StatefulSet has no undo: read the pods' logs, and revert the template if need be.")
-	case h.state.Fallback == h.target():
-		return h.conclude(v1alpha1.OutcomeFailed, reason+" That is the last revision that worked, so there is none to go back to. Read the pods' logs.")
-	}
-	h.state.UndoReason = reason
-	return h.proceed(v1alpha1.StepUndoRescale, h.shutdownTimeout())
-}
-
 // takeoverTimeout is how long the pods of a revision have to start, take over and become Ready.
 func (h handover) takeoverTimeout(revision string) time.Duration {
-	return h.verifyTimeout() + time.Duration(h.state.InitSeconds)*time.Second + h.expiryWait(revision)
+	return h.verifyTimeout() + time.Duration(h.state.InitSeconds)*time.Second + h.expiryWait(revision) + h.extraTime()
 }
 
 // verifyTimeout returns the policy's verifyTimeout, or what the pods' own probes allow for a start if that is longer.

@@ -1,0 +1,156 @@
+package rollout
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// This file says whether a pod does its job, has ever done it, or is busy getting there.
+
+// AnnotationDefaultContainer names a pod's main container. Sidecar injectors set it.
+const AnnotationDefaultContainer = "kubectl.kubernetes.io/default-container"
+
+// helperName matches the usual names of containers that only assist another one.
+var helperName = regexp.MustCompile(`(^|-)(sidecar|proxy|envoy|daprd|exporter|metrics|reloader|fluent\w*|filebeat|promtail|otel|vault-agent)($|-)`)
+
+// isHelper reports whether the container is a native sidecar, or is named like a sidecar.
+func (c Container) isHelper() bool { return c.Init || helperName.MatchString(c.Spec.Name) }
+
+// probed reports whether being Ready says more about the container than that it runs.
+func (c Container) probed() bool { return c.Spec.ReadinessProbe != nil || c.Spec.StartupProbe != nil }
+
+// mainContainer returns the container that does the pod's job: the one that kubectl is told to choose, else one
+// that is named after the pod or as an application, else the first that is no helper, else the first.
+func (p Pod) mainContainer() Container {
+	containers := p.Containers()[len(p.Spec.InitContainers):]
+	for _, isMain := range []func(Container) bool{
+		func(c Container) bool { return c.Spec.Name == p.Annotations[AnnotationDefaultContainer] },
+		func(c Container) bool {
+			return c.Spec.Name == "app" || c.Spec.Name == "main" || strings.HasPrefix(p.Name, c.Spec.Name+"-")
+		},
+		func(c Container) bool { return !c.isHelper() && (c.probed() || p.mountsData(c)) },
+		func(c Container) bool { return !c.isHelper() },
+		func(Container) bool { return true },
+	} {
+		if i := slices.IndexFunc(containers, isMain); i >= 0 {
+			return containers[i]
+		}
+	}
+	return Container{}
+}
+
+// HasWorked reports whether the pod has ever done its job. A Ready main container counts, because a database
+// serves its clients even if its exporter has crashed from the start.
+func (p Pod) HasWorked(now time.Time) bool {
+	main := p.mainContainer()
+	return main.isUp(now) || p.WasEverReady() && !p.crashedFromTheStart(main)
+}
+
+// crashedFromTheStart reports whether a container without a probe has only ever had short runs. Its pod is
+// Ready during each of them. The status has only the last run, so this asks whether runs of that length, and
+// the kubelet's back-off between them, account for the pod's whole life.
+func (p Pod) crashedFromTheStart(c Container) bool {
+	const shortRun, imagePull, slowKubelet = 30 * time.Second, time.Minute, 15 * time.Second
+	const firstBackOff, longestBackOff = 10 * time.Second, 5 * time.Minute
+	exit := c.LastExit()
+	if c.probed() || exit == nil || c.RestartCount == 0 || lostWithNode(exit) || RunTime(exit) >= shortRun || p.Status.StartTime == nil {
+		return false
+	}
+	const doublings = 5
+	restarts := time.Duration(c.RestartCount)
+	accounted := imagePull + p.InitTime() + (restarts+1)*(RunTime(exit)+slowKubelet) + max(0, restarts-1-doublings)*longestBackOff
+	accounted += firstBackOff * (1<<min(c.RestartCount-1, doublings) - 1)
+	return exit.FinishedAt.Sub(p.Status.StartTime.Time) <= accounted
+}
+
+// isUp reports whether the container runs and is Ready. It is false during a crash loop, in which a container
+// without a probe is Ready for each try.
+func (c Container) isUp(now time.Time) bool {
+	looping, _ := c.crashLooping(now)
+	return c.Ready && c.State.Running != nil && !looping
+}
+
+// ReadyContainers names the containers that run and are Ready.
+func (p Pod) ReadyContainers(now time.Time) (names []string) {
+	for _, c := range p.Containers() {
+		if c.isUp(now) {
+			names = append(names, c.Spec.Name)
+		}
+	}
+	return names
+}
+
+// ServingContainers names the Ready containers that may serve clients by themselves: the main one, and any
+// other that has a probe and is no helper. A proxy is Ready whether or not anything is behind it.
+func (p Pod) ServingContainers(now time.Time) (names []string) {
+	main := p.mainContainer().Spec.Name
+	for _, c := range p.Containers() {
+		if c.isUp(now) && (c.Spec.Name == main || c.probed() && !c.isHelper()) {
+			names = append(names, c.Spec.Name)
+		}
+	}
+	return names
+}
+
+// RunningInit names an init container that runs, or a container whose postStart hook may be running. The spec
+// gives neither a budget, and either may be in the middle of a migration.
+func (p Pod) RunningInit(now time.Time) (name string, running bool) {
+	for _, c := range p.Containers() {
+		if looping, _ := c.crashLooping(now); c.OneShot && c.State.Running != nil && !looping {
+			return c.Spec.Name, true
+		}
+		// The kubelet reports a container as being created until its hook has returned.
+		hasHook := ptr.Deref(c.Spec.Lifecycle, corev1.Lifecycle{}).PostStart != nil
+		if hasHook && c.State.Waiting != nil && c.LastExit() == nil && p.VolumesMounted() && !p.Health(now).Broken() {
+			return c.Spec.Name, true
+		}
+	}
+	return "", false
+}
+
+// BudgetEnds returns when the pod's running containers are past their startup probes and their readiness delays.
+// It is zero if none is within one. A container that has already failed to start in time gets no second budget.
+func (p Pod) BudgetEnds(now time.Time) time.Time {
+	ends := p.ReadinessDelayEnds(now)
+	for _, c := range p.Containers() {
+		if c.mayBeStarting(now) && c.Spec.StartupProbe != nil && !ptr.Deref(c.Started, false) && !p.KilledAtStartup(c) {
+			ends = Latest(ends, c.State.Running.StartedAt.Add(ProbeBudget(c.Spec.StartupProbe)))
+		}
+	}
+	return ends
+}
+
+// ReadinessDelayEnds returns when the kubelet has asked each running container once whether it is Ready. It is
+// zero if no readiness probe has an initial delay.
+func (p Pod) ReadinessDelayEnds(now time.Time) (ends time.Time) {
+	for _, c := range p.Containers() {
+		if probe := c.Spec.ReadinessProbe; c.mayBeStarting(now) && probe != nil && probe.InitialDelaySeconds > 0 {
+			ends = Latest(ends, c.State.Running.StartedAt.Add(boundedSeconds(int64(probe.InitialDelaySeconds)+int64(probe.PeriodSeconds))))
+		}
+	}
+	return ends
+}
+
+func (c Container) mayBeStarting(now time.Time) bool {
+	looping, _ := c.crashLooping(now)
+	return c.State.Running != nil && !c.Ready && !looping
+}
+
+// StartedAt returns when the first of the pod's containers began its present or final run. The pod has read its
+// configuration since then.
+func (p Pod) StartedAt() (first time.Time) {
+	for _, c := range p.Containers() {
+		switch exit := c.LastExit(); {
+		case c.State.Running != nil:
+			first = Earliest(first, c.State.Running.StartedAt.Time)
+		case exit != nil:
+			first = Earliest(first, exit.StartedAt.Time)
+		}
+	}
+	return Latest(first, p.CreationTimestamp.Time)
+}
