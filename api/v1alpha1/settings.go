@@ -26,6 +26,13 @@ type Settings struct {
 	// +optional
 	MaxAttempts *int32 `json:"maxAttempts,omitempty"`
 
+	// Evidence is Standard (the default) or Extended, and says what may count in favour of a removal. Extended adds
+	// what the chart's podLogs.enabled and helmReleases.enabled show, and two inferences: that a first install has
+	// never worked, and that a failing pod keeps nothing in scratch space.
+	// +kubebuilder:validation:Enum=Standard;Extended
+	// +optional
+	Evidence EvidenceLevel `json:"evidence,omitempty"`
+
 	// AllowedWindows are the times at which a pod or Secret may be removed. Empty means always.
 	// Fences, holds and undos do not wait for them.
 	// +listType=atomic
@@ -171,13 +178,6 @@ type LeaderLockSettings struct {
 	// locks are discovered. Only a guard can set it, not a profile.
 	// +optional
 	LockRef *LockReference `json:"lockRef,omitempty"`
-
-	// Evidence is Standard (the default) or Extended. With Extended, the new pod's log may prove that it waits
-	// for the lock, and a Secret's metadata may prove that the Secret is unchanged. With Standard, what the
-	// chart's podLogs.enabled and helmReleases.enabled show never counts in favour of retiring the holder.
-	// +kubebuilder:validation:Enum=Standard;Extended
-	// +optional
-	Evidence EvidenceLevel `json:"evidence,omitempty"`
 }
 
 // EvidenceLevel says which evidence may count in favour of a removal.

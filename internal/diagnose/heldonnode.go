@@ -72,6 +72,9 @@ func heldPort(waiter, holder rollout.Pod, container rollout.Container, lines []s
 		held.what = "port " + port
 	}
 	held.what += " of node " + holder.Spec.NodeName + " through hostNetwork"
+	if !listensOn(holder, port) {
+		held.doubt = "Nothing in the old pod's spec shows that it listens on that port, so another program on the node may have it. Check that on the node."
+	}
 	// A port that only the new template mentions is some other program's.
 	return held, (held.logLine != "" || guess) && (!mentions(waiter, port) || mentions(holder, port))
 }
@@ -85,6 +88,20 @@ func probedPort(container rollout.Container) string {
 	default:
 		return ""
 	}
+}
+
+// listensOn reports whether a pod declares a port, passes a probe on it, or has a flag or variable that says to listen there.
+func listensOn(pod rollout.Pod, port string) bool {
+	const setting, anyHost = `(?i)(listen|bind)[\w.-]*[= ]\S*?`, `(^|[= ])(0\.0\.0\.0|\[::\])?:|(^|\s)(--?)?((http|server|metrics)[_.-])?port[= ]`
+	says := regexp.MustCompile(`(` + setting + `\b|` + anyHost + `)` + regexp.QuoteMeta(port) + `($|[^0-9])`)
+	return port != "" && slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
+		texts := []string{strings.Join(slices.Concat(c.Spec.Command, c.Spec.Args), " ")}
+		for _, variable := range c.Spec.Env {
+			texts = append(texts, variable.Name+"="+variable.Value)
+		}
+		declared := slices.ContainsFunc(c.Spec.Ports, func(declared corev1.ContainerPort) bool { return strconv.Itoa(int(declared.ContainerPort)) == port })
+		return declared || probedPort(c) == port || slices.ContainsFunc(texts, says.MatchString)
+	})
 }
 
 // mentions reports whether a port is in a pod's commands, ports, variables or probes.

@@ -155,7 +155,7 @@ func (in Input) lockWait(lock rollout.Lock, waiter rollout.Pod) lockWait {
 		wait.evidence = waitUnproven // A probe that the release has changed explains the same symptom.
 	case in.waits(waiter) && (lock.ForLife() || standbysWait):
 		wait.evidence = waitProven
-	case in.Policy.LeaderLock.Evidence == v1alpha1.EvidenceExtended && in.logShowsWait(waiter, holder, lock):
+	case in.Policy.ExtendedEvidence() && in.logShowsWait(waiter, holder, lock):
 		wait.evidence, wait.byLog = waitProven, true
 	}
 	return wait

@@ -42,7 +42,7 @@ func (in Input) weakEvidence(wait lockWait) *Veto {
 	}
 	advice := "Nothing shows that the new pod waits for the lock; this may be an ordinary bad release, with the old pod the only one that works. " +
 		"Read the new pod's logs. If a pod cannot be Ready without the lock, say so by naming it in leaderLock.lockRef. " +
-		"With podLogs.enabled and leaderLock.evidence set to Extended, the guardian looks for the proof in the log itself."
+		"With podLogs.enabled and the guard's evidence set to Extended, the guardian looks for the proof in the log itself."
 	if wait.lock.Namespace != in.Guard.Namespace {
 		advice = "The lock is in another namespace, so anybody who can write there could have forged it. Check it and the new pod's logs."
 	}

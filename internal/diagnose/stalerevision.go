@@ -107,12 +107,21 @@ func (in Input) startupProbeIsFixed(pod rollout.Pod) bool {
 	})
 }
 
+// OnRolledOutRevision reports whether a StatefulSet's pod is on the last template that rolled out fully. That a first
+// install never worked is an inference, which takes extended evidence.
+func (in Input) OnRolledOutRevision(pod rollout.Pod) bool {
+	if in.Policy.ExtendedEvidence() {
+		return in.OnWorkingRevision(pod, in.Clock.Now())
+	}
+	return in.StatefulSet() != nil && in.StatefulSet().OnSettledRevision(pod)
+}
+
 // mayBeRecovering vetoes removing a pod that may be doing work which a restart would lose.
 func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 	if !in.mayBeBusy(pod, health) || in.startupProbeIsFixed(pod) {
 		return nil
 	}
-	if in.OnWorkingRevision(pod, in.Clock.Now()) {
+	if in.OnRolledOutRevision(pod) {
 		return &Veto{
 			Reason: v1alpha1.BlockMayBeRecovering,
 			Advice: "The pod runs on the revision of the last complete rollout, " +

@@ -24,7 +24,7 @@ func (g *gatherer) readNodes(ctx context.Context, unscheduled rollout.Pod) {
 	for i := range nodes.Items {
 		g.evidence.Nodes = append(g.evidence.Nodes, &nodes.Items[i])
 	}
-	g.evidence.HasAutoscaler = g.hasAutoscaler(ctx)
+	g.evidence.HasAutoscaler = g.hasAutoscaler(ctx, unscheduled)
 	if g.StatefulSet() != nil || len(unscheduled.Requests()) == 0 {
 		return
 	}
@@ -61,8 +61,11 @@ func (g *gatherer) freeOn(ctx context.Context, name string) corev1.ResourceList 
 }
 
 // hasAutoscaler looks for the marks that Karpenter leaves on its nodes, and for the cluster autoscaler's status.
-func (g *gatherer) hasAutoscaler(ctx context.Context) bool {
+func (g *gatherer) hasAutoscaler(ctx context.Context, unscheduled rollout.Pod) bool {
 	for _, node := range g.evidence.Nodes {
+		if rollout.NodeRefusal(node, unscheduled) != "" {
+			continue // More nodes of its kind would not help.
+		}
 		for _, key := range slices.Concat(slices.Collect(maps.Keys(node.Labels)), slices.Collect(maps.Keys(node.Annotations))) {
 			if strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, "cluster-autoscaler.kubernetes.io/") {
 				return true

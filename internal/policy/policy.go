@@ -29,6 +29,7 @@ type Policy struct {
 	Suspend            bool
 	StuckAfter         time.Duration
 	MaxAttempts        int32
+	Evidence           v1alpha1.EvidenceLevel
 	VerifyTimeout      time.Duration
 	StaleRevision      StaleRevision
 	LeaderLock         LeaderLock
@@ -52,8 +53,7 @@ type Release struct {
 
 // LeaderLock is the policy for LeaderLock and TerminatedLockHolder findings.
 type LeaderLock struct {
-	Action   v1alpha1.Action
-	Evidence v1alpha1.EvidenceLevel
+	Action v1alpha1.Action
 	// Lock is the lock that the guard names, with its namespace filled in, or nil.
 	Lock *v1alpha1.LockReference
 }
@@ -72,8 +72,9 @@ func Default(kind v1alpha1.WorkloadKind) Policy {
 		StuckAfter:         time.Minute,
 		VerifyTimeout:      2 * time.Minute,
 		MaxAttempts:        3,
+		Evidence:           v1alpha1.EvidenceStandard,
 		StaleRevision:      StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
-		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport, Evidence: v1alpha1.EvidenceStandard}, // A StatefulSet has no undo.
+		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport}, // A StatefulSet has no undo.
 		HeldResourceAction: v1alpha1.ActionReport,
 		OutdatedPodAction:  v1alpha1.ActionReport,
 		LeftoverPodAction:  v1alpha1.ActionReport,
@@ -107,12 +108,13 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 			VerifyTimeout:  FormatDuration(p.VerifyTimeout),
 			MaxAttempts:    &p.MaxAttempts,
 			AllowedWindows: p.Windows.specs(),
+			Evidence:       p.Evidence,
 			StaleRevision: v1alpha1.StaleRevisionSettings{
 				Action:             p.StaleRevision.Action,
 				UnreadyAfter:       FormatDuration(p.StaleRevision.UnreadyAfter),
 				DeleteIfNeverReady: &p.StaleRevision.DeleteIfNeverReady,
 			},
-			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock, Evidence: p.LeaderLock.Evidence},
+			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock},
 			HeldResource: v1alpha1.HeldResourceSettings{Action: p.HeldResourceAction},
 			OutdatedPod:  v1alpha1.OutdatedPodSettings{Action: p.OutdatedPodAction},
 			LeftoverPod:  v1alpha1.LeftoverPodSettings{Action: p.LeftoverPodAction},
@@ -142,7 +144,7 @@ func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Po
 		setAction(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action, kind, report, evict, remove),
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
 		setAction(&p.LeaderLock.Action, "leaderLock.action", settings.LeaderLock.Action, kind, report, recreate, evict, remove),
-		setOneOf(&p.LeaderLock.Evidence, "leaderLock.evidence", settings.LeaderLock.Evidence, v1alpha1.EvidenceStandard, v1alpha1.EvidenceExtended),
+		setOneOf(&p.Evidence, "evidence", settings.Evidence, v1alpha1.EvidenceStandard, v1alpha1.EvidenceExtended),
 		setAction(&p.HeldResourceAction, "heldResource.action", settings.HeldResource.Action, kind, report, recreate),
 		setOneOf(&p.OutdatedPodAction, "outdatedPod.action", settings.OutdatedPod.Action, report, evict, remove),
 		setOneOf(&p.LeftoverPodAction, "leftoverPod.action", settings.LeftoverPod.Action, report, remove),
@@ -225,3 +227,6 @@ func FormatDuration(d time.Duration) v1alpha1.Duration {
 	}
 	return v1alpha1.Duration(text)
 }
+
+// ExtendedEvidence reports whether logs, the metadata of Secrets and inferences may count in favour of a removal.
+func (p Policy) ExtendedEvidence() bool { return p.Evidence == v1alpha1.EvidenceExtended }

@@ -14,12 +14,12 @@ import (
 func proactive() v1alpha1.Settings {
 	return v1alpha1.Settings{
 		StuckAfter:    "30s",
+		Evidence:      v1alpha1.EvidenceExtended,
 		StaleRevision: v1alpha1.StaleRevisionSettings{Action: v1alpha1.ActionEvict, UnreadyAfter: "90s", DeleteIfNeverReady: new(true)},
-		// Recreate passes over a StatefulSet, which has no undo.
-		LeaderLock:   v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionRecreate, Evidence: v1alpha1.EvidenceExtended},
-		HeldResource: v1alpha1.HeldResourceSettings{Action: v1alpha1.ActionRecreate},
-		OutdatedPod:  v1alpha1.OutdatedPodSettings{Action: v1alpha1.ActionEvict},
-		LeftoverPod:  v1alpha1.LeftoverPodSettings{Action: v1alpha1.ActionDelete},
+		LeaderLock:    v1alpha1.LeaderLockSettings{Action: v1alpha1.ActionRecreate}, // This passes over a StatefulSet, which has no undo.
+		HeldResource:  v1alpha1.HeldResourceSettings{Action: v1alpha1.ActionRecreate},
+		OutdatedPod:   v1alpha1.OutdatedPodSettings{Action: v1alpha1.ActionEvict},
+		LeftoverPod:   v1alpha1.LeftoverPodSettings{Action: v1alpha1.ActionDelete},
 	}
 }
 

@@ -154,7 +154,7 @@ func TestWhichLogProvesAWait(t *testing.T) {
 	older := func(pod *rollout.Pod) { pod.CreationTimestamp = Ago(25 * time.Hour) }
 	proven, unproven := []string{"LeaderLock", "ObserveMode"}, []string{"LeaderLock", "LockWaitUnproven", "ObserveMode"}
 	standard := with(plain)
-	standard.Policy.LeaderLock.Evidence = v1alpha1.EvidenceStandard
+	standard.Policy.Evidence = v1alpha1.EvidenceStandard
 	outcomes{
 		"not by default":          {standard, unproven},
 		"Ready long after it led": {with(plain, ReadyFor(time.Hour)), unproven},

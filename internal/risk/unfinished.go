@@ -15,7 +15,7 @@ func unfinishedRemedy(s subject) (risks []Risk) {
 		return nil
 	}
 	for _, set := range deployment.Sets() {
-		if rollout.Marked(set) {
+		if rollout.Held(set) {
 			risks = append(risks, found(Warning,
 				fmt.Sprintf("A remedy that was cut short has left its mark on ReplicaSet %s, and no guard is finishing it.", set.Name),
 				fmt.Sprintf("if the guardian is running, it carries the remedy on within seconds. If not, run `kubectl guard cleanup -n %s`", set.Namespace))...)

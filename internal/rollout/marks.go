@@ -31,8 +31,13 @@ func Detached(set metav1.Object) bool {
 // IsFallback reports whether a ReplicaSet is labelled as the one that an undo would bring back.
 func IsFallback(set metav1.Object) bool { return set.GetLabels()[v1alpha1.LabelFallback] != "" }
 
-// Marked reports whether a ReplicaSet is frozen, detached or labelled as a fallback.
-func Marked(set metav1.Object) bool { return Frozen(set) || Detached(set) || IsFallback(set) }
+// Held reports whether a ReplicaSet is frozen, detached or labelled as a fallback.
+func Held(set metav1.Object) bool { return Frozen(set) || Detached(set) || IsFallback(set) }
+
+// Marked reports whether a remedy has left anything on a ReplicaSet.
+func Marked(set metav1.Object) bool {
+	return Held(set) || set.GetAnnotations()[v1alpha1.AnnotationRetry] != ""
+}
 
 // Fallback returns the ReplicaSet that is labelled as the fallback, or nil.
 func (d *Deployment) Fallback() *appsv1.ReplicaSet {

@@ -40,6 +40,16 @@ func (s Snapshot) DataVolumes(p Pod) (names []string) {
 	return names
 }
 
+// LocalVolumes names all the volumes that are deleted with the pod.
+func (p Pod) LocalVolumes() (names []string) {
+	for i := range p.Spec.Volumes {
+		if volume := &p.Spec.Volumes[i]; isLocal(volume) {
+			names = append(names, volume.Name)
+		}
+	}
+	return names
+}
+
 // injected reports whether admission added a container to its pod. A template from the cache has no containers
 // to compare with, so this is then false.
 func (s Snapshot) injected(c Container) bool {

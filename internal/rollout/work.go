@@ -51,6 +51,15 @@ func (p Pod) HasWorked(now time.Time) bool {
 	return main.isUp(now) || p.WasEverReady() && !p.crashedFromTheStart(main)
 }
 
+// MayHaveWorked reports whether the pod has ever been Ready, or the container that kubectl would choose is Ready.
+func (p Pod) MayHaveWorked(now time.Time) bool {
+	chosen := p.Annotations[AnnotationDefaultContainer]
+	if chosen == "" && len(p.Spec.Containers) > 0 {
+		chosen = p.Spec.Containers[0].Name
+	}
+	return p.WasEverReady() || slices.Contains(p.ReadyContainers(now), chosen)
+}
+
 // crashedFromTheStart reports whether a container without a probe has only ever had short runs. Its pod is
 // Ready during each of them. The status has only the last run, so this asks whether runs of that length, and
 // the kubelet's back-off between them, account for the pod's whole life.

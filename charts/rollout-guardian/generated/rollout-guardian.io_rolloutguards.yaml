@@ -117,6 +117,15 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              evidence:
+                description: |-
+                  Evidence is Standard (the default) or Extended, and says what may count in favour of a removal. Extended adds
+                  what the chart's podLogs.enabled and helmReleases.enabled show, and two inferences: that a first install has
+                  never worked, and that a failing pod keeps nothing in scratch space.
+                enum:
+                - Standard
+                - Extended
+                type: string
               heldResource:
                 description: |-
                   HeldResource covers a new pod that needs something which an old pod holds: a volume, a port, a
@@ -145,15 +154,6 @@ spec:
                     - Evict
                     - Delete
                     maxLength: 64
-                    type: string
-                  evidence:
-                    description: |-
-                      Evidence is Standard (the default) or Extended. With Extended, the new pod's log may prove that it waits
-                      for the lock, and a Secret's metadata may prove that the Secret is unchanged. With Standard, what the
-                      chart's podLogs.enabled and helmReleases.enabled show never counts in favour of retiring the holder.
-                    enum:
-                    - Standard
-                    - Extended
                     type: string
                   lockRef:
                     description: |-
@@ -1102,6 +1102,15 @@ spec:
                     maxItems: 16
                     type: array
                     x-kubernetes-list-type: atomic
+                  evidence:
+                    description: |-
+                      Evidence is Standard (the default) or Extended, and says what may count in favour of a removal. Extended adds
+                      what the chart's podLogs.enabled and helmReleases.enabled show, and two inferences: that a first install has
+                      never worked, and that a failing pod keeps nothing in scratch space.
+                    enum:
+                    - Standard
+                    - Extended
+                    type: string
                   heldResource:
                     description: |-
                       HeldResource covers a new pod that needs something which an old pod holds: a volume, a port, a
@@ -1130,15 +1139,6 @@ spec:
                         - Evict
                         - Delete
                         maxLength: 64
-                        type: string
-                      evidence:
-                        description: |-
-                          Evidence is Standard (the default) or Extended. With Extended, the new pod's log may prove that it waits
-                          for the lock, and a Secret's metadata may prove that the Secret is unchanged. With Standard, what the
-                          chart's podLogs.enabled and helmReleases.enabled show never counts in favour of retiring the holder.
-                        enum:
-                        - Standard
-                        - Extended
                         type: string
                       lockRef:
                         description: |-

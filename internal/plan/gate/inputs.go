@@ -33,7 +33,7 @@ func (g Gate) changedInput(revision rollout.Pod, serving []rollout.Pod) string {
 		case input.State == change.Unread:
 			return reads + ", and the guardian cannot see whether that still exists or has changed."
 		case input.Kind == rollout.KindSecret && !g.trustsSecrets():
-			return reads + ", which looks unchanged. That counts only with leaderLock.evidence set to Extended."
+			return reads + ", which looks unchanged. That counts only with the guard's evidence set to Extended."
 		}
 	}
 	return ""
@@ -43,7 +43,7 @@ func (g Gate) changedInput(revision rollout.Pod, serving []rollout.Pod) string {
 // the default policy bolder, and that policy passes on only locks.
 func (g Gate) trustsSecrets() bool {
 	forLock := slices.ContainsFunc(g.Findings, func(finding diagnose.Finding) bool { return finding.Type == v1alpha1.FindingLeaderLock })
-	return !forLock || g.Policy.LeaderLock.Evidence == v1alpha1.EvidenceExtended
+	return !forLock || g.Policy.ExtendedEvidence()
 }
 
 // uncheckedReference names something else that the old template needs and that cannot be looked up, or returns "".

@@ -18,7 +18,7 @@ func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
 	remedy := g.Guard.Status.Remedy
 	retired := remedy != nil && remedy.Handover != nil && !remedy.Preparing()
 	worked := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool {
-		return pod.Terminating() || pod.NodeUnreachable || !pod.HasWorked(g.Clock.Now()) || handover && (retired || pod.Revision == g.Workload.TargetRevision())
+		return pod.Terminating() || pod.NodeUnreachable || !g.hasWorked(pod) || handover && (retired || pod.Revision == g.Workload.TargetRevision())
 	})
 	failing := slices.DeleteFunc(slices.Clone(worked), func(pod rollout.Pod) bool {
 		return !pod.Active() || g.Clock.Health(pod).State == rollout.Working || handover && g.Deployment() != nil
@@ -67,7 +67,11 @@ func wouldDeleteClaim(pod rollout.Pod) *diagnose.Veto {
 // localData vetoes removing a pod that has worked, and has something that its replacement would not have.
 func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 	var lost []string
-	if volumes := g.DataVolumes(pod); len(volumes) > 0 && !pod.Finished() {
+	volumes := g.DataVolumes(pod)
+	if g.givenTheBenefitOfDoubt(pod) && len(pod.ClaimNames()) == 0 {
+		volumes = pod.LocalVolumes()
+	}
+	if len(volumes) > 0 && !pod.Finished() {
 		lost = append(lost, "whatever it keeps in volume "+strings.Join(volumes, ", "))
 	}
 	if len(pod.OwnedConfigMaps) > 0 {

@@ -13,11 +13,28 @@ import (
 
 // This file asks whether a pod is working, or busy.
 
+// hasWorked reports whether a pod has done its job, or must be taken to have.
+func (g Gate) hasWorked(pod rollout.Pod) bool {
+	return pod.HasWorked(g.Clock.Now()) || g.givenTheBenefitOfDoubt(pod)
+}
+
+// givenTheBenefitOfDoubt reports whether no inference may count against a failing pod. With standard evidence, any sign of
+// life is enough for that on a revision that was meant to last.
+func (g Gate) givenTheBenefitOfDoubt(pod rollout.Pod) bool {
+	return !g.Policy.ExtendedEvidence() && g.onLastingRevision(pod) && pod.Active() && g.Clock.Health(pod).State != rollout.Working &&
+		pod.MayHaveWorked(g.Clock.Now())
+}
+
+// onLastingRevision reports whether a pod is on the latest template, or on the last that a StatefulSet rolled out fully.
+func (g Gate) onLastingRevision(pod rollout.Pod) bool {
+	return g.OnRolledOutRevision(pod) || pod.Revision == g.Workload.TargetRevision()
+}
+
 // stillServing vetoes removing a pod that has worked, and of which a part still does. On a revision that has
 // rolled out fully, or on the latest one, the pod may well recover, so there even a Ready helper counts.
 func (g Gate) stillServing(pod rollout.Pod) *diagnose.Veto {
 	serving := pod.ServingContainers(g.Clock.Now())
-	if g.OnWorkingRevision(pod, g.Clock.Now()) || pod.Revision == g.Workload.TargetRevision() {
+	if g.onLastingRevision(pod) {
 		serving = pod.ReadyContainers(g.Clock.Now())
 	}
 	if len(serving) == 0 {

@@ -33,6 +33,11 @@ func (h handover) freeze(set *appsv1.ReplicaSet) effects.Effect {
 	someStay := slices.ContainsFunc(h.ActivePodsOf(set.Name), func(pod rollout.Pod) bool {
 		return gate.Protected(pod) || pod.NodeUnreachable || h.state.Lock == nil && pod.Ready()
 	})
+	// The garbage collector would delete a leader-for-life lock while its holder still runs, unless the holder is deleted already.
+	lock, _ := h.Lock(h.state.Lock)
+	if holder, held := h.Holder(lock); held && lock.ForLife() && holder.Revision == set.Name && holder.Active() && !someStay {
+		return effects.DeletePod{Pod: effects.Pin(holder)}
+	}
 	return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set), PodsFirst: !someStay}
 }
 
@@ -49,6 +54,8 @@ func Unmark(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {
 		return unfreeze(set, snapshot)
 	case !rollout.Detached(set) && rollout.IsFallback(set):
 		return effects.LabelFallback{ReplicaSet: effects.Pin(set)}
+	case !rollout.Detached(set) && rollout.Marked(set):
+		return effects.RetryCreation{ReplicaSet: effects.Pin(set)}
 	case !rollout.Detached(set):
 		return nil
 	case set.DeletionTimestamp == nil && deployment == nil:

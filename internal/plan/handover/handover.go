@@ -163,7 +163,7 @@ func (h handover) conclude(outcome v1alpha1.Outcome, message string) step.Result
 // finish gives the ReplicaSets back to the Deployment, however long that takes, and then frees a Lease that
 // a departing pod would otherwise keep.
 func (h handover) finish() step.Result {
-	if effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(rollout.Marked)); effect != nil {
+	if effect := effects.First(restoreBorrowed(h.Deployment(), h.state.Borrowed), h.unmarkWhere(rollout.Held)); effect != nil {
 		h.mentionOwnerless(effect)
 		return h.Apply(effect)
 	}

@@ -29,8 +29,11 @@ func (h handover) undo() step.Result {
 		if !h.fallbackHasSettled() || !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
 			return h.Wait()
 		}
-		return h.conclude(v1alpha1.OutcomeUndone, fmt.Sprintf(
-			"%s Revision %s was brought back. Fix or revert the template.", h.state.UndoReason, h.state.Fallback))
+		message := fmt.Sprintf("%s Revision %s was brought back.", h.state.UndoReason, h.state.Fallback)
+		if h.Workload.TargetRevision() != h.state.Fallback {
+			message += " Fix or revert the template."
+		}
+		return h.conclude(v1alpha1.OutcomeUndone, message)
 	}
 	if obstacle := h.undoObstacle(); obstacle != "" {
 		return h.abandonUndo(obstacle)
