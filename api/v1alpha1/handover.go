@@ -61,6 +61,12 @@ type Handover struct {
 	// +optional
 	UndoReason string `json:"undoReason,omitempty"`
 
+	// OtherFallback is a second revision that has served, if the retired holder had yet to pass its probation. It takes
+	// the place of Fallback when an undo fails, because the holder may have migrated the data.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	OtherFallback string `json:"otherFallback,omitempty"`
+
 	// Setback is set once neither revision has come to serve as planned. It says what went wrong last.
 	// +kubebuilder:validation:MaxLength=16384
 	// +optional

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -53,18 +55,34 @@ func (s Sweeper) Sweep(ctx context.Context, key types.NamespacedName) (done bool
 	} else if _, onlyLabelled := effect.(effects.LabelFallback); onlyLabelled && s.Guards != nil {
 		return true, nil // The label stays for a Deployment that adopts the set.
 	} else if rollout.Detached(set) {
-		orphaned, err := s.Live.HasOrphanedSibling(ctx, set)
-		if err != nil {
+		if effect, err = s.passOn(ctx, set, effect); effect == nil || err != nil {
 			return false, err
-		}
-		if orphaned {
-			effect = handover.Reattach(set)
 		}
 	}
 	if err := s.Actor.Run(ctx, key.Namespace, effect); !act.Overtaken(err) {
 		return false, err
 	}
 	return false, nil
+}
+
+// passOn returns the write for a detached ReplicaSet whose Deployment is gone, or nil to wait. After a deletion with
+// --cascade=orphan the set stays detached while its guard is there, because a new Deployment could delete it at once.
+func (s Sweeper) passOn(ctx context.Context, set *appsv1.ReplicaSet, otherwise effects.Effect) (effects.Effect, error) {
+	heir, orphaned, err := s.Live.Heir(ctx, set)
+	if err != nil || !orphaned {
+		return otherwise, err
+	}
+	guard, err := s.Live.Guard(ctx, client.ObjectKey{Namespace: set.Namespace, Name: metav1.GetControllerOfNoCopy(set).Name})
+	switch {
+	case err != nil && !apierrors.IsNotFound(err) && !notInstalled(err):
+		return nil, err
+	case err != nil || guard.DeletionTimestamp != nil || s.Guards == nil:
+		return handover.Reattach(set), nil
+	case heir != nil:
+		return handover.Bequeath(set, heir), nil
+	default:
+		return nil, nil //nolint:nilnil // No effect is a valid answer.
+	}
 }
 
 // leaveToAGuard reports whether a guard has a remedy for a Deployment, or is about to resume one. It creates such a guard

@@ -48,11 +48,20 @@ func (in Input) staleRevision() []Finding {
 		if broken := targetBroken[pod.WasEverReady()]; broken != nil && broken.pod.Pod != nil {
 			findings[i].Culprit = broken.pod
 		}
-		if health.BetweenCrashes && !in.startupProbeIsFixed(pod) {
+		if (health.BetweenCrashes || in.mayOnlyBeBackingOff(pod, health)) && !in.startupProbeIsFixed(pod) {
 			findings[i].WaitingFor = pod.Name + " to crash again or recover"
 		}
 	}
 	return findings
+}
+
+// mayOnlyBeBackingOff reports whether a pod that has worked has yet to crash after stuckAfter. Until then the cause may
+// have passed, and only the kubelet's back-off keeps the pod down.
+func (in Input) mayOnlyBeBackingOff(pod rollout.Pod, health rollout.Health) bool {
+	const rounding = time.Second
+	return health.State == rollout.CrashLooping && pod.HasWorked(in.Clock.Now()) && !slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
+		return c.LastExit() != nil && !c.LastExit().FinishedAt.Add(rounding).Before(health.Since.Add(in.Policy.StuckAfter))
+	})
 }
 
 // targetIsNoBetter vetoes replacing a stale pod if the target revision is broken too.

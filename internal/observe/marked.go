@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -52,16 +52,28 @@ func (o Observer) ReplicaSet(ctx context.Context, key types.NamespacedName) (*ap
 	return set, snapshot, err
 }
 
-// HasOrphanedSibling reports whether another ReplicaSet of the same former Deployment has no owner. That tells a deletion
-// with --cascade=orphan from an ordinary one. It needs a Live observer.
-func (o Observer) HasOrphanedSibling(ctx context.Context, set *appsv1.ReplicaSet) (bool, error) {
+// Heir tells a deletion of a ReplicaSet's Deployment with --cascade=orphan from an ordinary one, by the Deployment's other
+// ReplicaSets. It also returns the new Deployment that has adopted them, if there is one yet. It needs a Live observer.
+func (o Observer) Heir(ctx context.Context, set *appsv1.ReplicaSet) (heir *rollout.Deployment, orphaned bool, err error) {
 	shared := maps.Clone(set.Spec.Selector.MatchLabels)
 	delete(shared, appsv1.DefaultDeploymentUniqueLabelKey)
 	var sets appsv1.ReplicaSetList
 	if err := o.reader.List(ctx, &sets, client.InNamespace(set.Namespace), client.MatchingLabels(shared)); err != nil {
-		return false, fmt.Errorf("listing ReplicaSets: %w", err)
+		return nil, false, fmt.Errorf("listing ReplicaSets: %w", err)
 	}
-	return slices.ContainsFunc(sets.Items, func(other appsv1.ReplicaSet) bool { return len(other.OwnerReferences) == 0 }), nil
+	for i := range sets.Items {
+		sibling, snapshot, err := o.ReplicaSet(ctx, client.ObjectKeyFromObject(&sets.Items[i]))
+		switch owner := snapshot.Deployment(); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			return nil, false, err
+		case owner != nil && owner.DeletionTimestamp == nil && set.Name == owner.Name+"-"+set.Labels[appsv1.DefaultDeploymentUniqueLabelKey]:
+			return owner, true, nil
+		default:
+			orphaned = orphaned || len(sibling.OwnerReferences) == 0
+		}
+	}
+	return nil, orphaned, nil
 }
 
 // Within returns an observer that reads no lock outside some namespaces. With none, it reads any.

@@ -29,6 +29,20 @@ func TestWayBack(t *testing.T) {
 		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "keys"}, Optional: &optional}
 		return []corev1.Container{{Name: "app", EnvFrom: []corev1.EnvFromSource{{SecretRef: source}}}}
 	}
+	quota := func(w *world, hard, used string) {
+		pods := func(count string) corev1.ResourceList {
+			return corev1.ResourceList{corev1.ResourcePods: resource.MustParse(count)}
+		}
+		w.Snapshot.Prerequisites.Rivals.RefusalsKnown = true
+		w.Snapshot.Prerequisites.Quotas = []*corev1.ResourceQuota{{
+			ObjectMeta: metav1.ObjectMeta{Name: "team"}, Spec: corev1.ResourceQuotaSpec{Hard: pods(hard)}, Status: corev1.ResourceQuotaStatus{Hard: pods(hard), Used: pods(used)},
+		}}
+	}
+	refusedJob := func(w *world, ago time.Duration) {
+		w.Snapshot.Prerequisites.Rivals.Refusals = []corev1.Event{{
+			InvolvedObject: corev1.ObjectReference{Kind: "Job", Name: "report"}, Message: "exceeded quota: team, requested: pods=1", LastTimestamp: rollouttest.Ago(ago),
+		}}
+	}
 	for name, tc := range map[string]struct {
 		change func(*world)
 		advice string
@@ -62,6 +76,15 @@ func TestWayBack(t *testing.T) {
 			node(w).Status.Allocatable = corev1.ResourceList{"example.com/gpu": resource.MustParse("0")}
 			w.Snapshot.Pods[0].Spec.Containers[0].Resources.Requests = corev1.ResourceList{"example.com/gpu": resource.MustParse("1")}
 		}, "has less example.com/gpu"},
+		"a full quota":              {func(w *world) { quota(w, "2", "2") }, ""},
+		"a quota that was lowered":  {func(w *world) { quota(w, "2", "5") }, "ResourceQuota team has no room"},
+		"a Job waits for the quota": {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Minute) }, "Job report is waiting"},
+		"a Job waited an hour ago":  {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Hour) }, ""},
+		"the Events were not read":  {func(w *world) { quota(w, "2", "2"); w.Snapshot.Prerequisites.Rivals.RefusalsKnown = false }, "could not be read"},
+		"a runner's pod is in the quota": {func(w *world) {
+			quota(w, "3", "3")
+			w.Snapshot.Prerequisites.Rivals.Neighbours = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "build-7"}}}
+		}, "whatever created pod build-7"},
 		"Pod Security only warns": {func(w *world) {
 			w.Snapshot.Prerequisites.NamespaceLabels = map[string]string{"pod-security.kubernetes.io/warn": "restricted"}
 		}, ""},

@@ -77,11 +77,11 @@ func (p Pod) crashedFromTheStart(c Container) bool {
 	return exit.FinishedAt.Sub(p.Status.StartTime.Time) <= accounted
 }
 
-// isUp reports whether the container runs and is Ready. It is false during a crash loop, in which a container
-// without a probe is Ready for each try.
+// isUp reports whether the container runs and is Ready. Without a probe it is Ready for each try of a crash loop, which
+// does not count.
 func (c Container) isUp(now time.Time) bool {
 	looping, _ := c.crashLooping(now)
-	return c.Ready && c.State.Running != nil && !looping
+	return c.Ready && c.State.Running != nil && (c.probed() || !looping)
 }
 
 // ReadyContainers names the containers that run and are Ready.

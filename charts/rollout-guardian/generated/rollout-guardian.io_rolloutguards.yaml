@@ -2571,6 +2571,12 @@ spec:
                         description: Message explains the outcome.
                         maxLength: 16384
                         type: string
+                      otherFallback:
+                        description: |-
+                          OtherFallback is a second revision that has served, if the retired holder had yet to pass its probation. It takes
+                          the place of Fallback when an undo fails, because the holder may have migrated the data.
+                        maxLength: 253
+                        type: string
                       outcome:
                         description: Outcome is set at the Finish step.
                         maxLength: 64
@@ -2941,6 +2947,12 @@ spec:
                       message:
                         description: Message explains the outcome.
                         maxLength: 16384
+                        type: string
+                      otherFallback:
+                        description: |-
+                          OtherFallback is a second revision that has served, if the retired holder had yet to pass its probation. It takes
+                          the place of Fallback when an undo fails, because the holder may have migrated the data.
+                        maxLength: 253
                         type: string
                       outcome:
                         description: Outcome is set at the Finish step.

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,7 +26,8 @@ func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
 	})
 	return diagnose.Vetoes(
 		diagnose.FirstVeto(pods, podOptedOut), diagnose.FirstVeto(pods, wouldDeleteClaim),
-		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(worked, g.localData), diagnose.FirstVeto(failing, g.untriedRevision),
+		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(worked, g.localData),
+		cmp.Or(diagnose.FirstVeto(failing, g.untriedRevision), diagnose.FirstVeto(failing, g.templateIsNoFix)),
 		g.noWayBack(pods, handover))
 }
 
@@ -103,6 +105,22 @@ func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
 		Reason: v1alpha1.BlockUntriedRevision,
 		Advice: fmt.Sprintf("Pod %s is broken on an abandoned revision, and no pod has run the latest template. If that is bad too, "+
 			"%s would be lost as well. Let %s recover, and the template is tried on %s first.", broken.Name, pod.Name, pod.Name, broken.Name),
+		Next:     "Read the pod's logs",
+		Waivable: true,
+	}
+}
+
+// templateIsNoFix vetoes replacing a member that failed only after the template was changed, while no pod works on that template.
+func (g Gate) templateIsNoFix(pod rollout.Pod) *diagnose.Veto {
+	set := g.StatefulSet()
+	if set == nil || len(set.ManagedFields) == 0 || pod.Revision == set.TargetRevision() || !set.OnSettledRevision(pod) ||
+		!pod.WasEverReady() || g.ReadyPodsOf(set.TargetRevision()) > 0 || !g.Clock.Health(pod).Since.After(rollout.LastWritten(set, "f:template")) {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockUntriedRevision,
+		Advice: fmt.Sprintf("Pod %s still worked when the template was changed, so the template is no fix for it, and no pod works on that template yet. "+
+			"Read the pod's logs; it may recover by itself.", pod.Name),
 		Next:     "Read the pod's logs",
 		Waivable: true,
 	}

@@ -14,7 +14,7 @@ import (
 
 // keepFallback returns the next write that keeps an undo possible: the fallback's label, and then its detachment.
 func (h handover) keepFallback(revision string) effects.Effect {
-	return effects.First(h.labelFallback(revision), h.detach(revision))
+	return effects.First(h.labelFallback(revision), h.detach(revision), h.detachOther())
 }
 
 // detach detaches the fallback's ReplicaSet if it is beyond revisionHistoryLimit. The
@@ -34,6 +34,14 @@ func (h handover) detach(revision string) effects.Effect {
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: rollout.GuardKind, Name: h.Guard.Name, UID: h.Guard.UID, Controller: new(true),
 	}
 	return effects.SetOwners{ReplicaSet: effects.Pin(fallback), Owners: append(ownersWith(fallback, false), guard)}
+}
+
+// detachOther keeps the second revision that has served, once the remedy has scaled it to zero.
+func (h handover) detachOther() effects.Effect {
+	if rollout.WantedPods(h.Deployment().Set(h.state.OtherFallback)) > 0 {
+		return nil
+	}
+	return h.detach(h.state.OtherFallback)
 }
 
 // keepLastOfFallback is keepFallback for a set that loses its pods one at a time. Until the last,

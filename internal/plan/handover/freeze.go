@@ -75,6 +75,13 @@ func Reattach(set *appsv1.ReplicaSet) effects.Effect {
 	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: ownersWith(set, true)}
 }
 
+// Bequeath makes a new Deployment the owner of a detached ReplicaSet, and leaves the guard as its controller.
+func Bequeath(set *appsv1.ReplicaSet, heir *rollout.Deployment) effects.Effect {
+	owner := metav1.NewControllerRef(heir, appsv1.SchemeGroupVersion.WithKind(string(v1alpha1.KindDeployment)))
+	owner.Controller = new(false)
+	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: []metav1.OwnerReference{*owner, *metav1.GetControllerOfNoCopy(set)}}
+}
+
 // unfreeze lets the deletion finish, after which the Deployment creates the set anew if it is the
 // target. Pods that must stay are orphaned first, and that new set adopts them.
 func unfreeze(set *appsv1.ReplicaSet, snapshot rollout.Snapshot) effects.Effect {

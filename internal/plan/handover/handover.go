@@ -46,7 +46,9 @@ func Start(g gate.Gate, remedy *v1alpha1.Remedy, v gate.Verdict) {
 		}
 		h.Enter(v1alpha1.StepVerify, h.verifyTimeout())
 	case g.Deployment() != nil:
-		h.state.Fallback = g.Fallback(v.Pod.Revision)
+		if h.state.Fallback = g.Fallback(v.Pod.Revision); h.state.Fallback != v.Pod.Revision && v.Lock != nil {
+			h.state.OtherFallback = v.Pod.Revision
+		}
 		h.beginRecreate(v)
 	default:
 		h.state.Fallback = v.Pod.Revision
@@ -156,6 +158,9 @@ func (h handover) proceed(next v1alpha1.RemedyStep, timeout time.Duration) step.
 
 // conclude records the outcome and goes to the last step, which cleans up before the remedy ends.
 func (h handover) conclude(outcome v1alpha1.Outcome, message string) step.Result {
+	if holder, resume := h.holderOnProbation(); resume {
+		return h.resumeProbation(holder, outcome, message)
+	}
 	h.state.Outcome, h.state.Message = outcome, message
 	return h.proceed(v1alpha1.StepFinish, h.shutdownTimeout())
 }

@@ -32,7 +32,7 @@ func (h handover) templateChanged() (next step.Result, decided bool) {
 		if h.undoHasWorked() || !h.targetHasTakenOver() {
 			return step.Result{}, false
 		}
-	case rollout.WantedPods(deployment.New) > 0 && len(h.TargetPods()) == 0 && len(h.ActivePodsOf(h.target())) > 0:
+	case rollout.WantedPods(deployment.New) > 0 && len(h.TargetPods()) == 0 && len(h.ActivePodsOf(h.target())) > 0 && h.state.Setback == "":
 		return step.Result{}, false // Its pods may be refused, and the present successor may yet work.
 	case h.successors().enough(rollout.Pod.Ready):
 		// The successor serves, so it stays on probation until the next Recreate is due.
@@ -130,12 +130,26 @@ func (h handover) keepsServing(pod rollout.Pod) bool {
 // spareHolder leaves a pod that has become Ready just before it was to be retired. If it is a
 // successor that has not proved itself, the next remedy goes back to verifying it.
 func (h handover) spareHolder(holder rollout.Pod) step.Result {
-	message := fmt.Sprintf("Pod %s has become the Ready leader, so it was left alone.", holder.Name)
+	message := fmt.Sprintf("Pod %s is the Ready leader, so it was left alone.", holder.Name)
 	if holder.Revision == h.state.Fallback {
 		return h.conclude(v1alpha1.OutcomeCancelled, message)
 	}
-	next := h.End(v1alpha1.OutcomeCancelled, message)
+	return h.resumeProbation(holder, v1alpha1.OutcomeCancelled, message)
+}
+
+// holderOnProbation returns the holder that a remedy has yet to retire, if its own probation was cut short for that remedy.
+func (h handover) holderOnProbation() (rollout.Pod, bool) {
+	holder, held := h.lockHolder()
+	return holder, held && h.Remedy.Preparing() && holder.Revision == h.state.OtherFallback && holder.Active() && !h.scaledToZero(holder) && !h.Draining
+}
+
+// resumeProbation ends the remedy, and starts another that verifies a holder.
+func (h handover) resumeProbation(holder rollout.Pod, outcome v1alpha1.Outcome, message string) step.Result {
+	next := h.End(outcome, message)
 	h = h.continueWith(holder.Revision)
+	if h.state.Rehearsal = nil; h.state.OtherFallback == holder.Revision {
+		h.state.OtherFallback = ""
+	}
 	h.Enter(v1alpha1.StepVerify, h.takeoverTimeout(holder.Revision))
 	next.Remedy = h.Remedy
 	return next

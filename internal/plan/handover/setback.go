@@ -71,9 +71,14 @@ func (h handover) stay(message string) step.Result {
 // mayEnd reports whether a remedy that has failed is over: a pod serves, or a person has told the guardian to stop.
 func (h handover) mayEnd() bool { return h.somePodServes() || h.toldToStop() }
 
+// somePodServes asks more of the revision that has failed, whose pods may be Ready between crashes.
 func (h handover) somePodServes() bool {
 	_, serves := h.FindPod(func(pod rollout.Pod) bool {
-		return !h.scaledToZero(pod) && !h.podsAreGoing(pod.Revision) && pod.SteadyFor(pod.SettleTime(0), time.Time{}, h.Clock)
+		settle := pod.SettleTime(0)
+		if pod.Revision != h.state.Fallback {
+			settle = max(settle, h.Policy.VerifyTimeout)
+		}
+		return !h.scaledToZero(pod) && !h.podsAreGoing(pod.Revision) && pod.SteadyFor(settle, time.Time{}, h.Clock)
 	})
 	return serves
 }
@@ -95,6 +100,9 @@ func (h handover) abandonUndo(because string) step.Result {
 	}
 	h.state.Setback, h.state.UndoReason, h.state.Relapses, h.state.Rescales = message, "", 0, 0
 	h.state.Returns++
+	if other := deployment.Set(h.state.OtherFallback); other != nil && other.Name != h.target() {
+		h.state.Fallback, h.state.OtherFallback = other.Name, h.state.Fallback
+	}
 	h.forgetCrashes()
 	h.beginRetiringFailed()
 	return h.Wait()
