@@ -19,7 +19,7 @@ func TestRoomIsKeptWhileANodeIsOnItsWay(t *testing.T) {
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: s.Namespace, Name: upgrade.Waiter.Name, UID: upgrade.Waiter.UID},
 	})
 	guard := upgrade.Guard(stage.Proactive, stage.UnreadyAfter("2s"))
-	s.Eventually(guard.Status).Should(HaveField("Next", "Wait for the node that the autoscaler is adding"))
+	s.Eventually(guard.Status).Should(HaveField("Next", "Wait for the node that the autoscaler may be adding"))
 	s.ExpectKept(upgrade.Old)
 
 	s.AddNode("new", nil)
@@ -38,7 +38,7 @@ func TestRoomThatAnotherPendingPodWouldTake(t *testing.T) {
 
 	guard := upgrade.Guard(stage.Proactive, stage.VerifyTimeout("20s"))
 
-	expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, "It is rival")
+	expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, "pending pod, rival,")
 	s.Delete(rival)
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 }

@@ -165,7 +165,10 @@ func TestQuotaThatWouldNotSufficeAnyway(t *testing.T) {
 	quota(s, corev1.ResourceRequestsMemory, "100Mi")
 	app := heldUpgrade(s, 1, templates{requesting(corev1.ResourceMemory, "64Mi")}, requesting(corev1.ResourceMemory, "101Mi"))
 
-	expectRefusal(s, app.Guard(stage.RecreatingHolders), v1alpha1.FindingHeldResource, v1alpha1.BlockCannotRelease, "even without the old one")
+	finding := app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, v1alpha1.BlockCannotRelease)
+
+	s.Expect(finding.Message).To(And(ContainSubstring("has no room for it in requests.memory"), Not(ContainSubstring("To approve"))))
+	s.ExpectNoChanges()
 }
 
 func TestHeldResourceUnderABudgetOrAPause(t *testing.T) {

@@ -14,7 +14,12 @@ func TestWaitersOwnLogProvesTheWaitForALease(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, onLease(stage.Args("--log-election")))
 
-	record := upgrade.Guard().AwaitHistory(v1alpha1.OutcomeSucceeded)
+	guard := upgrade.Guard()
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "evidence set to Extended")
+
+	guard.Edit(stage.Proactive)
+
+	record := guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 
 	s.Expect(record).To(And(HaveField("Waived", BeEmpty()), HaveField("Evidence.Unwatched", true)))
 	s.AwaitLeader("v2")

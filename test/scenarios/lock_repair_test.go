@@ -63,9 +63,10 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 			s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
 			if s.Cluster.Audited() {
 				changes := s.Changes()
-				s.Expect(changes[:2]).To(HaveExactElements("delete "+upgrade.Waiter.Name, "patch replicasets/"+ownerOf(upgrade.Old)))
+				old := "patch replicasets/" + ownerOf(upgrade.Old) // It is labelled, scaled down, and loses the label in the end.
+				s.Expect(append(changes[:3:3], changes[len(changes)-1])).To(HaveExactElements("delete "+upgrade.Waiter.Name, old, old, old))
 				// A waiter that gets the lock by itself is not restarted.
-				s.Expect(changes[2:]).NotTo(ContainElement(Not(Or(HavePrefix("delete "+ownerOf(upgrade.Waiter)), Equal("patch leases/"+stage.LockName)))))
+				s.Expect(changes[3 : len(changes)-1]).NotTo(ContainElement(Not(Or(HavePrefix("delete "+ownerOf(upgrade.Waiter)), Equal("patch leases/"+stage.LockName)))))
 				s.Expect(slices.Contains(changes, "patch leases/"+stage.LockName)).To(Equal(tc.freesLease))
 			}
 		})
@@ -83,7 +84,7 @@ func TestAbandonedRevisionNeverGetsTheLock(t *testing.T) {
 
 	s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v3"))
 	if s.Cluster.Audited() {
-		s.Expect(s.Changes()[1:3]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
+		s.Expect(s.Changes()[2:4]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
 	}
 }
 

@@ -93,7 +93,7 @@ func TestPodThatServesWhileItsSidecarCrashes(t *testing.T) {
 		vetoes vetoes
 	}{
 		"a cache with no claim":          {templates{stage.Sidecar("--obey"), scratch}, 0, stage.Release("v2"), vetoes{"StillServing", "LocalData"}},
-		"a database, and a bad image":    {templates{stage.Sidecar("--obey"), scratch}, 1, stage.BadImage(), vetoes{"StillServing"}},
+		"a database, and a bad image":    {templates{stage.Sidecar("--obey"), stage.EmptyDir("wal", "/wal")}, 1, stage.BadImage(), vetoes{"StillServing", "LocalData"}},
 		"an exporter that never started": {templates{stage.Sidecar("--exit=1"), scratch}, 0, stage.Release("v2"), vetoes{"StillServing", "LocalData"}},
 		"nothing serves any more":        {templates{stage.Args("--obey"), scratch}, 0, stage.Release("v2"), vetoes{"LocalData"}},
 	} {

@@ -38,6 +38,7 @@ func TestWorkloadLabels(t *testing.T) {
 	awaitMode(s, guard, v1alpha1.ModeObserve)
 	s.Eventually(s.Events("StatefulSet", "zk")).Should(ContainElements("GuardCreated", "InvalidLabel"))
 
+	guard.Edit(stage.Suspended(false))
 	s.MustKubectl("label statefulset zk rollout-guardian.io/enabled-")
 	guard.AwaitGone()
 }
@@ -61,7 +62,7 @@ func TestNamespaceLabelObservesUntilAModeIsGiven(t *testing.T) {
 	s.ExpectChanges("evict zk-0")
 
 	s.MustKubectl("label namespace " + s.Namespace + " rollout-guardian.io/enabled-")
-	guard.AwaitGone()
+	guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonOptedOut)
 }
 
 func TestUsersGuardWinsOverLabels(t *testing.T) {

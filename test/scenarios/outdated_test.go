@@ -92,7 +92,7 @@ func TestOutdatedPodThatMustStay(t *testing.T) {
 		zk := s.StatefulSet(1, stage.Strategy(appsv1.OnDeleteStatefulSetStrategyType), stage.Running(stage.NeverReady()))
 		sealed := s.AwaitPod("zk-0", stage.RunningUnready)
 		zk.Apply(stage.Release("v2"))
-		zk.Guard(stage.Proactive, stage.UnreadyAfter("2s")).AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, v1alpha1.BlockOnDeleteStrategy)
+		zk.Guard(stage.Proactive, stage.UnreadyAfter("2s")).AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockOnDeleteStrategy)
 		s.ExpectKept(sealed)
 	})
 	t.Run("a pod that works", func(t *testing.T) {

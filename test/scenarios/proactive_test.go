@@ -79,7 +79,7 @@ func TestStartupProbeThatKeepsKillingAPod(t *testing.T) {
 		s := newStage(t)
 		zk := killedOnce(s)
 		zk.Apply(stage.Release("v2"), budget(40))
-		expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "may be recovering")
+		expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "may still become Ready")
 	})
 }
 

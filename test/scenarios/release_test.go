@@ -51,7 +51,7 @@ func TestShrunkClaimLoopIsHeldUntilTheResourceIsCorrected(t *testing.T) {
 	// The operator may begin the next upgrade before the fence is up.
 	s.Expect(awaitHeld(s, store, guard)).To(BeNumerically("~", 4, 1))
 	s.Eventually(func() string { return guard.AwaitFinding(v1alpha1.FindingReleaseLoop).Message }).
-		Should(And(ContainSubstring(`Store/store has this error: "upgrade failed`), ContainSubstring("stops the operator from repairing drift")))
+		Should(And(ContainSubstring(`Store/store has an error. It is "upgrade failed`), ContainSubstring("stops the operator from repairing drift")))
 	s.Expect(s.TryUpgrade("other")).To(Succeed())
 	guard.ExpectQuiet()
 	s.Expect(s.AwaitScan(v1alpha1.FindingReleaseLoop, "").Guardian).To(ContainSubstring("Correct Store store"))

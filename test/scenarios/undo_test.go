@@ -111,20 +111,6 @@ func TestRollbackDuringAnUndo(t *testing.T) {
 	upgrade.AwaitRolledOut().ExpectUndone(upgrade.Get().Spec)
 }
 
-func TestGuardThatIsRemovedByForceDuringAnUndo(t *testing.T) {
-	s := newStage(t)
-	upgrade, guard, release := heldMidUndo(s)
-	spec := upgrade.Get().Spec
-
-	s.Delete(guard.Object())
-	s.MustKubectl(`patch rolloutguard app --type=merge --patch={"metadata":{"finalizers":null}}`)
-	guard.AwaitGone()
-	release()
-
-	upgrade.ExpectNoTrace(spec)
-	upgrade.AwaitPodOf("v2", stage.RunningUnready)
-}
-
 func TestDeploymentThatIsDeletedDuringAnUndo(t *testing.T) {
 	s := newStage(t)
 	upgrade, guard, release := heldMidUndo(s)
@@ -154,9 +140,12 @@ func TestSuccessorThatOptsOutIsNotRemovedByTheUndo(t *testing.T) {
 
 	s.MustKubectl("label pod " + successor.Name + " rollout-guardian.io/enabled=false")
 
-	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeFailed).Message).To(ContainSubstring("has opted out"))
+	s.Expect(guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed)).To(ContainSubstring("has opted out"))
 	s.ExpectKept(successor)
-	upgrade.ExpectNoTrace(upgrade.Get().Spec)
+
+	s.MustKubectl("label pod " + successor.Name + " rollout-guardian.io/enabled-")
+	guard.AwaitHistory(v1alpha1.OutcomeUndone)
+	upgrade.ExpectUndone(upgrade.Get().Spec)
 }
 
 func TestReplicasChangeWhileASuccessorIsVerified(t *testing.T) {

@@ -116,6 +116,7 @@ func (w Deployment) ExpectNoTrace(spec appsv1.DeploymentSpec) {
 	s.Expect(deployment.ManagedFields).NotTo(gomega.ContainElement(gomega.HaveField("Manager", v1alpha1.FieldManager)))
 	s.Eventually(w.ReplicaSets).Should(gomega.HaveEach(gomega.And(
 		gomega.HaveField("Finalizers", gomega.BeEmpty()),
+		gomega.HaveField("Labels", gomega.Not(gomega.HaveKey(v1alpha1.LabelFallback))),
 		gomega.HaveField("OwnerReferences", gomega.HaveExactElements(gomega.And(
 			gomega.HaveField("UID", deployment.UID), gomega.HaveField("Controller", gomega.HaveValue(gomega.BeTrue()))))))))
 }

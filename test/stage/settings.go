@@ -17,7 +17,13 @@ type Settings struct {
 // BadSettings creates the ConfigMap, with a mode that does not work.
 func (s *Stage) BadSettings() Settings {
 	s.T.Helper()
-	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("settings"), Data: map[string]string{"mode": "bad", "unread": "a"}})
+	return s.Settings("bad")
+}
+
+// Settings creates the ConfigMap.
+func (s *Stage) Settings(mode string) Settings {
+	s.T.Helper()
+	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("settings"), Data: map[string]string{"mode": mode, "unread": "a"}})
 	return Settings{stage: s}
 }
 

@@ -136,3 +136,18 @@ func MissingSecretVolume() Template {
 		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "keys", MountPath: "/keys"}}
 	}
 }
+
+// EmptyDir mounts an emptyDir in the first container.
+func EmptyDir(name, path string) Template {
+	return func(spec *corev1.PodSpec) {
+		Volume(name, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})(spec)
+		spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path})
+	}
+}
+
+// SecretVariable gives the first container the key "mode" of the Secret "settings" as the variable MODE.
+func SecretVariable(spec *corev1.PodSpec) {
+	spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{Name: "MODE", ValueFrom: &corev1.EnvVarSource{
+		SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}, Key: "mode"},
+	}})
+}
