@@ -113,6 +113,9 @@ func (w *world) createPod(pod *corev1.Pod) error {
 	case w.interference.active(RefusePods):
 		return errors.New("pods is forbidden: ValidatingAdmissionPolicy 'freeze' with binding 'freeze' denied request")
 	}
+	if err := w.admitToQuota(); err != nil {
+		return err
+	}
 	pod.Namespace, pod.Status.Phase = namespace, corev1.PodPending
 	w.logf("pod %s is created", pod.Name)
 	w.create(pod)

@@ -20,7 +20,10 @@ func (w *world) collectGarbage() {
 			w.deletePodsOf(set)
 		}
 	}
-	collect(w, func(set *appsv1.ReplicaSet) { deleteObject(w, set, metav1.DeletePropagationBackground) })
+	collect(w, func(set *appsv1.ReplicaSet) {
+		w.noteLostHistory()
+		deleteObject(w, set, metav1.DeletePropagationBackground)
+	})
 	collect(w, func(pod *corev1.Pod) { w.deletePod(pod, "the garbage collector") })
 	collect(w, func(configMap *corev1.ConfigMap) { w.remove(configMap) })
 	collect(w, func(claim *corev1.PersistentVolumeClaim) {
@@ -67,11 +70,21 @@ func (w *world) orphanPodsOf(set *appsv1.ReplicaSet) {
 func (w *world) deletePodsOf(set *appsv1.ReplicaSet) {
 	pods := where(w.pods(), func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) })
 	for _, pod := range pods {
+		w.deleteLockOf(pod)
 		w.deletePod(pod, "the garbage collector")
 	}
 	if len(pods) == 0 {
 		edit(w, set, func(set *appsv1.ReplicaSet) {
 			set.Finalizers = where(set.Finalizers, func(finalizer string) bool { return finalizer != metav1.FinalizerDeleteDependents })
 		})
+	}
+}
+
+// deleteLockOf passes a foreground deletion on to what a pod owns. The collector leaves out a pod that is deleted already.
+func (w *world) deleteLockOf(pod *corev1.Pod) {
+	if lock := get[*corev1.ConfigMap](w, lockName); lock != nil && lock.OwnerReferences[0].UID == pod.UID && pod.DeletionTimestamp == nil {
+		w.logf("the garbage collector deletes the lock of pod %s", pod.Name)
+		w.checkEarlyRelease(pod)
+		w.remove(lock)
 	}
 }

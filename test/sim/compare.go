@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 )
 
@@ -26,7 +25,7 @@ func (s *Simulator) compare(schedule Schedule, guarded *world) {
 	if better == nil {
 		return
 	}
-	for _, risk := range slices.Backward(guarded.judge.risks) {
+	for _, risk := range guarded.cameTrue() {
 		if s.betterWithoutGuardian(schedule, guarded, risk.at) == nil {
 			guarded.judge.outcome.Exception = risk.exception
 			return

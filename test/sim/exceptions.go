@@ -9,16 +9,17 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// Exception is a risk that the guardian takes knowingly. docs/safety.md names each.
+// Exception is something that makes a run end worse, and that no controller could have known when it acted.
+// docs/safety.md names each.
 type Exception string
 
 // The exceptions.
 const (
-	// RolloutResumed is a repair that lost nothing itself, after which Kubernetes rolls on.
+	// RolloutResumed is a repair that lost nothing itself. Afterwards a release fails that had been Ready, or another fault comes.
 	RolloutResumed Exception = "RolloutResumed"
-	// UntriedFix is the replacement of a pod that would have recovered, by one of a template that has yet to fail.
+	// UntriedFix is the replacement of a member that kept crashing and would have recovered, by one of a template that has yet to fail.
 	UntriedFix Exception = "UntriedFix"
-	// WayBackLost is a way back that was there when it was checked, and was taken away in the middle of a remedy.
+	// WayBackLost is a way back that was there when it was checked, and was taken away for good in the middle of a remedy.
 	WayBackLost Exception = "WayBackLost"
 )
 
@@ -33,17 +34,33 @@ func (w *world) takeRisk(exception Exception) {
 	w.judge.risks = append(w.judge.risks, risk{exception, w.now})
 }
 
-// riskOfRemoving names the exception that covers the removal of a pod that is not Ready, or returns "".
+// cameTrue returns the risks after which something happened that the guardian could not see, in the order in which to try them.
+func (w *world) cameTrue() []risk {
+	risks := slices.DeleteFunc(slices.Clone(w.judge.risks), func(r risk) bool {
+		laterFault := slices.ContainsFunc(w.interference.played, func(fault playedFault) bool { return fault.at >= r.at })
+		return r.exception == RolloutResumed && !laterFault && !w.owner.latest.behaviour.failsAfterReady()
+	})
+	slices.Reverse(risks)
+	resumed := func(r risk) bool { return r.exception == RolloutResumed }
+	return append(slices.DeleteFunc(slices.Clone(risks), resumed), where(risks, resumed)...)
+}
+
+// riskOfRemoving names the exception that covers the removal of a member that is not Ready, or returns "".
 func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
+	worker, failedAt := w.workerOf(pod), sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)
 	switch {
 	case w.Workload != Members:
-		return w.riskOfRetiring(pod)
-	case w.releaseOf(pod).behaviour != Works:
+		return ""
+	case !w.releaseOf(pod).behaviour.works() || worker == nil || !worker.worked:
 		return RolloutResumed
+	case worker.exitedAt < failedAt+w.stuckAfter()-time.Second:
+		return "" // Its next try may work, and it has not been seen to fail for long.
 	case slices.ContainsFunc(w.pods(), func(other *corev1.Pod) bool { return ready(other) && w.releaseOf(other) == w.owner.latest }):
 		return UntriedFix // The template is Ready on another member, so far.
+	case w.owner.appliedAt < failedAt-time.Second:
+		return "" // The template is older than the failure, so it is no fix for that.
 	case slices.ContainsFunc(w.pods(), func(other *corev1.Pod) bool {
-		return active(other) && !ready(other) && w.releaseOf(other).behaviour != Works && !w.releaseOf(other).served
+		return active(other) && !ready(other) && !w.releaseOf(other).behaviour.works() && !w.releaseOf(other).served
 	}):
 		return "" // The template could be tried on that member instead, or has failed on it.
 	default:
@@ -51,47 +68,29 @@ func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
 	}
 }
 
-// riskOfRetiring is riskOfRemoving for a Deployment, whose pods can be had back while there is a way back.
-func (w *world) riskOfRetiring(pod *corev1.Pod) Exception {
-	unreadyFor := w.now - sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)
-	switch {
-	case ready(pod):
-		return ""
-	case w.judge.retired && w.interference.active(RefusePods):
-		return WayBackLost
-	case w.whyNoWayBack(pod) == "":
-		return ""
-	case w.judge.retired:
-		return WayBackLost
-	case w.releaseOf(pod).served && unreadyFor >= w.stuckAfter():
-		return UntriedFix
-	default:
-		return ""
-	}
-}
-
-// noteEndOfRemedy is called when the guard no longer has a remedy.
-// One that yields to a new template leaves the rollout without a revision that has proved itself.
+// noteEndOfRemedy is called when the guard no longer has a remedy. A Recreate counts as a repair if a pod then serves, or if
+// it has retired none.
 func (w *world) noteEndOfRemedy(outcome v1alpha1.Outcome) {
 	if w.Workload != Members && (!w.judge.retired || slices.ContainsFunc(w.pods(), w.serves)) {
 		w.takeRisk(RolloutResumed)
 	}
-	if outcome != v1alpha1.OutcomeCancelled {
-		w.judge.retired, w.judge.pruned = false, false
+	if outcome != v1alpha1.OutcomeCancelled && slices.ContainsFunc(w.pods(), ready) {
+		w.judge.retired, w.judge.wayBackLost = false, false
 	}
 }
 
-// noteLostWayBack is called when somebody takes away what an old revision needs to start.
+// noteLostWayBack is called when something that an old revision needs to start is taken away for good.
 func (w *world) noteLostWayBack() {
 	if w.judge.retired {
+		w.judge.wayBackLost = true
 		w.takeRisk(WayBackLost)
 	}
 }
 
-// noteLostHistory is called when the Deployment deletes an old ReplicaSet. The guardian answers for that, unless
-// it was kept from acting when a new template came in the middle of a remedy.
+// noteLostHistory is called when Kubernetes deletes an old ReplicaSet. The guardian answers for that, unless
+// it was kept from acting when a new template or a new Deployment came in the middle of a remedy.
 func (w *world) noteLostHistory() {
-	if applied := w.owner.appliedAt; applied >= w.judge.remedySince && applied <= w.interference.hinderedUntil {
+	if applied := max(w.owner.appliedAt, w.owner.reappliedAt); applied >= w.judge.remedySince && applied <= w.interference.hinderedUntil {
 		w.noteLostWayBack()
 	}
 }

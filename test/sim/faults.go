@@ -72,7 +72,7 @@ func (w *world) play(fault Fault) {
 	i := &w.interference
 	w.logf("FAULT: %s %s n=%d for %ds", fault.Kind, fault.Release, fault.N, fault.Seconds)
 	i.played, i.until = append(i.played, playedFault{fault, w.now}), max(i.until, w.now+fault.lasts())
-	if w.playOwner(fault) || w.playCluster(fault) || w.playOnPod(fault) || w.guardian != nil && w.playOnGuardian(fault) {
+	if w.playOwner(fault) || w.playInputs(fault) || w.playCluster(fault) || w.playOnPod(fault) || w.guardian != nil && w.playOnGuardian(fault) {
 		w.judge.outcome.Faults++
 	}
 }
@@ -126,6 +126,8 @@ func (w *world) playOwner(fault Fault) bool {
 		w.editSpec(func(_ *corev1.PodTemplateSpec, replicas *int32) { *replicas = fault.N })
 	case fault.Kind == Pause:
 		w.last(fault, w.setPaused)
+	case fault.Kind == Reapply:
+		w.reapply()
 	default:
 		return fault.Kind == Prune && w.prune()
 	}
@@ -135,10 +137,8 @@ func (w *world) playOwner(fault Fault) bool {
 func (w *world) playCluster(fault Fault) bool {
 	switch fault.Kind {
 	case RefusePods:
-		w.noteLostWayBack()
 		w.last(fault, nil)
 	case Restrict:
-		w.noteLostWayBack()
 		w.last(fault, func(on bool) {
 			edit(w, get[*corev1.Namespace](w, namespace), func(namespace *corev1.Namespace) {
 				if namespace.Labels = nil; on {
@@ -146,6 +146,14 @@ func (w *world) playCluster(fault Fault) bool {
 				}
 			})
 		})
+	case DependencyAway:
+		w.last(fault, func(bool) {
+			for _, worker := range w.workers {
+				worker.task.wakeAt(w.now)
+			}
+		})
+	case Rival:
+		return w.startRival()
 	case StallControllers:
 		for _, t := range []*task{w.workloadController, w.replicaSetController, w.garbageCollector, w.disruptionController} {
 			t.stoppedUntil = max(t.stoppedUntil, w.now+fault.lasts())
@@ -186,6 +194,10 @@ func (w *world) playOnPod(fault Fault) bool {
 	case fault.Kind == Sicken:
 		worker := w.workerOf(pod)
 		worker.sickUntil = max(worker.sickUntil, w.now+fault.lasts())
+		worker.task.wakeAt(w.now)
+	case fault.Kind == SickenExporter && w.Exporter:
+		worker := w.workerOf(pod)
+		worker.exporterSickUntil = max(worker.exporterSickUntil, w.now+fault.lasts())
 		worker.task.wakeAt(w.now)
 	case fault.Kind == EndPod:
 		w.logf("the kubelet ends pod %s", pod.Name)
@@ -240,6 +252,10 @@ func (w *world) playOnGuardian(fault Fault) bool {
 		w.guardian.kill(fault.lasts())
 	case fault.Kind == Suspend:
 		w.last(fault, w.setSuspended)
+	case fault.Kind == ForceDeleteGuard:
+		if w.remove(guard); guard.Status.Remedy != nil {
+			w.noteEndOfRemedy(v1alpha1.OutcomeCancelled)
+		}
 	case fault.Kind == DeleteGuard:
 		deleteObject(w, guard, metav1.DeletePropagationBackground)
 	default:
@@ -249,7 +265,7 @@ func (w *world) playOnGuardian(fault Fault) bool {
 }
 
 func (w *world) setSuspended(suspend bool) {
-	if guard := get[*v1alpha1.RolloutGuard](w, name); guard != nil {
+	if guard := get[*v1alpha1.RolloutGuard](w, name); guard != nil && guard.DeletionTimestamp == nil {
 		edit(w, guard, func(guard *v1alpha1.RolloutGuard) {
 			guard.Spec.Suspend = suspend
 			guard.Generation++

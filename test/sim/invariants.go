@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,11 +26,13 @@ type Invariant string
 const (
 	// WayBack is that no Ready pod goes without a way back, no claim goes with a pod, and no live holder loses its Lease.
 	WayBack Invariant = "WayBack"
+	// NoLoss is that no pod goes with data of its own, nor in the middle of its migration or its startup.
+	NoLoss Invariant = "NoLoss"
 	// NoWorse is that the workload ends no worse off than with no guard.
 	NoWorse Invariant = "NoWorse"
-	// NothingLeft is that once the faults stop, every remedy ends and nothing of the guardian's stays behind.
+	// NothingLeft is that once the faults stop, every remedy ends or no pod serves, and nothing of the guardian's stays behind.
 	NothingLeft Invariant = "NothingLeft"
-	// StallReported is that a stalled workload has a finding.
+	// StallReported is that a stalled workload has a finding, and that a guard whose remedy has failed asks for attention.
 	StallReported Invariant = "StallReported"
 )
 
@@ -44,20 +47,24 @@ func (v *Violation) Error() string { return string(v.Invariant) + ": " + v.Detai
 type judge struct {
 	outcome Outcome
 	// movedAt is when a pod last came or went, the guardian last changed something, or a remedy was last under way.
-	movedAt time.Duration
-	// retryAt is when the last of the controllers' back-offs ends. A run is not over before that.
-	retryAt time.Duration
+	movedAt       time.Duration
+	nextUndoCheck time.Duration
 	// remedySince is when the remedy under way began, or the first of those that led to it.
 	remedySince time.Duration
-	// mustStay has the pods that could not safely go at the moment of the guardian's last read, and why.
+	// readAt is when the guardian made the read that led to its last write, and frozenOnReadAt to its last freeze.
+	readAt, frozenOnReadAt time.Duration
+	// mustStay has the pods that could not safely go at that moment, and why.
 	mustStay map[types.UID]string
+	// wouldLose has what would have gone with each pod at that moment.
+	wouldLose map[types.UID]string
 	// covered has the exception that the removal of each pod came under at that moment.
-	covered map[types.UID]Exception
-	risks   []risk
+	covered  map[types.UID]Exception
+	risks    []risk
+	inRemedy bool
 	// retired is true if the remedy under way has removed a Ready pod, or scaled down an earlier release that has served.
 	retired bool
-	// pruned is true if what an old revision needs has been deleted since then.
-	pruned bool
+	// wayBackLost is true if what an old revision needs has been taken away since then.
+	wayBackLost bool
 	// ownerless is what the guard's records have said of pods that were kept without an owner.
 	ownerless string
 	// off is true in a run that is only there to be compared with.
@@ -77,7 +84,9 @@ func (w *world) violate(invariant Invariant, format string, args ...any) {
 // than the one that is written, so it answers only for what was true of those by then.
 func (w *world) noteWhatCouldBeKnown() {
 	w.judge.mustStay, w.judge.covered = map[types.UID]string{}, map[types.UID]Exception{}
+	w.judge.wouldLose, w.judge.readAt = map[types.UID]string{}, w.now
 	for _, pod := range w.pods() {
+		w.judge.wouldLose[pod.UID] = w.whatIsLost(pod)
 		w.judge.mustStay[pod.UID], w.judge.covered[pod.UID] = w.whyMustStay(pod), w.riskOfRemoving(pod)
 	}
 }
@@ -85,15 +94,46 @@ func (w *world) noteWhatCouldBeKnown() {
 // checkRemoval is called for the pods that a write of the guardian's removes.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
 	for _, pod := range pods {
-		w.judge.retired = w.judge.retired || ready(pod)
+		if lost := w.whatIsLost(pod); lost != "" && w.judge.wouldLose[pod.UID] != "" {
+			w.violate(NoLoss, "the guardian removed pod %s, although %s", pod.Name, lost)
+		}
 		switch why := w.whyMustStay(pod); {
 		case why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)):
 			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)
-		case why != "" || ready(pod) && w.interference.active(RefusePods):
+		case why != "":
 			w.takeRisk(WayBackLost)
 		case w.judge.covered[pod.UID] != "":
 			w.takeRisk(w.judge.covered[pod.UID])
 		}
+	}
+	w.judge.retired = w.judge.retired || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return ready(pod) || w.hasWorked(pod) })
+}
+
+// hasWorked reports whether a pod of a Deployment has served, and could again.
+func (w *world) hasWorked(pod *corev1.Pod) bool {
+	worker := w.workerOf(pod)
+	return w.Workload != Members && worker != nil && worker.worked && worker.release.behaviour.works()
+}
+
+// whatIsLost says what the removal of a pod would destroy, or returns "". Once a remedy has retired a pod, its successors
+// are its own. They may go for a new template, as they would in any rollout, or for an undo unless they are migrating.
+func (w *world) whatIsLost(pod *corev1.Pod) string {
+	worker := w.workerOf(pod)
+	switch {
+	case worker == nil || !active(pod):
+		return ""
+	case worker.migrating() && (!w.judge.retired || worker.release == w.owner.latest):
+		return "its init container is migrating"
+	case w.judge.retired || w.Workload != Members && w.judge.inRemedy && (worker.release == w.owner.latest || !worker.release.served):
+		return ""
+	case worker.process != nil && !worker.started() && worker.now >= worker.sickUntil && worker.status.RestartCount == 0:
+		return "it is within its startup probe's budget"
+	case w.Data && worker.worked && worker.release.behaviour.works():
+		return "it has data in an emptyDir"
+	case w.Workload == Members && worker.status.Ready && worker.release.behaviour.works():
+		return "its program serves"
+	default:
+		return ""
 	}
 }
 
@@ -116,12 +156,17 @@ func (w *world) whyNoWayBack(pod *corev1.Pod) string {
 	switch {
 	case w.interference.active(Restrict):
 		return "Pod Security refuses new pods"
-	case w.interference.active(RefusePods) && w.interference.since[RefusePods] < w.judge.remedySince:
+	// Where a full quota refuses every pod anyway, no rehearsal can show that.
+	case w.interference.active(RefusePods) && w.interference.since[RefusePods] < w.judge.remedySince && w.Workload != FullQuota:
 		return "admission has refused new pods since before the remedy"
 	case !slices.ContainsFunc(list[*corev1.Node](w), func(node *corev1.Node) bool {
 		return !node.Spec.Unschedulable && (w.Workload != OnePerNode || node.Name == pod.Spec.NodeName)
 	}):
 		return "no node would take another pod"
+	case w.rival.waits && !w.judge.retired:
+		return "a Job waits for its share of the quota"
+	case !w.judge.retired && (!w.configIsGood() || !w.owner.hasSecret):
+		return "it has the only good copy of what all releases read"
 	case !w.servedReleaseCouldStart():
 		return "no release that has served could start again"
 	default:
@@ -144,6 +189,13 @@ func (w *world) checkFreeing(lease *coordinationv1.Lease) {
 	}
 }
 
+// checkEarlyRelease is called when a pod loses its lock before it has ended. The guardian answers for a holder that it could see.
+func (w *world) checkEarlyRelease(pod *corev1.Pod) {
+	if worker := w.workerOf(pod); worker != nil && worker.leads() && worker.process.workingSince < w.judge.frozenOnReadAt {
+		w.violate(WayBack, "the guardian had the lock deleted while pod %s held it", pod.Name)
+	}
+}
+
 // noteStatus is called when the guardian stores a status.
 func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	if before.Remedy == nil && after.Remedy != nil {
@@ -153,7 +205,7 @@ func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	if before.Remedy != nil && after.Remedy == nil {
 		w.noteEndOfRemedy(after.History[0].Outcome)
 	}
-	if before.Remedy != nil || after.Remedy != nil {
+	if w.judge.inRemedy = after.Remedy != nil; before.Remedy != nil || after.Remedy != nil {
 		w.judge.moved(w.now)
 	}
 	if w.trace != nil && describe(before) != describe(after) {
@@ -180,6 +232,7 @@ const stallLimit = unreadyAfter + time.Minute + 10*time.Second
 
 // checkStall is called after every step.
 func (w *world) checkStall() {
+	w.checkUndo()
 	if w.guardian == nil || w.now < max(w.judge.movedAt, w.interference.until)+stallLimit {
 		return
 	}
@@ -190,6 +243,40 @@ func (w *world) checkStall() {
 	if why := w.whyStalled(); why != "" {
 		w.violate(StallReported, "there is no finding, although %s", why)
 	}
+}
+
+// checkUndo looks at a ReplicaSet that an undo has frozen. That set deletes none of its pods, so they must not depend on
+// the guardian to go. And the remedy's plan has failed, so its guard must ask for attention.
+func (w *world) checkUndo() {
+	const slack = 20 * time.Second
+	if w.now < w.judge.nextUndoCheck {
+		return
+	}
+	w.judge.nextUndoCheck = w.now + time.Second
+	guard := get[*v1alpha1.RolloutGuard](w, name)
+	for _, set := range list[*appsv1.ReplicaSet](w) {
+		if set.DeletionTimestamp == nil || !slices.Contains(set.Finalizers, v1alpha1.FinalizerUndo) ||
+			w.now < max(sinceStart(set.DeletionTimestamp.Time), w.garbageCollector.stoppedUntil)+slack {
+			continue
+		}
+		if pods := w.activePodsOf(set); w.hasLock() && len(pods) > 0 {
+			w.violate(NothingLeft, "pod %s stays in a frozen ReplicaSet, where nothing but the guardian can delete it", pods[0].Name)
+		}
+		undoing := guard != nil && guard.Status.Remedy != nil && w.releaseOf(&set.Spec.Template) == w.owner.latest && w.owner.appliedAt < w.judge.remedySince
+		if undoing && !needsAttention(guard) {
+			w.violate(StallReported, "an undo is under way, and the guard does not ask for attention")
+		}
+	}
+}
+
+func needsAttention(guard *v1alpha1.RolloutGuard) bool {
+	return meta.IsStatusConditionTrue(guard.Status.Conditions, v1alpha1.ConditionNeedsAttention)
+}
+
+// stranded reports whether a remedy rightly goes on, because nothing serves. Its guard must say so.
+func (w *world) stranded() bool {
+	guard := get[*v1alpha1.RolloutGuard](w, name)
+	return stepOf(guard) != "" && needsAttention(guard) && !slices.ContainsFunc(w.pods(), w.serves)
 }
 
 // whyStalled says how the workload has been short of its spec for all of stallLimit, or returns "".
@@ -214,9 +301,10 @@ func (w *world) whyStalled() string {
 	return "pod " + longUnready[0].Name + " is not Ready"
 }
 
-// marked reports whether a ReplicaSet has a finalizer, a label of its own or an owner that is not its Deployment.
+// marked reports whether a ReplicaSet has a finalizer, a label of its own, the guardian's annotation or an owner that is not its Deployment.
 func marked(set *appsv1.ReplicaSet) bool {
-	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 || len(set.Labels) != len(set.Spec.Template.Labels)
+	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 || len(set.Labels) != len(set.Spec.Template.Labels) ||
+		set.Annotations[v1alpha1.AnnotationRetry] != ""
 }
 
 func (w *world) noteOwnerless(guard *v1alpha1.RolloutGuard) {
@@ -230,6 +318,9 @@ func (w *world) noteOwnerless(guard *v1alpha1.RolloutGuard) {
 
 // checkLeftovers is called once nothing moves any more.
 func (w *world) checkLeftovers() {
+	if w.stranded() {
+		return
+	}
 	if guard := get[*v1alpha1.RolloutGuard](w, name); guard != nil && len(guard.Finalizers) > 0 {
 		w.violate(NothingLeft, "the guard keeps its finalizer")
 	}

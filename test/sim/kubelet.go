@@ -6,9 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
-// This file follows pkg/kubelet, for a pod with one container.
+// This file follows pkg/kubelet, for the container that has the program. helpers.go has the others.
 
 // podWorker is the kubelet's state of one pod.
 type podWorker struct {
@@ -28,6 +29,12 @@ type podWorker struct {
 	stopAt time.Duration
 	// sickUntil is when the program stops crashing for a reason outside its release.
 	sickUntil time.Duration
+	// worked is true once the program has been Ready.
+	worked bool
+	// exitedAt is when the program last ended.
+	exitedAt time.Duration
+
+	helpers
 }
 
 func (w *world) workerOf(pod *corev1.Pod) *podWorker {
@@ -67,6 +74,9 @@ func (p *podWorker) sync() {
 		p.end(corev1.PodSucceeded, "")
 		return
 	}
+	if p.syncExporter() {
+		p.publish()
+	}
 	if p.process == nil {
 		p.start()
 	}
@@ -78,8 +88,8 @@ func (p *podWorker) sync() {
 		p.exit()
 		p.publish()
 		p.task.wakeAt(p.now + time.Second)
-	case isReady != p.status.Ready:
-		p.status.Ready, p.release.served = isReady, p.release.served || isReady
+	case isReady != p.status.Ready || p.started() != ptr.Deref(p.status.Started, false):
+		p.status.Ready, p.release.served, p.worked = isReady, p.release.served || isReady, p.worked || isReady
 		p.publish()
 	}
 }
@@ -95,13 +105,16 @@ func (p *podWorker) start() {
 		p.wait("ContainerCreating")
 	case p.release.behaviour == BadImage:
 		p.wait("ImagePullBackOff")
-	case get[*corev1.ConfigMap](p.world, p.release.config) == nil:
+	case !p.initialize():
+		p.wait("PodInitializing")
+	case !p.hasInputs(p.release):
 		p.wait("CreateContainerConfigError")
 	default:
 		if hasRun {
 			p.status.RestartCount++
 		}
 		p.process = p.newProcess()
+		p.syncExporter()
 		p.enter(corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: stamp(p.now)}})
 		p.publish()
 	}
@@ -130,7 +143,7 @@ func (p *podWorker) exit() {
 	p.enter(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		ExitCode: 1, Reason: "Error", StartedAt: stamp(p.process.startedAt), FinishedAt: stamp(p.now),
 	}})
-	p.process, p.status.Ready = nil, false
+	p.process, p.status.Ready, p.exitedAt = nil, false, p.now
 	p.startAt, p.backOff = p.now+max(p.backOff, time.Second), min(max(2*p.backOff, first), longest)
 	p.wakeWaiters()
 }
@@ -152,18 +165,20 @@ func (p *podWorker) end(phase corev1.PodPhase, reason string) {
 }
 
 func (p *podWorker) publish() {
-	status := p.status
-	status.Name, status.Started = "app", new(p.process != nil)
+	p.status.Name, p.status.Started = "app", new(p.started())
+	statuses := append([]corev1.ContainerStatus{p.status}, p.exporterStatus()...)
+	allReady := !slices.ContainsFunc(statuses, func(status corev1.ContainerStatus) bool { return !status.Ready })
 	edit(p.world, get[*corev1.Pod](p.world, p.pod), func(pod *corev1.Pod) {
-		if ready(pod) != status.Ready {
-			p.logf("pod %s is Ready: %t", p.pod, status.Ready)
+		if ready(pod) != allReady {
+			p.logf("pod %s is Ready: %t", p.pod, allReady)
 		}
-		if pod.Status.ContainerStatuses = []corev1.ContainerStatus{status}; pod.Status.StartTime == nil {
+		pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses = statuses, p.initStatus()
+		if pod.Status.StartTime == nil {
 			pod.Status.StartTime = new(stamp(p.now))
 		}
 		if p.process != nil {
 			pod.Status.Phase = corev1.PodRunning
 		}
-		p.setCondition(pod, corev1.PodReady, status.Ready, "", "")
+		p.setCondition(pod, corev1.PodReady, allReady, "", "")
 	})
 }

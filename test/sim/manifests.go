@@ -19,11 +19,16 @@ const (
 	namespace = "sim"
 	name      = "app"
 	lockName  = "app-lock"
+	// sharedName is that of the ConfigMap and of the Secret that all releases read.
+	sharedName = "shared"
 
 	gracePeriod    = 5 * time.Second
 	livenessBudget = 8 * time.Second
 	leaseDuration  = 15 * time.Second
 	slowStartTime  = 6 * time.Second
+	longInitTime   = 125 * time.Second
+	longStartTime  = 100 * time.Second
+	startupBudget  = 2 * time.Minute
 
 	unreadyAfter = 90 * time.Second
 	// annotationRelease names the release in a template.
@@ -57,6 +62,10 @@ func (w *world) install() {
 	if w.Budget {
 		spec := policyv1.PodDisruptionBudgetSpec{Selector: selector(), MaxUnavailable: new(intstr.FromInt32(1))}
 		w.create(&policyv1.PodDisruptionBudget{ObjectMeta: named(name), Spec: spec})
+	}
+	w.installInputs()
+	if w.hasQuota() {
+		w.installQuota()
 	}
 	if w.NarrowRole {
 		w.create(&coordinationv1.Lease{ObjectMeta: named(lockName)})
@@ -108,16 +117,28 @@ func (s Setup) template(r *release) corev1.PodTemplateSpec {
 	probe := func(failures int32) *corev1.Probe {
 		return &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 1, FailureThreshold: failures}
 	}
-	container := corev1.Container{
-		Name: "app", Image: "app:" + r.config, ReadinessProbe: probe(3),
-		EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: r.config}}}},
+	container := corev1.Container{Name: "app", Image: "app:" + r.config, ReadinessProbe: probe(3)}
+	for _, name := range []string{r.config, sharedName} {
+		source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: source})
+	}
+	if s.Secret {
+		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: sharedName}}
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{SecretRef: source})
 	}
 	if s.Liveness {
 		container.LivenessProbe = probe(int32(livenessBudget / time.Second))
 	}
+	if r.behaviour == LongStart {
+		container.StartupProbe = probe(int32(startupBudget / time.Second))
+	}
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: selector().MatchLabels, Annotations: map[string]string{annotationRelease: r.name}},
 		Spec:       corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(gracePeriod / time.Second)), Containers: []corev1.Container{container}},
+	}
+	s.addExtras(&template.Spec)
+	if r.behaviour == LongInit {
+		template.Spec.InitContainers = []corev1.Container{{Name: "migrate", Image: container.Image}}
 	}
 	if s.Workload == OnePerNode {
 		template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
@@ -125,6 +146,23 @@ func (s Setup) template(r *release) corev1.PodTemplateSpec {
 		}}
 	}
 	return template
+}
+
+// addExtras adds the exporter and the emptyDirs.
+func (s Setup) addExtras(spec *corev1.PodSpec) {
+	mount := func(name, path string) {
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path})
+	}
+	if s.Scratch {
+		mount("work", "/tmp")
+	}
+	if s.Data {
+		mount("files", "/srv/files")
+	}
+	if s.Exporter {
+		spec.Containers = append(spec.Containers, corev1.Container{Name: "exporter", Image: "exporter", ReadinessProbe: spec.Containers[0].ReadinessProbe})
+	}
 }
 
 // GuardSettings are those of the workload's guard. It may repair each kind of deadlock that is modelled.
@@ -137,7 +175,7 @@ func (s Setup) GuardSettings() v1alpha1.Settings {
 	switch s.Workload {
 	case Lease:
 		settings.LeaderLock.LockRef = &v1alpha1.LockReference{Kind: v1alpha1.LockLease, Name: lockName}
-	case OnePerNode:
+	case OnePerNode, FullQuota:
 		settings.HeldResource.Action = v1alpha1.ActionRecreate
 	case Members, LeaderForLife:
 	}

@@ -14,9 +14,12 @@ import (
 type owner struct {
 	releases []*release
 	// latest and previous are the last two templates. The second may be nil.
-	latest, previous *release
-	appliedAt        time.Duration
-	replicas         int32
+	latest, previous       *release
+	appliedAt, reappliedAt time.Duration
+	replicas               int32
+	hasSecret              bool
+	// schema is the version of the stored data.
+	schema int
 }
 
 // release is one template, and the truth about it.
@@ -25,6 +28,10 @@ type release struct {
 	behaviour Behaviour
 	// config is the ConfigMap that its container needs to start.
 	config string
+	// schema is the newest version of the stored data that it can read.
+	schema int
+	// migrated is true once an init container of the release has done its long work.
+	migrated bool
 	// served is true once one of its pods has been Ready.
 	served bool
 }
@@ -33,6 +40,12 @@ type release struct {
 func (w *world) newRelease(behaviour Behaviour, config string) *release {
 	r := &release{name: fmt.Sprint("v", len(w.owner.releases)+1), behaviour: behaviour}
 	r.config = cmp.Or(config, "config-"+r.name)
+	for _, earlier := range w.owner.releases {
+		r.schema = max(r.schema, earlier.schema)
+	}
+	if behaviour == Migrates && config == "" {
+		r.schema++
+	}
 	w.owner.releases = append(w.owner.releases, r)
 	return r
 }
@@ -46,7 +59,7 @@ func (w *world) apply(r *release) {
 	w.logf("the template is now %s, which %s", r.name, r.behaviour)
 	w.owner.latest, w.owner.previous, w.owner.appliedAt = r, w.owner.latest, w.now
 	if get[*corev1.ConfigMap](w, r.config) == nil {
-		w.create(&corev1.ConfigMap{ObjectMeta: named(r.config), Data: map[string]string{"key": "value"}})
+		w.create(w.newConfigMap(r.config))
 	}
 	w.editSpec(func(template *corev1.PodTemplateSpec, _ *int32) { *template = w.template(r) })
 }
@@ -55,6 +68,8 @@ func (w *world) editSpec(change func(template *corev1.PodTemplateSpec, replicas 
 	if w.Workload == Members {
 		w.owner.replicas = *edit(w, get[*appsv1.StatefulSet](w, name), func(set *appsv1.StatefulSet) {
 			change(&set.Spec.Template, set.Spec.Replicas)
+			fields := metav1.NewFieldsV1(`{"f:spec":{"f:template":{}}}`)
+			set.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "helm", Time: new(stamp(w.owner.appliedAt)), FieldsV1: fields}}
 			set.Generation++
 		}).Spec.Replicas
 		return
@@ -75,14 +90,26 @@ func (w *world) setPaused(paused bool) {
 // prune reports whether there was a ConfigMap to delete.
 func (w *world) prune() (pruned bool) {
 	for _, configMap := range list[*corev1.ConfigMap](w) {
-		if configMap.Name != lockName && configMap.Name != w.owner.latest.config {
+		if configMap.Name != lockName && configMap.Name != sharedName && configMap.Name != w.owner.latest.config {
 			w.remove(configMap)
 			pruned = true
 		}
 	}
 	if pruned {
-		w.judge.pruned = w.judge.retired
 		w.noteLostWayBack()
 	}
 	return pruned
+}
+
+// reapply deletes the Deployment with --cascade=orphan, and creates it again from the same manifest.
+func (w *world) reapply() {
+	deployment := get[*appsv1.Deployment](w, name)
+	for _, set := range list[*appsv1.ReplicaSet](w) {
+		edit(w, set, func(set *appsv1.ReplicaSet) {
+			set.OwnerReferences = where(set.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID != deployment.UID })
+		})
+	}
+	w.remove(deployment)
+	w.create(&appsv1.Deployment{ObjectMeta: named(name), Spec: *deployment.Spec.DeepCopy()})
+	w.owner.reappliedAt = w.now
 }

@@ -8,6 +8,9 @@ type process struct {
 	// workingSince is when it had started up and had its lock, if it needs one.
 	workingSince time.Duration
 
+	// goodConfig is whether the ConfigMap that all releases read was good at its start.
+	goodConfig bool
+
 	// identity is what it writes into a Lease.
 	identity string
 	// firstTry and nextTry are when it asks for the lock, or renews it.
@@ -19,10 +22,18 @@ func (p *podWorker) newProcess() *process {
 	if p.SlowStart {
 		begins += slowStartTime
 	}
-	return &process{startedAt: p.now, workingSince: never, identity: p.pod + "_" + p.newUUID(), firstTry: begins, nextTry: begins}
+	if p.release.behaviour == LongStart {
+		begins += longStartTime
+	}
+	return &process{goodConfig: p.configIsGood(), startedAt: p.now, workingSince: never, identity: p.pod + "_" + p.newUUID(), firstTry: begins, nextTry: begins}
 }
 
 func (p *podWorker) leads() bool { return p.process != nil && p.process.workingSince != never }
+
+// started reports whether the container runs, and has passed its startup probe if it has one.
+func (p *podWorker) started() bool {
+	return p.process != nil && (p.release.behaviour != LongStart || p.now >= p.process.firstTry)
+}
 
 // runProgram says what the kubelet's probes find.
 func (p *podWorker) runProgram() (isReady, exited bool) {
@@ -40,9 +51,20 @@ func (p *podWorker) runProgram() (isReady, exited bool) {
 		p.task.wakeAt(process.nextTry)
 	}
 	if !p.leads() {
-		return false, p.Liveness && p.reached(process.startedAt+livenessBudget)
+		probedFrom := process.startedAt
+		if behaviour == LongStart {
+			probedFrom = process.firstTry
+		}
+		return false, p.Liveness && p.reached(probedFrom+livenessBudget)
 	}
-	isReady = p.reached(process.workingSince + probePeriod/2)
+	if behaviour.works() && p.release.schema > p.owner.schema {
+		p.owner.schema = p.release.schema
+		p.noteLostWayBack()
+	}
+	if p.release.schema < p.owner.schema {
+		return false, p.reached(process.workingSince + crashTime)
+	}
+	isReady = p.reached(process.workingSince+probePeriod/2) && process.goodConfig && !p.interference.active(DependencyAway)
 	switch behaviour {
 	case NeverReady:
 		return false, false

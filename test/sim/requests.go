@@ -151,14 +151,15 @@ func (w *world) carryOut(r request, object client.Object) error {
 func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 	if r.Spec.Replicas != nil {
 		w.checkRemoval(w.podsBeyond(set, *r.Spec.Replicas)...)
-		if *r.Spec.Replicas < size(set) && w.judge.pruned {
-			w.takeRisk(WayBackLost) // The set's pods could have served.
+		if *r.Spec.Replicas < size(set) && w.judge.wayBackLost {
+			w.takeRisk(WayBackLost) // The set's pods could have served, although their template has been replaced.
 		}
 		release := w.releaseOf(&set.Spec.Template)
 		w.judge.retired = w.judge.retired || *r.Spec.Replicas < size(set) && release.served && release != w.owner.latest
 	}
 	if r.method == http.MethodDelete {
 		if *r.PropagationPolicy == metav1.DeletePropagationForeground {
+			w.judge.frozenOnReadAt = w.judge.readAt
 			w.checkRemoval(w.activePodsOf(set)...)
 		}
 		deleteObject(w, set, *r.PropagationPolicy)

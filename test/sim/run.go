@@ -108,7 +108,7 @@ func (w *world) settle() {
 	const mostStepsInAMinute = 20_000
 	outcome, minute, steps := &w.judge.outcome, w.now/time.Minute, 0
 	for outcome.Violation == nil {
-		end := max(w.judge.movedAt, w.judge.retryAt, w.interference.until) + quietTime
+		end := w.lastRetryAfter(max(w.judge.movedAt, w.interference.until)) + quietTime
 		if len(w.interference.queue) > 0 || w.guardian != nil && stepOf(get[*v1alpha1.RolloutGuard](w, name)) != "" {
 			end = max(w.now, w.interference.until) + longestTail
 		}
@@ -119,7 +119,10 @@ func (w *world) settle() {
 		switch w.checkStall(); {
 		case steps > mostStepsInAMinute:
 			w.violate(NothingLeft, "something is written over and over")
-		case len(w.interference.queue) == 0 && w.now >= w.interference.until+longestTail:
+		case len(w.interference.queue) > 0 || w.now < w.interference.until+longestTail:
+		case w.stranded() || w.judge.off:
+			stepped = false
+		default:
 			w.violate(NothingLeft, "a remedy or its pods still move, %s after the last fault", longestTail)
 		}
 		if !stepped {
@@ -144,5 +147,5 @@ func (w *world) conclude() {
 }
 
 func (w *world) serves(pod *corev1.Pod) bool {
-	return active(pod) && ready(pod) && w.releaseOf(pod).behaviour == Works
+	return active(pod) && ready(pod) && w.releaseOf(pod).behaviour.works()
 }

@@ -33,6 +33,8 @@ const (
 	Lease         Workload = "Lease"
 	// OnePerNode is a Deployment with required anti-affinity, and no spare node.
 	OnePerNode Workload = "OnePerNode"
+	// FullQuota is a Deployment whose ResourceQuota has no room for another pod.
+	FullQuota Workload = "FullQuota"
 )
 
 // Setup is the workload and its guard. The zero value of each option is the plainest case.
@@ -59,11 +61,23 @@ type Setup struct {
 	SlowStart bool `json:",omitempty"`
 	SlowStop  bool `json:",omitempty"`
 
+	// Exporter adds a second container, with a probe of its own.
+	Exporter bool `json:",omitempty"`
+	// Scratch mounts an emptyDir at /tmp, and Data one in which a program that has been Ready keeps data.
+	Scratch bool `json:",omitempty"`
+	Data    bool `json:",omitempty"`
+	// Secret has every release read the same Secret.
+	Secret bool `json:",omitempty"`
+	// Quota gives a Deployment with a lock a ResourceQuota that has room for one more pod.
+	Quota bool `json:",omitempty"`
+
 	// Patient leaves stuckAfter and verifyTimeout at their defaults.
 	Patient bool `json:",omitempty"`
 }
 
 func (s Setup) hasLock() bool { return s.Workload == LeaderForLife || s.Workload == Lease }
+
+func (s Setup) hasQuota() bool { return s.Quota || s.Workload == FullQuota }
 
 func (s Setup) stuckAfter() time.Duration {
 	if s.Patient {
@@ -75,9 +89,24 @@ func (s Setup) stuckAfter() time.Duration {
 // Behaviour is what the pods of a release do.
 type Behaviour string
 
-// The behaviours. The last four show only once a pod has the lock that it needs.
+// The behaviours of a release that works in the end.
 const (
-	Works        Behaviour = "Works"
+	Works Behaviour = "Works"
+	// Migrates changes the stored data as soon as it leads. Earlier releases then crash when they lead.
+	Migrates Behaviour = "Migrates"
+	// LongInit has an init container that migrates for longer than verifyTimeout, once.
+	LongInit Behaviour = "LongInit"
+	// LongStart takes most of its startup probe's budget.
+	LongStart Behaviour = "LongStart"
+)
+
+// works reports whether a release is one that works in the end.
+func (b Behaviour) works() bool {
+	return b == Works || b == Migrates || b == LongInit || b == LongStart
+}
+
+// The behaviours of a bad release. The last four show only once a pod has the lock that it needs.
+const (
 	BadImage     Behaviour = "BadImage"
 	Crashes      Behaviour = "Crashes"
 	NeverReady   Behaviour = "NeverReady"
@@ -85,6 +114,10 @@ const (
 	CrashesLater Behaviour = "CrashesLater"
 	HangsLater   Behaviour = "HangsLater"
 )
+
+func (b Behaviour) failsAfterReady() bool {
+	return b == CrashesSoon || b == CrashesLater || b == HangsLater
+}
 
 // Soon and Later are how long the behaviours of those names are Ready.
 const (
@@ -106,6 +139,15 @@ const (
 	Pause   Kind = "Pause"
 	// Prune deletes the ConfigMaps that only earlier releases use.
 	Prune Kind = "Prune"
+	// BreakConfig and EditConfig rewrite the ConfigMap that all releases read, with bad content and with good. RelabelConfig
+	// changes only its labels. A program reads it once, at its start, and bad content shows only once it leads.
+	BreakConfig   Kind = "BreakConfig"
+	EditConfig    Kind = "EditConfig"
+	RelabelConfig Kind = "RelabelConfig"
+	// DeleteSecret deletes the Secret that all releases read.
+	DeleteSecret Kind = "DeleteSecret"
+	// Reapply deletes a Deployment with --cascade=orphan, and applies it again.
+	Reapply Kind = "Reapply"
 	// Scale sets the replicas to N.
 	Scale Kind = "Scale"
 )
@@ -118,6 +160,12 @@ const (
 	Evict  Kind = "Evict"
 	// Sicken has a pod crash for a reason that passes.
 	Sicken Kind = "Sicken"
+	// SickenExporter has only a pod's exporter crash.
+	SickenExporter Kind = "SickenExporter"
+	// DependencyAway keeps every program from being Ready.
+	DependencyAway Kind = "DependencyAway"
+	// Rival is a Job that wants one pod in the quota, and keeps that pod if it gets it.
+	Rival Kind = "Rival"
 	// EndPod has the kubelet end a pod, as at a node's shutdown.
 	EndPod Kind = "EndPod"
 	// RefusePods is an admission policy against new pods, and Restrict a Pod Security level that they do not meet.
@@ -140,6 +188,8 @@ const (
 	KillGuardian Kind = "KillGuardian"
 	Suspend      Kind = "Suspend"
 	DeleteGuard  Kind = "DeleteGuard"
+	// ForceDeleteGuard also removes the guard's finalizer.
+	ForceDeleteGuard Kind = "ForceDeleteGuard"
 )
 
 // Fault is one thing that happens.

@@ -4,13 +4,21 @@ import "slices"
 
 // Shrink returns a schedule that violates the same invariant, and from which nothing more can be taken.
 func (s *Simulator) Shrink(schedule Schedule, invariant Invariant) Schedule {
+	return s.shrink(schedule, func(outcome Outcome) bool {
+		return outcome.Violation != nil && outcome.Violation.Invariant == invariant
+	})
+}
+
+// ShrinkException is Shrink for a schedule that ends worse under an exception.
+func (s *Simulator) ShrinkException(schedule Schedule, exception Exception) Schedule {
+	return s.shrink(schedule, func(outcome Outcome) bool { return outcome.Exception == exception })
+}
+
+func (s *Simulator) shrink(schedule Schedule, stillShows func(Outcome) bool) Schedule {
 	for from := 0; ; {
 		candidates := simpler(schedule)
 		from = min(from, len(candidates))
-		i := slices.IndexFunc(candidates[from:], func(candidate Schedule) bool {
-			violation := s.Run(candidate).Violation
-			return violation != nil && violation.Invariant == invariant
-		})
+		i := slices.IndexFunc(candidates[from:], func(candidate Schedule) bool { return stillShows(s.Run(candidate)) })
 		switch {
 		case i >= 0: // Those before it would most likely fail again, so they come last.
 			schedule, from = candidates[from+i], from+i
@@ -59,6 +67,6 @@ func simpler(schedule Schedule) (candidates []Schedule) {
 func (s *Setup) options() []*bool {
 	return []*bool{
 		&s.Parallel, &s.ClaimsGoWhenScaled, &s.NoHistory, &s.OneUnavailable, &s.MinReady, &s.Budget, &s.Liveness, &s.NarrowRole,
-		&s.SlowStart, &s.SlowStop, &s.Patient,
+		&s.SlowStart, &s.SlowStop, &s.Patient, &s.Exporter, &s.Scratch, &s.Data, &s.Secret, &s.Quota,
 	}
 }

@@ -63,9 +63,9 @@ func (w *world) createMember(set *appsv1.StatefulSet, ordinal int32) (created bo
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Name, pod.OwnerReferences = fmt.Sprint(name, "-", ordinal), controlledBy(set, "apps/v1", "StatefulSet")
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = w.updateRevision()
-	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(pod)},
-	}}}
+	}})
 	switch claim := get[*corev1.PersistentVolumeClaim](w, claimName(pod)); {
 	case claim == nil:
 		w.create(&corev1.PersistentVolumeClaim{ObjectMeta: named(claimName(pod)), Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound}})

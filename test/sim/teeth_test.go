@@ -49,6 +49,54 @@ func oldBugs() []oldBug {
 			"a successor has no probation", "internal/plan/handover/verify.go",
 			"if canUndo && !successors", "if false && canUndo && !successors", sim.NoWorse,
 		},
+		{
+			"a rewritten ConfigMap goes unnoticed", "internal/plan/gate/inputs.go",
+			"		case input.Kind == change.KindImage:", "		case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\n		case input.Kind == change.KindImage:", sim.WayBack,
+		},
+		{
+			"a Secret that cannot be read counts as fine", "internal/plan/gate/inputs.go",
+			"		case input.State == change.Gone:", "		case input.Kind == rollout.KindSecret:\n		case input.State == change.Gone:", sim.WayBack,
+		},
+		{
+			"a Job that waits for the quota goes unnoticed", "internal/plan/gate/room.go",
+			"g.rivalForQuota(leaving[0]), ", "", sim.WayBack,
+		},
+		{
+			"a failed undo ends the remedy", "internal/plan/handover/setback.go",
+			"case h.somePodServes() || h.Draining ||", "case true || h.Draining ||", sim.NoWorse,
+		},
+		{
+			"a remedy that has lost its record is dropped", "internal/plan/handover/resume.go",
+			"case mayChangeNothing || ", "case true || mayChangeNothing || ", sim.NoWorse,
+		},
+		{
+			"a frozen ReplicaSet keeps its pods", "internal/plan/handover/freeze.go",
+			"PodsFirst: !someStay}", "PodsFirst: false}", sim.NothingLeft,
+		},
+		{
+			"a lock is deleted while its holder runs", "internal/plan/handover/freeze.go",
+			"held && lock.ForLife() && ", "false && held && ", sim.WayBack,
+		},
+		{
+			"an undo does not ask for attention", "internal/report/conditions.go",
+			`case remedy.Handover.UndoReason != "":`, "case false:", sim.StallReported,
+		},
+		{
+			"a pod goes with its emptyDir", "internal/plan/gate/losses.go",
+			"diagnose.FirstVeto(worked, g.localData),", "", sim.NoLoss,
+		},
+		{
+			"a member is evicted for its exporter", "internal/plan/gate/losses.go",
+			"diagnose.FirstVeto(failing, g.stillServing), ", "", sim.NoLoss,
+		},
+		{
+			"an undo interrupts a migration", "internal/plan/handover/setback.go",
+			"return running && pod.Revision == revision", "return false && running && pod.Revision == revision", sim.NoLoss,
+		},
+		{
+			"a pod is removed within its startup probe's budget", "internal/plan/gate/working.go",
+			"diagnose.FirstVeto(pods, g.withinBudget), ", "", sim.NoLoss,
+		},
 	}
 }
 

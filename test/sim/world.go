@@ -31,6 +31,7 @@ type world struct {
 	guardian *guardian
 
 	owner        owner
+	rival        rival
 	interference interference
 	judge        judge
 
@@ -70,6 +71,9 @@ func (w *world) changed(before, after client.Object) {
 			w.judge.moved(w.now)
 		}
 		w.tellKubelet(typed)
+		if w.syncQuota(); w.rival.waits {
+			w.rival.task.wakeAt(w.now)
+		}
 	case *appsv1.ReplicaSet:
 		w.notify(w.workloadController, w.replicaSetController, w.garbageCollector)
 	case *appsv1.Deployment, *appsv1.StatefulSet:
@@ -82,6 +86,8 @@ func (w *world) changed(before, after client.Object) {
 		if holderOf(before) != holderOf(after) || before == nil {
 			w.wakeWaiters()
 		}
+	case *corev1.ResourceQuota, *corev1.Event:
+		return // The guardian does not watch these.
 	case *v1alpha1.RolloutGuard:
 	}
 	if w.guardian != nil {
@@ -107,7 +113,6 @@ func (w *world) backOff(controller *task, object client.Object) {
 	const first, longest = 5 * time.Millisecond, 1000 * time.Second
 	delay := min(max(2*w.retries[object.GetName()].delay, first), longest)
 	w.retries[object.GetName()] = retry{delay: delay, at: w.now + delay, version: object.GetResourceVersion()}
-	w.judge.retryAt = max(w.judge.retryAt, w.now+delay)
 	controller.wakeAt(w.now + delay)
 }
 
@@ -119,4 +124,15 @@ func (w *world) backingOff(controller *task, object client.Object) bool {
 	}
 	controller.wakeAt(last.at)
 	return true
+}
+
+// lastRetryAfter returns when each controller that was backing off at a time has tried again. A run is not over before that.
+func (w *world) lastRetryAfter(changedAt time.Duration) time.Duration {
+	last := changedAt
+	for _, pending := range w.retries {
+		if pending.at-pending.delay <= changedAt {
+			last = max(last, pending.at)
+		}
+	}
+	return last
 }
