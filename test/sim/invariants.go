@@ -282,6 +282,9 @@ func (w *world) stranded() bool {
 // whyStalled says how the workload has been short of its spec for all of stallLimit, or returns "".
 func (w *world) whyStalled() string {
 	pods := where(w.pods(), active)
+	if slices.ContainsFunc(pods, w.withinItsOwnWait) {
+		return ""
+	}
 	if len(pods) != int(w.owner.replicas) {
 		return fmt.Sprintf("there are %d pods of %d", len(pods), w.owner.replicas)
 	}
@@ -299,6 +302,16 @@ func (w *world) whyStalled() string {
 		return ""
 	}
 	return "pod " + longUnready[0].Name + " is not Ready"
+}
+
+// withinItsOwnWait reports whether a pod is within its startup probe's budget, or waits for minReadySeconds. Neither is a stall.
+func (w *world) withinItsOwnWait(pod *corev1.Pod) bool {
+	const slack = 2 * time.Second
+	if ready(pod) {
+		return w.now < sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)+time.Duration(w.MinReadySeconds())*time.Second+slack
+	}
+	worker := w.workerOf(pod)
+	return worker != nil && worker.process != nil && worker.now >= worker.sickUntil && !worker.started()
 }
 
 // marked reports whether a ReplicaSet has a finalizer, a label of its own, the guardian's annotation or an owner that is not its Deployment.
