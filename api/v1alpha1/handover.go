@@ -61,8 +61,8 @@ type Handover struct {
 	// +optional
 	UndoReason string `json:"undoReason,omitempty"`
 
-	// OtherFallback is a second revision that has served, if the retired holder had yet to pass its probation. It takes
-	// the place of Fallback when an undo fails, because the holder may have migrated the data.
+	// OtherFallback is a second revision that has served, but was replaced before it had passed its probation. It takes
+	// the place of Fallback when an undo fails, because it may have migrated the data.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	OtherFallback string `json:"otherFallback,omitempty"`

@@ -99,7 +99,10 @@ func (b Baseline) stateOf(object rollout.Reference, keys []string, snapshot roll
 		return Unchanged
 	}
 	written := config.Written(keys)
-	startedWithIt := config.Dated() && slices.ContainsFunc(b.Pods, func(pod rollout.Pod) bool { return !written.After(pod.StartedAt()) })
+	startedWithIt := config.Dated() && slices.ContainsFunc(b.Pods, func(pod rollout.Pod) bool {
+		// The times are whole seconds. Within the second of a pod's creation, an installer has written the configuration first.
+		return written.Before(pod.StartedAt()) || !written.After(pod.CreationTimestamp.Time)
+	})
 	switch {
 	// The removal of a key leaves no time behind, so other content needs a write to account for it.
 	case remembered && (!startedWithIt || written.Before(b.Remembered.At.Time)):

@@ -1,9 +1,13 @@
 package faults
 
 import (
+	"net/http"
+	"slices"
+	"sync/atomic"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -23,7 +27,8 @@ func TestRecreateAsksTheAPIServerBeforeItScales(t *testing.T) {
 
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("DisruptionBudget"))
 	s.ExpectKept(upgrade.Old)
-	s.ExpectChanges("delete " + upgrade.Waiter.Name)
+	old := "patch replicasets/" + upgrade.Old.OwnerReferences[0].Name // It gets the fallback's label, and loses it.
+	s.ExpectChanges("delete "+upgrade.Waiter.Name, old, old)
 }
 
 func TestUndoOutlastsAnAPIServerThatFails(t *testing.T) {
@@ -39,4 +44,45 @@ func TestUndoOutlastsAnAPIServerThatFails(t *testing.T) {
 
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
 	upgrade.ExpectUndone(spec)
+}
+
+// This installation has the chart's default rights, which include none for Secrets.
+func TestSecretThatCannotBeReadIsUnknown(t *testing.T) {
+	s := newStage(t)
+	s.MustKubectl("create secret generic settings --from-literal=mode=good")
+	upgrade := s.HeldUpgrade(append(s.Slots(1), stage.SecretVariable), stage.Unschedulable)
+	s.MustKubectl("delete secret settings")
+	s.ExpectKept(upgrade.Old)
+
+	finding := upgrade.Guard(stage.Proactive).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack)
+
+	s.Expect(finding.Message).To(ContainSubstring("reads Secret settings, and the guardian cannot see whether that still exists"))
+	s.ExpectNoChanges()
+}
+
+func TestFailedPodsGoIfTheGuardianStopsJustAfterTheFreeze(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--lock=lease")}, stage.Args("--leading=live"))
+	await, release := shared.HoldAtStep(s, v1alpha1.StepUndoRescale)
+	upgrade.Guard(stage.NamingLock(v1alpha1.LockLease), stage.VerifyTimeout("10s"))
+	await()
+	failed := s.AwaitHolder("v2", stage.RunningUnready)
+
+	var frozen atomic.Bool
+	shared.Meddle(s, func(w http.ResponseWriter, r *http.Request) {
+		if frozen.Load() {
+			http.Error(w, "the guardian has stopped", http.StatusServiceUnavailable)
+			return
+		}
+		shared.Upstream.ServeHTTP(w, r)
+		sets, _ := upgrade.ReplicaSets() // Without them the pod stays, and the test fails.
+		frozen.Store(slices.ContainsFunc(sets, func(set appsv1.ReplicaSet) bool { return set.DeletionTimestamp != nil }))
+	})
+	release()
+
+	awaitGone(s, failed)
+	s.Expect(frozen.Load()).To(BeTrue())
+	s.MustKubectl("rollout undo deployment app")
+	s.AwaitLeader("v1")
+	shared.StopMeddling(s)
 }

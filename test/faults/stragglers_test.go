@@ -127,6 +127,8 @@ func TestEndedPodOfAFrozenReplicaSetIsNotOrphaned(t *testing.T) {
 	optOut(s, successor)
 	release()
 
+	s.Eventually(guard.Status).Should(HaveField("Remedy.Handover.Setback", Not(BeEmpty())))
+	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.Suspend = true })
 	guard.AwaitHistory(v1alpha1.OutcomeFailed)
 
 	awaitGone(s, ended)

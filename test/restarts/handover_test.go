@@ -53,6 +53,22 @@ func TestRestartAfterEveryStepOfAHandover(t *testing.T) {
 		app.Guard(stage.RecreatingHolders).AwaitHistory(v1alpha1.OutcomeSucceeded)
 
 		app.AwaitRolledOut()
-		s.Expect(s.Changes()).To(HaveLen(3), "the rehearsal, and one scale-down for each old pod")
+		s.Expect(s.Changes()).To(HaveLen(5), "the rehearsal, one scale-down for each old pod, and the fallback's label set and removed")
+	})
+	t.Run("back to the release that migrated", func(t *testing.T) {
+		s := newStage(t)
+		s.MustKubectl("create configmap database")
+		upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--schema=1")}, stage.Args("--schema=2"))
+		spec, guard := upgrade.Get().Spec, upgrade.Guard(stage.VerifyTimeout("1h"))
+		guard.AwaitStep(v1alpha1.StepProbation)
+		s.MustKubectl(`patch configmap database --patch={"data":{"away":"yes"}}`)
+		guard.AwaitStep(v1alpha1.StepUndoVerify)
+		shared.CrashAfterEveryWrite(s)
+		s.MustKubectl(`patch configmap database --patch={"data":{"away":null}}`)
+
+		s.Eventually(s.ReleasesThatLed).Should(HaveExactElements("v1", "v2", "v1", "v2"))
+		guard.Edit(stage.VerifyTimeout("10s"))
+		guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+		upgrade.AwaitRolledOut().ExpectNoTrace(spec)
 	})
 }

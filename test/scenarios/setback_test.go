@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -83,4 +84,16 @@ func TestGuardThatIsReplacedByForceWhileASuccessorIsVerified(t *testing.T) {
 	s.Eventually(s.ReleasesThatLed).Should(HaveExactElements("v1", "v2", "v1"))
 	s.AwaitLeader("v1")
 	upgrade.ExpectUndone(spec)
+}
+
+func TestFailedLeaderKeepsItsLockUntilItHasEnded(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), stage.Args("--leading=live", "--linger=1h"), stage.GracePeriod(25))
+	guard := upgrade.Guard(quickVerify())
+	guard.AwaitStep(v1alpha1.StepVerify)
+	failed := s.AwaitHolder("v2", func(pod *corev1.Pod) bool { return pod.UID != upgrade.Waiter.UID && pod.DeletionTimestamp == nil })
+
+	s.AwaitLeader("v1")
+
+	s.Expect(s.MustKubectl("get pods --output=name")).NotTo(ContainSubstring(failed.Name), "two releases ran as the leader")
 }

@@ -45,10 +45,12 @@ func (w *world) cameTrue() []risk {
 	return append(slices.DeleteFunc(slices.Clone(risks), resumed), where(risks, resumed)...)
 }
 
-// riskOfRemoving names the exception that covers the removal of a member that is not Ready, or returns "".
+// riskOfRemoving names the exception that covers the removal of a pod that is not Ready, or returns "".
 func (w *world) riskOfRemoving(pod *corev1.Pod) Exception {
 	worker, failedAt := w.workerOf(pod), sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)
 	switch {
+	case w.Workload != Members && !w.judge.retired && w.releaseOf(pod) == w.owner.latest && !ready(pod):
+		return RolloutResumed // A waiter that is restarted.
 	case w.Workload != Members:
 		return ""
 	case !w.releaseOf(pod).behaviour.works() || worker == nil || !worker.worked:

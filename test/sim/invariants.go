@@ -17,7 +17,7 @@ import (
 )
 
 // This file judges a run by what the model knows to be true. Of the guard's status it reads only whether
-// there is a remedy and whether there is a finding.
+// there is a remedy and how far it has come, whether there is a finding, and whether it asks for attention.
 
 // Invariant is something that must hold in every run.
 type Invariant string
@@ -106,13 +106,19 @@ func (w *world) checkRemoval(pods ...*corev1.Pod) {
 			w.takeRisk(w.judge.covered[pod.UID])
 		}
 	}
-	w.judge.retired = w.judge.retired || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return ready(pod) || w.hasWorked(pod) })
+	w.judge.retired = w.judge.retired || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return ready(pod) || w.ofAWorkingRelease(pod) })
 }
 
-// hasWorked reports whether a pod of a Deployment has served, and could again.
-func (w *world) hasWorked(pod *corev1.Pod) bool {
-	worker := w.workerOf(pod)
-	return w.Workload != Members && worker != nil && worker.worked && worker.release.behaviour.works()
+// ofAWorkingRelease reports whether a Deployment's pod is of an earlier release that has served, and could again.
+func (w *world) ofAWorkingRelease(pod *corev1.Pod) bool {
+	release := w.releaseOf(pod)
+	return w.Workload != Members && release.served && release.behaviour.works() && release != w.owner.latest
+}
+
+// hasSuccessors reports whether a Recreate is under way that has removed an old pod, working or not.
+func (w *world) hasSuccessors() bool {
+	guard := get[*v1alpha1.RolloutGuard](w, name)
+	return w.Workload != Members && stepOf(guard) != "" && !guard.Status.Remedy.Preparing()
 }
 
 // whatIsLost says what the removal of a pod would destroy, or returns "". Once a remedy has retired a pod, its successors
@@ -122,7 +128,7 @@ func (w *world) whatIsLost(pod *corev1.Pod) string {
 	switch {
 	case worker == nil || !active(pod):
 		return ""
-	case worker.migrating() && (!w.judge.retired || worker.release == w.owner.latest):
+	case worker.migrating() && (worker.release == w.owner.latest || !w.judge.retired && !w.hasSuccessors()):
 		return "its init container is migrating"
 	case w.judge.retired || w.Workload != Members && w.judge.inRemedy && (worker.release == w.owner.latest || !worker.release.served):
 		return ""

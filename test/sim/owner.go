@@ -43,7 +43,9 @@ func (w *world) newRelease(behaviour Behaviour, config string) *release {
 	for _, earlier := range w.owner.releases {
 		r.schema = max(r.schema, earlier.schema)
 	}
-	if behaviour == Migrates && config == "" {
+	if config != "" { // A restart runs the same program.
+		r.schema = w.owner.latest.schema
+	} else if behaviour == Migrates {
 		r.schema++
 	}
 	w.owner.releases = append(w.owner.releases, r)

@@ -63,7 +63,12 @@ func (h handover) retarget() step.Result {
 	deployment := h.Deployment()
 	next := h.End(v1alpha1.OutcomeCancelled, fmt.Sprintf(
 		"A new template was applied before the previous one was verified. The guardian carries on with revision %s.", deployment.TargetRevision()))
+	previous := h.target()
+	worked := slices.ContainsFunc(h.ActivePodsOf(previous), func(pod rollout.Pod) bool { return pod.HasWorked(h.Clock.Now()) })
 	h = h.continueWith(deployment.TargetRevision())
+	if worked && h.state.UndoReason == "" && previous != h.state.Fallback {
+		h.state.OtherFallback = previous
+	}
 	next.Remedy, h.Remedy.StartedAt = h.Remedy, h.Clock.After(0)
 	h.state.UndoReason, h.state.Crashes, h.state.Relapses, h.state.Rescales = "", 0, 0, 0
 	for i := range h.state.Pods {

@@ -38,6 +38,9 @@ func (h handover) undo() step.Result {
 	if obstacle := h.undoObstacle(); obstacle != "" {
 		return h.abandonUndo(obstacle)
 	}
+	if pod, busy := h.initializingPod(h.target()); busy && pod.Revision == h.Workload.TargetRevision() {
+		return h.awaitInit(pod)
+	}
 	if effect := h.nextUndoWrite(); effect != nil {
 		if h.refusedForGood() {
 			return h.abandonUndo("a write was refused")
