@@ -288,7 +288,7 @@ func (w *world) stranded() bool {
 // whyStalled says how the workload has been short of its spec for all of stallLimit, or returns "".
 func (w *world) whyStalled() string {
 	pods := where(w.pods(), active)
-	if slices.ContainsFunc(pods, w.withinItsOwnWait) {
+	if slices.ContainsFunc(w.pods(), w.withinItsOwnWait) {
 		return ""
 	}
 	if len(pods) != int(w.owner.replicas) {
@@ -310,9 +310,12 @@ func (w *world) whyStalled() string {
 	return "pod " + longUnready[0].Name + " is not Ready"
 }
 
-// withinItsOwnWait reports whether a pod is within its startup probe's budget, or waits for minReadySeconds. Neither is a stall.
+// withinItsOwnWait reports whether a pod is within its startup probe's budget or its grace period, or waits for minReadySeconds.
 func (w *world) withinItsOwnWait(pod *corev1.Pod) bool {
 	const slack = 2 * time.Second
+	if pod.DeletionTimestamp != nil {
+		return true
+	}
 	if ready(pod) {
 		return w.now < sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)+time.Duration(w.MinReadySeconds())*time.Second+slack
 	}
