@@ -67,6 +67,12 @@ type Handover struct {
 	// +optional
 	OtherFallback string `json:"otherFallback,omitempty"`
 
+	// FailedHolder is the pod that held the lock when the undo began.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=128
+	// +optional
+	FailedHolder types.UID `json:"failedHolder,omitempty"`
+
 	// Setback is set once neither revision has come to serve as planned. It says what went wrong last.
 	// +kubebuilder:validation:MaxLength=16384
 	// +optional

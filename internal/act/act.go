@@ -47,6 +47,8 @@ func (a Actor) Run(ctx context.Context, namespace string, effect effects.Effect)
 		return in.delete(ctx, a.Client.CoreV1().RESTClient(), "pods", e.Pod)
 	case effects.FreeLease:
 		return in.freeLease(ctx, e.Lease)
+	case effects.CheckAccess:
+		return in.checkAccess(ctx, e)
 	case effects.DeleteLease:
 		return in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)
 	case effects.ScaleDown:

@@ -17,7 +17,7 @@ var (
 	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:pass|password|passwd|pwd|secret|token|key|auth)(?:\s+|\\?",\s*\\?"))(?:"[^"]*"|'[^']*'|[^\s-]\S*)`)
 	// shortFlag matches the flags of the usual clients, such as mysql -pSECRET, redis-cli -a SECRET and curl -u user:SECRET.
 	shortFlag = regexp.MustCompile(`(\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|cqlsh|login)\w*\b.*?\s-[pP]\s*|\b(?:redis|valkey)-cli\b.*?\s-a\s*|` +
-		`\s(?:-u|--user)[\s=]*["']?[^\s:]+:)(?:"[^"]*"|'[^']*'|[^\s"']+)`)
+		`\s(?:-u|--user|--login|--credentials?)[\s=]*["']?[^\s:]+:)(?:"[^"]*"|'[^']*'|[^\s"']+)`)
 	// statement matches SQL, and the commands and settings of Redis.
 	statement = regexp.MustCompile(`((?i:\bidentified (?:with \w+ )?by|\brequirepass|\bmasterauth)\s+|\bAUTH\s+)(?:"[^"]*"|'[^']*'|\S+)`)
 	element   = regexp.MustCompile(`(?i)(<[\w:-]*(?:password|passwd|secret|token|key)[\w-]*>)[^<]*(</)`)
@@ -31,7 +31,10 @@ var (
 			`(\\"[^"]*"?|"(?:\\.|[^"\\])*"?|'[^']*'?|[^\s,;&"']+)`)
 	// errorWord matches the start of an error, which also follows a colon.
 	errorWord = regexp.MustCompile(`^(no|not|is|permission|failed|cannot|unable|invalid|unexpected|expired|missing|context|dial|open|read|error|secrets?)$`)
-	longToken = regexp.MustCompile(`[A-Za-z0-9+]{32,}[A-Za-z0-9+/]*={0,2}`)
+	// word matches any word that is long enough for a password, and digitGroup tells a random one from a name.
+	word       = regexp.MustCompile(`\b[A-Za-z0-9]{8,}\b`)
+	digitGroup = regexp.MustCompile(`[0-9]+`)
+	longToken  = regexp.MustCompile(`[A-Za-z0-9+]{32,}[A-Za-z0-9+/]*={0,2}`)
 )
 
 // masked hides what looks like a credential. It cannot know them all.
@@ -44,6 +47,12 @@ func masked(text string) string {
 			return parts[1] + mask
 		}
 		return pair
+	})
+	text = word.ReplaceAllStringFunc(text, func(found string) string {
+		if mixedCase := found != strings.ToLower(found) && found != strings.ToUpper(found); mixedCase && len(digitGroup.FindAllString(found, 2)) == 2 {
+			return mask
+		}
+		return found
 	})
 	return longToken.ReplaceAllStringFunc(text, func(word string) string {
 		if strings.ContainsAny(word, "0123456789") { // A long name in camel case is no token.

@@ -60,6 +60,10 @@ func (s Snapshot) injected(c Container) bool {
 
 func isLocal(volume *corev1.Volume) bool { return volume.EmptyDir != nil || volume.Ephemeral != nil }
 
+func holdsData(volume *corev1.Volume) bool {
+	return isLocal(volume) || volume.PersistentVolumeClaim != nil
+}
+
 func (c Container) mountsOf(volume string) []corev1.VolumeMount {
 	return slices.DeleteFunc(slices.Clone(c.Spec.VolumeMounts), func(mount corev1.VolumeMount) bool { return mount.Name != volume })
 }
@@ -71,7 +75,7 @@ func takesData(mount corev1.VolumeMount) bool {
 // mountsData reports whether a container can write to a claim, or to a local volume that is no scratch space.
 func (p Pod) mountsData(c Container) bool {
 	return slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
-		return (isLocal(&volume) || volume.PersistentVolumeClaim != nil) && slices.ContainsFunc(c.mountsOf(volume.Name), takesData)
+		return holdsData(&volume) && slices.ContainsFunc(c.mountsOf(volume.Name), takesData)
 	})
 }
 

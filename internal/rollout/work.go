@@ -48,7 +48,16 @@ func (p Pod) mainContainer() Container {
 // serves its clients even if its exporter has crashed from the start.
 func (p Pod) HasWorked(now time.Time) bool {
 	main := p.mainContainer()
-	return main.isUp(now) || p.WasEverReady() && !p.crashedFromTheStart(main)
+	return main.isUp(now) || p.WasEverReady() && !p.crashedFromTheStart(main) ||
+		slices.ContainsFunc(p.Containers(), func(c Container) bool { return c.isUp(now) && p.hasDataOfItsOwn(c, main) })
+}
+
+// hasDataOfItsOwn reports whether a container that is no helper can write to a volume which the main container does not
+// use. Such a container, as a queue's consumer, does a job of its own.
+func (p Pod) hasDataOfItsOwn(c, main Container) bool {
+	return !c.isHelper() && slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
+		return holdsData(&volume) && slices.ContainsFunc(c.mountsOf(volume.Name), takesData) && len(main.mountsOf(volume.Name)) == 0
+	})
 }
 
 // MayHaveWorked reports whether the pod has ever been Ready, or the container that kubectl would choose is Ready.

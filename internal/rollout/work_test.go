@@ -38,6 +38,21 @@ func TestHasWorkedGoesByTheMainContainer(t *testing.T) {
 	}
 }
 
+func TestSecondContainerWithDataOfItsOwnHasWorked(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct {
+		second         string
+		shared, worked bool
+	}{{"consumer", false, true}, {"consumer", true, false}, {"istio-proxy", false, false}, {"!consumer", false, false}} {
+		pod, mounts := withContainers("!api?", tc.second), []corev1.VolumeMount{{Name: "spool", MountPath: "/spool"}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "spool", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		if pod.Spec.Containers[1].VolumeMounts = mounts; tc.shared {
+			pod.Spec.Containers[0].VolumeMounts = mounts
+		}
+		NewWithT(t).Expect(pod.HasWorked(rollouttest.Now())).To(Equal(tc.worked), "%+v", tc)
+	}
+}
+
 func TestContainerWithoutAProbeThatCrashedFromTheStart(t *testing.T) {
 	t.Parallel()
 	for age, worked := range map[time.Duration]bool{2 * time.Minute: false, 24 * time.Hour: true} {

@@ -137,8 +137,17 @@ func TestWayBackThatIsLostDuringTheProbation(t *testing.T) {
 
 	s.MustKubectl("delete configmap settings-v1")
 
-	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeFailed).Message).To(ContainSubstring("because ConfigMap settings-v1 is gone"))
+	s.Eventually(guard.Status).Should(HaveField("Remedy.Handover.Setback", ContainSubstring("because ConfigMap settings-v1 is gone")))
 	s.ExpectKept(successor)
+}
+
+func TestUpgradeThatTookAwayTheRightToTakeTheLock(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(stage.Args("--start-after=6s")))
+	s.MustKubectl("delete rolebindings --all")
+	s.ExpectKept(upgrade.Old)
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "may not create configmaps")
 }
 
 func restricted(spec *corev1.PodSpec) {

@@ -51,9 +51,9 @@ type judge struct {
 	nextUndoCheck time.Duration
 	// remedySince is when the remedy under way began, or the first of those that led to it.
 	remedySince time.Duration
-	// readAt is when the guardian made the read that led to its last write, and frozenOnReadAt to its last freeze.
-	readAt, frozenOnReadAt time.Duration
-	// mustStay has the pods that could not safely go at that moment, and why.
+	// undoSince is when the last undo began.
+	undoSince time.Duration
+	// mustStay has the pods that could not safely go at the moment of the guardian's last read, and why.
 	mustStay map[types.UID]string
 	// wouldLose has what would have gone with each pod at that moment.
 	wouldLose map[types.UID]string
@@ -84,7 +84,7 @@ func (w *world) violate(invariant Invariant, format string, args ...any) {
 // than the one that is written, so it answers only for what was true of those by then.
 func (w *world) noteWhatCouldBeKnown() {
 	w.judge.mustStay, w.judge.covered = map[types.UID]string{}, map[types.UID]Exception{}
-	w.judge.wouldLose, w.judge.readAt = map[types.UID]string{}, w.now
+	w.judge.wouldLose = map[types.UID]string{}
 	for _, pod := range w.pods() {
 		w.judge.wouldLose[pod.UID] = w.whatIsLost(pod)
 		w.judge.mustStay[pod.UID], w.judge.covered[pod.UID] = w.whyMustStay(pod), w.riskOfRemoving(pod)
@@ -195,9 +195,9 @@ func (w *world) checkFreeing(lease *coordinationv1.Lease) {
 	}
 }
 
-// checkEarlyRelease is called when a pod loses its lock before it has ended. The guardian answers for a holder that it could see.
+// checkEarlyRelease is called when a pod loses its lock before it has ended. The guardian answers for the holder that it set out to undo.
 func (w *world) checkEarlyRelease(pod *corev1.Pod) {
-	if worker := w.workerOf(pod); worker != nil && worker.leads() && worker.process.workingSince < w.judge.frozenOnReadAt {
+	if worker := w.workerOf(pod); worker != nil && worker.leads() && worker.process.workingSince < w.judge.undoSince {
 		w.violate(WayBack, "the guardian had the lock deleted while pod %s held it", pod.Name)
 	}
 }
@@ -207,6 +207,9 @@ func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	if before.Remedy == nil && after.Remedy != nil {
 		w.judge.remedySince = w.now
 		w.judge.outcome.Remedies++
+	}
+	if after.Remedy != nil && after.Remedy.Step == v1alpha1.StepUndoRescale && (before.Remedy == nil || before.Remedy.Step != v1alpha1.StepUndoRescale) {
+		w.judge.undoSince = w.now
 	}
 	if before.Remedy != nil && after.Remedy == nil {
 		w.noteEndOfRemedy(after.History[0].Outcome)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,6 +59,9 @@ type request struct {
 // RoundTrip implements http.RoundTripper.
 func (transport) RoundTrip(sent *http.Request) (*http.Response, error) {
 	w, _ := sent.Context().Value(worldKey{}).(*world)
+	if strings.HasSuffix(sent.URL.Path, "/subjectaccessreviews") { // No fault takes a right away.
+		return respond(http.StatusOK, authorizationv1.SubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}), nil
+	}
 	_, rest, _ := strings.Cut(sent.URL.Path, "/namespaces/"+namespace+"/")
 	path := strings.Split(rest, "/")
 	r := request{method: sent.Method, resource: path[0], name: path[1], dryRun: sent.URL.Query().Has("dryRun")}
@@ -77,8 +81,12 @@ func (transport) RoundTrip(sent *http.Request) (*http.Response, error) {
 		status = refusal.ErrStatus
 	}
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
-	answer := io.NopCloser(bytes.NewReader(must(json.Marshal(status))))
-	return &http.Response{StatusCode: int(status.Code), Header: http.Header{"Content-Type": {"application/json"}}, Body: answer}, nil
+	return respond(int(status.Code), status), nil
+}
+
+func respond[T any](code int, answer T) *http.Response {
+	encoded := io.NopCloser(bytes.NewReader(must(json.Marshal(answer))))
+	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: encoded}
 }
 
 func (w *world) serve(r request) error {
@@ -159,7 +167,6 @@ func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 	}
 	if r.method == http.MethodDelete {
 		if *r.PropagationPolicy == metav1.DeletePropagationForeground {
-			w.judge.frozenOnReadAt = w.judge.readAt
 			w.checkRemoval(w.activePodsOf(set)...)
 		}
 		deleteObject(w, set, *r.PropagationPolicy)

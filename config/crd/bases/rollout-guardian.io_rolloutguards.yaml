@@ -2527,6 +2527,11 @@ spec:
                           they held the lock, and have since lost it.
                         format: int32
                         type: integer
+                      failedHolder:
+                        description: FailedHolder is the pod that held the lock when
+                          the undo began.
+                        maxLength: 128
+                        type: string
                       fallback:
                         description: Fallback is the revision that an undo brings
                           back.
@@ -2573,8 +2578,8 @@ spec:
                         type: string
                       otherFallback:
                         description: |-
-                          OtherFallback is a second revision that has served, if the retired holder had yet to pass its probation. It takes
-                          the place of Fallback when an undo fails, because the holder may have migrated the data.
+                          OtherFallback is a second revision that has served, but was replaced before it had passed its probation. It takes
+                          the place of Fallback when an undo fails, because it may have migrated the data.
                         maxLength: 253
                         type: string
                       outcome:
@@ -2904,6 +2909,11 @@ spec:
                           they held the lock, and have since lost it.
                         format: int32
                         type: integer
+                      failedHolder:
+                        description: FailedHolder is the pod that held the lock when
+                          the undo began.
+                        maxLength: 128
+                        type: string
                       fallback:
                         description: Fallback is the revision that an undo brings
                           back.
@@ -2950,8 +2960,8 @@ spec:
                         type: string
                       otherFallback:
                         description: |-
-                          OtherFallback is a second revision that has served, if the retired holder had yet to pass its probation. It takes
-                          the place of Fallback when an undo fails, because the holder may have migrated the data.
+                          OtherFallback is a second revision that has served, but was replaced before it had passed its probation. It takes
+                          the place of Fallback when an undo fails, because it may have migrated the data.
                         maxLength: 253
                         type: string
                       outcome:

@@ -60,3 +60,7 @@ func (e DeleteReplicaSet) String() string {
 	}
 	return "delete ReplicaSet " + e.ReplicaSet.Name
 }
+
+func (e CheckAccess) String() string {
+	return fmt.Sprintf("check that ServiceAccount %s may %s %s", e.ServiceAccount, e.Access.Verb, e.Access.Resource)
+}

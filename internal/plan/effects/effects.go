@@ -4,6 +4,7 @@ package effects
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -35,6 +36,12 @@ type DeletePod struct{ Pod Object }
 // FreeLease clears the holder of a Lease. Deleting the Lease would end leadership for good where
 // the program may update it but not create it.
 type FreeLease struct{ Lease Object }
+
+// CheckAccess changes nothing. It fails unless a ServiceAccount of the guard's namespace may do something.
+type CheckAccess struct {
+	ServiceAccount string
+	Access         authorizationv1.ResourceAttributes
+}
 
 // DeleteLease removes the guardian's own Lease, for an uninstall.
 type DeleteLease struct{ Lease Object }

@@ -99,3 +99,6 @@ func podsBeyond(s rollout.Snapshot, pinned Object, replicas int32) []rollout.Pod
 		return pods
 	}
 }
+
+// Removes implements Effect.
+func (CheckAccess) Removes(rollout.Snapshot) []rollout.Pod { return nil }

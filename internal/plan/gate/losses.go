@@ -110,16 +110,16 @@ func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// templateIsNoFix vetoes replacing a member that failed only after the template was changed, while no pod works on that template.
+// templateIsNoFix vetoes replacing a member that failed only after the template was changed, while no pod has run that template.
 func (g Gate) templateIsNoFix(pod rollout.Pod) *diagnose.Veto {
 	set := g.StatefulSet()
 	if set == nil || len(set.ManagedFields) == 0 || pod.Revision == set.TargetRevision() || !set.OnSettledRevision(pod) ||
-		!pod.WasEverReady() || g.ReadyPodsOf(set.TargetRevision()) > 0 || !g.Clock.Health(pod).Since.After(rollout.LastWritten(set, "f:template")) {
+		!pod.WasEverReady() || len(g.ReachableTargetPods()) > 0 || !g.Clock.Health(pod).Since.After(rollout.LastWritten(set, "f:template")) {
 		return nil
 	}
 	return &diagnose.Veto{
 		Reason: v1alpha1.BlockUntriedRevision,
-		Advice: fmt.Sprintf("Pod %s still worked when the template was changed, so the template is no fix for it, and no pod works on that template yet. "+
+		Advice: fmt.Sprintf("Pod %s still worked when the template was changed, so the template is no fix for it, and no pod has run that template yet. "+
 			"Read the pod's logs; it may recover by itself.", pod.Name),
 		Next:     "Read the pod's logs",
 		Waivable: true,

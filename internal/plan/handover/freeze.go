@@ -34,8 +34,9 @@ func (h handover) freeze(set *appsv1.ReplicaSet) effects.Effect {
 		return gate.Protected(pod) || pod.NodeUnreachable || h.state.Lock == nil && pod.Ready()
 	})
 	// The garbage collector would delete a leader-for-life lock while its holder still runs, unless the holder is deleted already.
+	// A standby that inherits the lock meanwhile is not chased, because the set would keep creating others.
 	lock, _ := h.Lock(h.state.Lock)
-	if holder, held := h.Holder(lock); held && lock.ForLife() && holder.Revision == set.Name && holder.Active() && !someStay {
+	if holder, held := h.Holder(lock); held && lock.ForLife() && holder.UID == h.state.FailedHolder && holder.Active() && !someStay {
 		return effects.DeletePod{Pod: effects.Pin(holder)}
 	}
 	return effects.DeleteReplicaSet{ReplicaSet: effects.Pin(set), PodsFirst: !someStay}

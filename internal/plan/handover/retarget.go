@@ -34,7 +34,7 @@ func (h handover) templateChanged() (next step.Result, decided bool) {
 		}
 	case rollout.WantedPods(deployment.New) > 0 && len(h.TargetPods()) == 0 && len(h.ActivePodsOf(h.target())) > 0 && h.state.Setback == "":
 		return step.Result{}, false // Its pods may be refused, and the present successor may yet work.
-	case h.successors().enough(rollout.Pod.Ready):
+	case h.successors().enough(h.mayStillServe):
 		// The successor serves, so it stays on probation until the next Recreate is due.
 		if !slices.ContainsFunc(h.verdicts, func(v gate.Verdict) bool { return v.Action == v1alpha1.ActionRecreate && v.Due() }) {
 			return step.Result{}, false
@@ -42,6 +42,13 @@ func (h handover) templateChanged() (next step.Result, decided bool) {
 		return h.conclude(v1alpha1.OutcomeCancelled, "A new template was applied, and the guardian now repairs the rollout of that one."), true
 	}
 	return h.retarget(), true
+}
+
+// mayStillServe reports whether a successor is Ready, or was a moment ago and has not crashed. A dependency or a sidecar
+// that fails briefly is no reason to give it up for a template that has yet to work.
+func (h handover) mayStillServe(pod rollout.Pod) bool {
+	intact := pod.Exits() == 0 || len(pod.ServingContainers(h.Clock.Now())) > 0
+	return pod.Ready() || pod.WasEverReady() && intact && !h.Clock.Reached(pod.ReadinessSince().Add(failingLimit))
 }
 
 // targetHasTakenOver reports whether an undo must yield to a template that came after the failed one.
@@ -94,6 +101,7 @@ func (h handover) continueWith(revision string) handover {
 }
 
 func (h handover) beginRetiringFailed() {
+	h.state.FailedHolder = ""
 	if h.state.Lock == nil {
 		// The target takes one more place, and those of the pods that an undo was yet to remove.
 		taken := h.PodsWhere(func(pod rollout.Pod) bool {
@@ -169,7 +177,10 @@ func (h handover) lockHolder() (rollout.Pod, bool) {
 func (h handover) shrinkOthers(except, fallback string) effects.Effect {
 	deployment := h.Deployment()
 	for _, set := range deployment.Old {
-		ready := toInt32(h.ReadyPodsOf(set.Name))
+		ready := toInt32(len(h.PodsWhere(func(pod rollout.Pod) bool {
+			// A pod that is Ready between crashes would keep the old revision from its place.
+			return pod.Revision == set.Name && pod.Active() && pod.Ready() && (except != fallback || h.Clock.Health(pod).State == rollout.Working)
+		})))
 		if set.DeletionTimestamp != nil {
 			ready = 0 // Its size has no effect on its pods, but counts in the Deployment's sums.
 		}

@@ -69,7 +69,16 @@ func (h handover) stay(message string) step.Result {
 }
 
 // mayEnd reports whether a remedy that has failed is over: a pod serves, or a person has told the guardian to stop.
-func (h handover) mayEnd() bool { return h.somePodServes() || h.toldToStop() }
+func (h handover) mayEnd() bool {
+	return h.somePodServes() || h.toldToStop() && !h.firstUndoIsOnlyRefused()
+}
+
+// firstUndoIsOnlyRefused reports whether something that may pass, such as a cordon or a policy, has kept the remedy from
+// any undo so far. Even a guardian that is told to stop waits a while for that.
+func (h handover) firstUndoIsOnlyRefused() bool {
+	return !h.Draining && h.state.Returns == 0 && h.state.Fallback != h.target() && h.undoObstacle() == "" &&
+		h.MissingReference(h.Deployment().Set(h.state.Fallback)) == "" && !h.Clock.Reached(h.Remedy.Deadline.Add(refusalPatience))
+}
 
 // somePodServes asks more of the revision that has failed, whose pods may be Ready between crashes.
 func (h handover) somePodServes() bool {
@@ -78,7 +87,7 @@ func (h handover) somePodServes() bool {
 		if pod.Revision != h.state.Fallback {
 			settle = max(settle, h.Policy.VerifyTimeout)
 		}
-		return !h.scaledToZero(pod) && !h.podsAreGoing(pod.Revision) && pod.SteadyFor(settle, time.Time{}, h.Clock)
+		return h.keepsServing(pod) && !h.podsAreGoing(pod.Revision) && pod.SteadyFor(settle, time.Time{}, h.Clock)
 	})
 	return serves
 }
@@ -100,7 +109,7 @@ func (h handover) abandonUndo(because string) step.Result {
 	}
 	h.state.Setback, h.state.UndoReason, h.state.Relapses, h.state.Rescales = message, "", 0, 0
 	h.state.Returns++
-	if other := deployment.Set(h.state.OtherFallback); other != nil && other.Name != h.target() {
+	if other := deployment.Set(h.state.OtherFallback); other != nil && other.DeletionTimestamp == nil && other.Name != h.target() {
 		h.state.Fallback, h.state.OtherFallback = other.Name, h.state.Fallback
 	}
 	h.forgetCrashes()

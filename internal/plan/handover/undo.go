@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
@@ -25,6 +26,9 @@ const rescaleLimit = 100
 
 // undo runs the steps of an undo. It checks the ReplicaSets at each, since an autoscaler or the owner can change them at any time.
 func (h handover) undo() step.Result {
+	if holder, held := h.lockHolder(); held && holder.Revision == h.target() {
+		h.state.FailedHolder = cmp.Or(h.state.FailedHolder, holder.UID)
+	}
 	if h.undoHasWorked() {
 		if !h.fallbackHasSettled() || !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
 			return h.Wait()
@@ -75,6 +79,9 @@ func (h handover) verifyFallback() step.Result {
 	case h.TimedOut() && !h.awaitsAdmission() && !h.startedLately(fallback):
 		return h.abandonUndo("its pods did not become Ready in time")
 	default:
+		if refusal := rollout.CreationFailure(h.Deployment().Set(fallback)); refusal != nil && h.TimedOut() {
+			h.state.Setback = h.undoFailure("the API server refuses its pods: " + cause.Quote(refusal.Message))
+		}
 		return h.unblock(fallback)
 	}
 }
