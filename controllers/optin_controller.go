@@ -93,7 +93,9 @@ func (r *optInReconciler) reconcile(ctx context.Context, key workloadKey) (wait 
 
 // replace removes a generated guard once a written one has inherited its history. A suspended guard stays, and suspends
 // the written one too.
-func (r *optInReconciler) replace(ctx context.Context, generated *v1alpha1.RolloutGuard, written []*v1alpha1.RolloutGuard, workload client.Object) (time.Duration, error) {
+func (r *optInReconciler) replace(
+	ctx context.Context, generated *v1alpha1.RolloutGuard, written []*v1alpha1.RolloutGuard, workload client.Object,
+) (time.Duration, error) {
 	switch {
 	case generated.Spec.Suspend:
 		return 0, nil

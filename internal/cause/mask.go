@@ -14,7 +14,8 @@ var (
 	bearer     = regexp.MustCompile(`(?i)(\bbearer\s+)[\w+/=.~-]{8,}`)
 	urlUser    = regexp.MustCompile(`(\w://[^\s/:@]*:)[^\s"']+(@)`)
 	dsnUser    = regexp.MustCompile(`(\b[\w.-]+:)[^\s/@]+(@(?:[\w.-]+[:/(]|[\w-]+\.))`)
-	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:pass|password|passwd|pwd|secret|token|key|auth)(?:\s+|\\?",\s*\\?"))(?:"[^"]*"|'[^']*'|[^\s-]\S*)`)
+	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:pass|password|passwd|pwd|secret|token|key|auth)` +
+		`(?:\s+|\\?",\s*\\?"))(?:"[^"]*"|'[^']*'|[^\s-]\S*)`)
 	// shortFlag matches the flags of the usual clients, such as mysql -pSECRET, redis-cli -a SECRET and curl -u user:SECRET.
 	shortFlag = regexp.MustCompile(`(\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|cqlsh|login)\w*\b.*?\s-[pP]\s*|\b(?:redis|valkey)-cli\b.*?\s-a\s*|` +
 		`\s(?:-u|--user|--login|--credentials?)[\s=]*["']?[^\s:]+:)(?:"[^"]*"|'[^']*'|[^\s"']+)`)

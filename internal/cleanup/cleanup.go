@@ -127,8 +127,8 @@ func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures erro
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("ReplicaSet %s: %w", key, err))
 		} else if guard != nil {
-			others := slices.DeleteFunc(slices.Clone(leftovers.Guards), func(other *v1alpha1.RolloutGuard) bool { return other.UID == guard.UID })
-			leftovers.Guards = append(others, guard)
+			isSame := func(other *v1alpha1.RolloutGuard) bool { return other.UID == guard.UID }
+			leftovers.Guards = append(slices.DeleteFunc(slices.Clone(leftovers.Guards), isSame), guard)
 		}
 	}
 	// A namespace with an open remedy keeps its ReplicaSets as they are, and its Role, for the next try.

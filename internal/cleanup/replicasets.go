@@ -73,10 +73,10 @@ func (s Sweeper) passOn(ctx context.Context, set *appsv1.ReplicaSet, otherwise e
 		return otherwise, err
 	}
 	guard, err := s.Live.Guard(ctx, client.ObjectKey{Namespace: set.Namespace, Name: metav1.GetControllerOfNoCopy(set).Name})
-	switch {
-	case err != nil && !apierrors.IsNotFound(err) && !notInstalled(err):
+	switch gone := apierrors.IsNotFound(err) || notInstalled(err); {
+	case err != nil && !gone:
 		return nil, err
-	case err != nil || guard.DeletionTimestamp != nil || s.Guards == nil:
+	case gone || guard.DeletionTimestamp != nil || s.Guards == nil:
 		return handover.Reattach(set), nil
 	case heir != nil:
 		return handover.Bequeath(set, heir), nil
@@ -105,7 +105,8 @@ func (s Sweeper) leaveToAGuard(ctx context.Context, deployment *rollout.Deployme
 		}
 		guards = append(guards, caretaker)
 	}
-	if i := slices.IndexFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Name == caretaker.Name }); i >= 0 && guards[i].DeletionTimestamp == nil {
+	i := slices.IndexFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Name == caretaker.Name })
+	if i >= 0 && guards[i].DeletionTimestamp == nil {
 		return true, client.IgnoreNotFound(s.Guards.Delete(ctx, guards[i]))
 	}
 	return true, nil

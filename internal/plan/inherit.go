@@ -38,7 +38,8 @@ func Inherit(guard, predecessor *v1alpha1.RolloutGuard) *v1alpha1.RolloutGuard {
 		status.Attempts.Revision, status.Attempts.Failed = old.Attempts.Revision, old.Attempts.Failed
 	}
 	status.Undone, status.FailedFixes = cmp.Or(status.Undone, old.Undone), cmp.Or(status.FailedFixes, old.FailedFixes)
-	status.BrokenRevision, status.LastWorkingRevision = cmp.Or(status.BrokenRevision, old.BrokenRevision), cmp.Or(status.LastWorkingRevision, old.LastWorkingRevision)
+	status.BrokenRevision = cmp.Or(status.BrokenRevision, old.BrokenRevision)
+	status.LastWorkingRevision = cmp.Or(status.LastWorkingRevision, old.LastWorkingRevision)
 	status.WorkingInputs, status.Incident = cmp.Or(old.WorkingInputs, status.WorkingInputs), cmp.Or(status.Incident, old.Incident)
 	return heir
 }

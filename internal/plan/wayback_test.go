@@ -35,7 +35,8 @@ func TestWayBack(t *testing.T) {
 		}
 		w.Snapshot.Prerequisites.Rivals.RefusalsKnown = true
 		w.Snapshot.Prerequisites.Quotas = []*corev1.ResourceQuota{{
-			ObjectMeta: metav1.ObjectMeta{Name: "team"}, Spec: corev1.ResourceQuotaSpec{Hard: pods(hard)}, Status: corev1.ResourceQuotaStatus{Hard: pods(hard), Used: pods(used)},
+			ObjectMeta: metav1.ObjectMeta{Name: "team"}, Spec: corev1.ResourceQuotaSpec{Hard: pods(hard)},
+			Status: corev1.ResourceQuotaStatus{Hard: pods(hard), Used: pods(used)},
 		}}
 	}
 	refusedJob := func(w *world, ago time.Duration) {

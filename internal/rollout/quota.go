@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 )
 
@@ -51,18 +52,24 @@ func (p Prerequisites) QuotaRefusal(pod Pod, gone []Pod) string {
 			if len(p.LimitRanges) == 0 && wanted.IsZero() && mustBeSpecified(name) { // A LimitRange may fill it in.
 				return fmt.Sprintf("ResourceQuota %s requires %s, which it does not set", quota.Name, name)
 			}
-			total := quota.Status.Used[name].DeepCopy()
-			for _, other := range gone {
-				if other.InQuota(quota) && !other.Finished() {
-					total.Sub(other.QuotaUsage(name))
-				}
-			}
+			total := usedWithout(quota, name, gone)
 			if total.Add(wanted); wanted.Sign() > 0 && total.Cmp(quota.Spec.Hard[name]) > 0 {
 				return fmt.Sprintf("ResourceQuota %s has no room for it in %s", quota.Name, name)
 			}
 		}
 	}
 	return ""
+}
+
+// usedWithout returns how much of a resource a quota would count once some pods have gone.
+func usedWithout(quota *corev1.ResourceQuota, name corev1.ResourceName, gone []Pod) resource.Quantity {
+	used := quota.Status.Used[name].DeepCopy()
+	for _, pod := range gone {
+		if pod.InQuota(quota) && !pod.Finished() {
+			used.Sub(pod.QuotaUsage(name))
+		}
+	}
+	return used
 }
 
 // mustBeSpecified reports whether a quota on a resource refuses every pod that does not ask for it.

@@ -80,9 +80,9 @@ func (p Pod) crashedFromTheStart(c Container) bool {
 		return false
 	}
 	const doublings = 5
-	restarts := time.Duration(c.RestartCount)
-	accounted := imagePull + p.InitTime() + (restarts+1)*(RunTime(exit)+slowKubelet) + max(0, restarts-1-doublings)*longestBackOff
-	accounted += firstBackOff * (1<<min(c.RestartCount-1, doublings) - 1)
+	restarts := int64(c.RestartCount)
+	backOffs := firstBackOff*(1<<min(restarts-1, doublings)-1) + time.Duration(max(0, restarts-1-doublings))*longestBackOff
+	accounted := imagePull + p.InitTime() + time.Duration(restarts+1)*(RunTime(exit)+slowKubelet) + backOffs
 	return exit.FinishedAt.Sub(p.Status.StartTime.Time) <= accounted
 }
 

@@ -84,6 +84,7 @@ func TestClaimThatAScaleDownLeftToItsPod(t *testing.T) {
 
 func TestPodThatServesWhileItsSidecarCrashes(t *testing.T) {
 	t.Parallel()
+	journal := stage.EmptyDir("wal", "/wal")
 	scratch := stage.Volume("data", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	type vetoes = []v1alpha1.BlockReason
 	for name, tc := range map[string]struct {
@@ -93,7 +94,7 @@ func TestPodThatServesWhileItsSidecarCrashes(t *testing.T) {
 		vetoes vetoes
 	}{
 		"a cache with no claim":          {templates{stage.Sidecar("--obey"), scratch}, 0, stage.Release("v2"), vetoes{"StillServing", "LocalData"}},
-		"a database, and a bad image":    {templates{stage.Sidecar("--obey"), stage.EmptyDir("wal", "/wal")}, 1, stage.BadImage(), vetoes{"StillServing", "LocalData"}},
+		"a database, and a bad image":    {templates{stage.Sidecar("--obey"), journal}, 1, stage.BadImage(), vetoes{"StillServing", "LocalData"}},
 		"an exporter that never started": {templates{stage.Sidecar("--exit=1"), scratch}, 0, stage.Release("v2"), vetoes{"StillServing", "LocalData"}},
 		"nothing serves any more":        {templates{stage.Args("--obey"), scratch}, 0, stage.Release("v2"), vetoes{"LocalData"}},
 	} {

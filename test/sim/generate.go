@@ -75,8 +75,10 @@ func (g generator) fault(s Setup) Fault {
 		applies bool
 		kinds   []Kind
 	}{
-		{s.Workload != Members, []Kind{Pause, Reapply}}, {s.Exporter, []Kind{SickenExporter, SickenExporter}},
-		{s.Secret, []Kind{DeleteSecret, DeleteSecret}}, {s.hasQuota(), []Kind{Rival, Rival}},
+		{s.Workload != Members, []Kind{Pause, Reapply}},
+		{s.Exporter, []Kind{SickenExporter, SickenExporter}},
+		{s.Secret, []Kind{DeleteSecret, DeleteSecret}},
+		{s.hasQuota(), []Kind{Rival, Rival}},
 	} {
 		if option.applies {
 			kinds = append(kinds, option.kinds...)

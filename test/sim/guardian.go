@@ -235,7 +235,8 @@ func (g *guardian) sweep() {
 		if g.unsent == nil {
 			g.noteWhatCouldBeKnown()
 		}
-		if done, _ := (cleanup.Sweeper{Live: g.live, Actor: g.actor, Guards: g}).Sweep(g.context(), client.ObjectKeyFromObject(set)); !done { // It tries again after an error too.
+		sweeper := cleanup.Sweeper{Live: g.live, Actor: g.actor, Guards: g}
+		if done, _ := sweeper.Sweep(g.context(), client.ObjectKeyFromObject(set)); !done { // It tries again after an error too.
 			g.sweeper.wakeAt(g.now + lookAgain)
 		}
 	}

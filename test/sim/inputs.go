@@ -60,8 +60,3 @@ func (w *world) configIsGood() bool {
 func (w *world) hasInputs(r *release) bool {
 	return w.owner.hasSecret && get[*corev1.ConfigMap](w, r.config) != nil
 }
-
-// wouldWork reports whether a release that is good in itself could start and serve now.
-func (w *world) wouldWork(r *release) bool {
-	return w.hasInputs(r) && w.configIsGood() && r.schema >= w.owner.schema
-}

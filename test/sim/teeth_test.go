@@ -51,11 +51,12 @@ func oldBugs() []oldBug {
 		},
 		{
 			"a rewritten ConfigMap goes unnoticed", "internal/plan/gate/inputs.go",
-			"		case input.Kind == change.KindImage:", "		case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\n		case input.Kind == change.KindImage:", sim.WayBack,
+			"case input.Kind == change.KindImage:",
+			"case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\ncase input.Kind == change.KindImage:", sim.WayBack,
 		},
 		{
 			"a Secret that cannot be read counts as fine", "internal/plan/gate/inputs.go",
-			"		case input.State == change.Gone:", "		case input.Kind == rollout.KindSecret:\n		case input.State == change.Gone:", sim.WayBack,
+			"case input.State == change.Gone:", "case input.Kind == rollout.KindSecret:\ncase input.State == change.Gone:", sim.WayBack,
 		},
 		{
 			"a Job that waits for the quota goes unnoticed", "internal/plan/gate/room.go",

@@ -66,6 +66,8 @@ func (p *player) install() {
 	case sim.OnePerNode:
 		p.base = p.Slots(int(p.Replicas))
 	case sim.Members:
+	case sim.FullQuota:
+		p.T.Fatal("no schedule with a quota can be played")
 	}
 	if p.Liveness {
 		p.base = append(p.base, Liveness)

@@ -119,7 +119,8 @@ func (g Gate) couldDisplace(rival, old rollout.Pod) bool {
 	}
 	complaint := rival.SchedulerMessage()
 	_, samePort := rival.SharedHostPort(old)
-	sameClaim := rival.Namespace == old.Namespace && slices.ContainsFunc(rival.ClaimNames(), func(name string) bool { return slices.Contains(old.ClaimNames(), name) })
+	sameClaim := rival.Namespace == old.Namespace &&
+		slices.ContainsFunc(rival.ClaimNames(), func(name string) bool { return slices.Contains(old.ClaimNames(), name) })
 	return samePort || sameClaim || rival.Repels(old) || old.Repels(rival) || strings.Contains(complaint, "Too many pods") || g.needsRoomOf(rival, old, next)
 }
 

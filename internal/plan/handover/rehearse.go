@@ -89,7 +89,8 @@ func (h handover) waitsAgain(replacement rollout.Pod) bool {
 		const lookAgain, unproven = time.Second, v1alpha1.BlockLockWaitUnproven
 		h.Clock.WakeAt(h.Clock.Now().Add(lookAgain))
 		v := h.verdict()
-		return replacement.Ready() || !h.waitersRun() && replacement.Launched() || v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(h.Remedy.Waived, unproven))
+		shownAgain := v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(h.Remedy.Waived, unproven))
+		return shownAgain || replacement.Ready() || !h.waitersRun() && replacement.Launched()
 	}
 	if h.state.Lock != nil {
 		return replacement.Launched() && h.hasHadAMoment(replacement)

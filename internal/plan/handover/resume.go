@@ -46,7 +46,8 @@ func Resume(g gate.Gate) *v1alpha1.Remedy {
 		return nil
 	}
 	fallback, target := deployment.Fallback(), deployment.New
-	if i := slices.IndexFunc(deployment.Old, func(set *appsv1.ReplicaSet) bool { return rollout.Frozen(set) }); i >= 0 && (target == nil || !rollout.Frozen(target)) {
+	i := slices.IndexFunc(deployment.Old, func(set *appsv1.ReplicaSet) bool { return rollout.Frozen(set) })
+	if i >= 0 && (target == nil || !rollout.Frozen(target)) {
 		target = deployment.Old[i]
 	}
 	if target == nil {
@@ -61,7 +62,8 @@ func Resume(g gate.Gate) *v1alpha1.Remedy {
 		},
 	}}
 	h := newHandover(g, remedy, nil)
-	if kind, name, isLock := strings.Cut(fallback.Labels[v1alpha1.LabelFallback], "."); isLock && (kind == string(v1alpha1.LockLease) || kind == string(v1alpha1.LockConfigMap)) {
+	kind, name, isLock := strings.Cut(fallback.Labels[v1alpha1.LabelFallback], ".")
+	if isLock && (kind == string(v1alpha1.LockLease) || kind == string(v1alpha1.LockConfigMap)) {
 		h.state.Lock = &v1alpha1.LockReference{Kind: v1alpha1.LockKind(kind), Namespace: deployment.Namespace, Name: name}
 		remedy.Type, remedy.Evidence.Held = v1alpha1.FindingLeaderLock, h.state.Lock.String()
 		h.watchDepartedHolder()

@@ -26,18 +26,9 @@ const rescaleLimit = 100
 
 // undo runs the steps of an undo. It checks the ReplicaSets at each, since an autoscaler or the owner can change them at any time.
 func (h handover) undo() step.Result {
-	if holder, held := h.lockHolder(); held && holder.Revision == h.target() {
-		h.state.FailedHolder = cmp.Or(h.state.FailedHolder, holder.UID)
-	}
+	h.noteFailedHolder()
 	if h.undoHasWorked() {
-		if !h.fallbackHasSettled() || !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
-			return h.Wait()
-		}
-		message := fmt.Sprintf("%s Revision %s was brought back.", h.state.UndoReason, h.state.Fallback)
-		if h.Workload.TargetRevision() != h.state.Fallback {
-			message += " Fix or revert the template."
-		}
-		return h.conclude(v1alpha1.OutcomeUndone, message)
+		return h.concludeUndo()
 	}
 	if obstacle := h.undoObstacle(); obstacle != "" {
 		return h.abandonUndo(obstacle)
@@ -66,6 +57,24 @@ func (h handover) undo() step.Result {
 	default:
 		return h.verifyFallback()
 	}
+}
+
+func (h handover) noteFailedHolder() {
+	if holder, held := h.lockHolder(); held && holder.Revision == h.target() {
+		h.state.FailedHolder = cmp.Or(h.state.FailedHolder, holder.UID)
+	}
+}
+
+// concludeUndo ends an undo that has worked, once the old revision has stayed Ready and Kubernetes has counted its pods.
+func (h handover) concludeUndo() step.Result {
+	if !h.fallbackHasSettled() || !h.countsAreCurrent(h.state.Fallback) && !h.Clock.Reached(h.Remedy.Deadline.Add(h.Deployment().MinReady())) {
+		return h.Wait()
+	}
+	message := fmt.Sprintf("%s Revision %s was brought back.", h.state.UndoReason, h.state.Fallback)
+	if h.Workload.TargetRevision() != h.state.Fallback {
+		message += " Fix or revert the template."
+	}
+	return h.conclude(v1alpha1.OutcomeUndone, message)
 }
 
 // verifyFallback waits for the old revision's pods, and gives up on them once they have had their time.
