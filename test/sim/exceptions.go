@@ -90,9 +90,11 @@ func (w *world) noteLostWayBack() {
 }
 
 // noteLostHistory is called when Kubernetes deletes an old ReplicaSet. The guardian answers for that, unless
-// it was kept from acting when a new template or a new Deployment came in the middle of a remedy.
+// it was kept from acting, or had no time to, when a new template or a new Deployment came in the middle of a remedy.
 func (w *world) noteLostHistory() {
-	if applied := max(w.owner.appliedAt, w.owner.reappliedAt); applied >= w.judge.remedySince && applied <= w.interference.hinderedUntil {
+	const reactionTime = 2 * time.Second
+	applied := max(w.owner.appliedAt, w.owner.reappliedAt)
+	if applied >= w.judge.remedySince && (applied <= w.interference.hinderedUntil || w.now < applied+reactionTime) {
 		w.noteLostWayBack()
 	}
 }
