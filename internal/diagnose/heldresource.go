@@ -40,7 +40,7 @@ func (in Input) heldResource() []Finding {
 		}
 	}
 	if failure := rollout.CreationFailure(in.Deployment().New); failure != nil && len(in.TargetPods()) < int(rollout.WantedPods(in.Deployment().New)) {
-		if held, found := quotaHolding(failure.Message, in.OldPods()); found && in.heldLongEnough(failure.LastTransitionTime.Time) {
+		if held, found := quotaHolding(failure.Message, in.OldPods()); found && in.heldLongEnough(rollout.Latest(failure.LastTransitionTime.Time, in.lastNewPodReady())) {
 			health := rollout.Health{Since: failure.LastTransitionTime.Time, Reason: failure.Reason}
 			return []Finding{in.heldFinding(held, health, "ReplicaSet "+target+" cannot create its pod")}
 		}
@@ -76,6 +76,17 @@ func (in Input) nodeMayCome(waiter rollout.Pod) bool {
 	// A remedy has restarted the waiter after this question was settled.
 	silent := in.Evidence.HasAutoscaler && in.autoscalerEvent(waiter) == nil && !in.beingRepaired(v1alpha1.FindingHeldResource)
 	return silent || slices.ContainsFunc(in.TargetPods(), in.nodeIsComing)
+}
+
+// lastNewPodReady returns when the rollout last moved. A ReplicaSet keeps one failure condition through all the turns of
+// a rollout that is only slowed by a quota.
+func (in Input) lastNewPodReady() (last time.Time) {
+	for _, pod := range in.TargetPods() {
+		if pod.Ready() {
+			last = rollout.Latest(last, pod.ReadinessSince())
+		}
+	}
+	return last
 }
 
 // oldPodIsLeaving reports whether something may be about to come free.

@@ -18,7 +18,7 @@ import (
 
 //nolint:gochecknoglobals // Flags of a test have no other place.
 var (
-	faults   = flag.Int("faults", 1000, "how many faults TestRandomSchedules plays")
+	faults   = flag.Int("faults", 10_000, "how many faults TestRandomSchedules plays")
 	seed     = flag.Uint64("seed", 1, "the seed of its first schedule")
 	depth    = flag.Int("depth", 0, "how many faults TestEveryInterleaving puts into one handover")
 	schedule = flag.String("schedule", "", "a schedule that a failure printed, for TestSchedule to play and trace")
@@ -99,6 +99,20 @@ func TestRandomSchedules(t *testing.T) {
 	}
 	total.report(t)
 	NewWithT(t).Expect(total.remedies).To(BeNumerically(">", total.schedules/2), "a run in which the guardian does nothing proves little")
+	if limits, capped := exceptionLimits()[[2]int{int(*seed), *faults}]; capped {
+		for exception, count := range total.exceptions {
+			NewWithT(t).Expect(count).To(BeNumerically("<=", limits[exception]), "more schedules than before end worse under %s", exception)
+		}
+	}
+}
+
+// exceptionLimits caps the schedules that end worse than with no guard, by the first seed and the number of faults. Lower a
+// limit when the guardian gets better. Before you raise one, read the new schedules and show that it could not have known.
+func exceptionLimits() map[[2]int]map[sim.Exception]int {
+	return map[[2]int]map[sim.Exception]int{
+		{1, 10_000}:  {sim.RolloutResumed: 900, sim.UntriedFix: 900, sim.WayBackLost: 900},
+		{1, 100_000}: {sim.RolloutResumed: 900, sim.UntriedFix: 900, sim.WayBackLost: 900},
+	}
 }
 
 func TestEveryInterleaving(t *testing.T) {
