@@ -323,7 +323,8 @@ func (w *world) withinItsOwnWait(pod *corev1.Pod) bool {
 		return w.now < sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)+time.Duration(w.MinReadySeconds())*time.Second+slack
 	}
 	worker := w.workerOf(pod)
-	return worker != nil && worker.process != nil && worker.now >= worker.sickUntil && !worker.started()
+	return worker != nil && worker.process != nil && worker.now >= worker.sickUntil &&
+		worker.release.behaviour == LongStart && w.now < worker.process.firstTry+slack
 }
 
 // marked reports whether a ReplicaSet has a finalizer, a label of its own, the guardian's annotation or an owner that is not its Deployment.
