@@ -26,7 +26,7 @@ func notPulled(c Case) *v1alpha1.Cause {
 	if missing := c.eventMessage(rollout.WithReason("FailedToRetrieveImagePullSecret")); missing != "" {
 		secrets = "The kubelet also says " + Quote(missing) + "."
 	}
-	image := fmt.Sprintf("%.256s", container.Spec.Image)
+	image := fmt.Sprintf("%.256s", rollout.ShownImage(container.Spec.Image))
 	withoutName := container.State.Waiting.Reason + " " + strings.ReplaceAll(said, container.Spec.Image, "") // A name can read like an error.
 	return recogniseBy(pullErrors(), withoutName, said, "Image/"+image, fmt.Sprintf("That is image %q of container %s.", image, container.Spec.Name), secrets)
 }

@@ -137,7 +137,7 @@ func (p Pod) cause(read rollout.PodOutput) *v1alpha1.Cause {
 
 func containerRecord(c rollout.Container, longestMessage int) v1alpha1.ContainerRecord {
 	const longestImage, longestReason = 512, 64
-	record := v1alpha1.ContainerRecord{Name: c.Spec.Name, Image: report.Shorten(c.Spec.Image, longestImage), Restarts: c.RestartCount}
+	record := v1alpha1.ContainerRecord{Name: c.Spec.Name, Image: report.Shorten(rollout.ShownImage(c.Spec.Image), longestImage), Restarts: c.RestartCount}
 	if exit := c.LastExit(); exit != nil {
 		record.ExitCode, record.ExitReason = new(exit.ExitCode), report.Shorten(exit.Reason, longestReason)
 		record.TerminationMessage = cause.Tail(exit.Message, longestMessage)

@@ -30,12 +30,17 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	if err != nil {
 		return nil, err
 	}
+	workers, err := o.ownedPods(ctx, q)
+	if err != nil {
+		return nil, err
+	}
 	configMaps, err := o.ownedConfigMaps(ctx, q)
 	return func(snapshot *rollout.Snapshot) {
 		snapshot.Claims = modes
 		for i := range snapshot.Pods {
 			pod := &snapshot.Pods[i]
 			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)
+			pod.OwnedPods, pod.DeletedClaims = workers[pod.UID], deletedClaimsOf(*pod, claims)
 		}
 	}, err
 }
@@ -97,6 +102,14 @@ func claimsAreNew(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) bool {
 	})
 }
 
+func deletedClaimsOf(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) []string {
+	return slices.DeleteFunc(pod.ClaimNames(), func(name string) bool {
+		return !slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
+			return claim.Name == name && claim.DeletionTimestamp != nil
+		})
+	})
+}
+
 func claimsOwnedBy(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) (names []string) {
 	for i := range claims {
 		if pod.Owns(&claims[i]) {
@@ -109,7 +122,7 @@ func claimsOwnedBy(pod rollout.Pod, claims []corev1.PersistentVolumeClaim) (name
 
 func trimClaim(claim *corev1.PersistentVolumeClaim) {
 	metadata := identityOf(claim)
-	metadata.CreationTimestamp = claim.CreationTimestamp
+	metadata.CreationTimestamp, metadata.DeletionTimestamp = claim.CreationTimestamp, claim.DeletionTimestamp
 	for _, owner := range claim.OwnerReferences {
 		if owner.Kind == "Pod" {
 			metadata.OwnerReferences = append(metadata.OwnerReferences, owner)

@@ -27,12 +27,14 @@ func (o Observer) readRoom(ctx context.Context, q Query, into *rollout.Prerequis
 	}
 	err := o.runAll(reads...)
 	into.Quotas, into.LimitRanges = pointersTo(quotas.Items), pointersTo(ranges.Items)
-	if err != nil || !mayRetire || len(into.Quotas) == 0 {
+	if err != nil || !mayRetire {
 		return err
 	}
-	var events corev1.EventList
-	err = o.reader.List(ctx, &events, here, client.MatchingFields{"reason": "FailedCreate"}, client.Limit(mostEvents))
-	into.Rivals.Refusals, into.Rivals.RefusalsKnown = events.Items, err == nil && events.Continue == ""
+	if len(into.Quotas) > 0 {
+		var events corev1.EventList
+		err := o.reader.List(ctx, &events, here, client.MatchingFields{"reason": "FailedCreate"}, client.Limit(mostEvents))
+		into.Rivals.Refusals, into.Rivals.RefusalsKnown = events.Items, err == nil && events.Continue == ""
+	}
 	into.Rivals.Neighbours, err = cmp.Or(o.cache, &o).podsIn(ctx, q.Guard.Namespace)
 	return err
 }

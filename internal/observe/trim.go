@@ -112,6 +112,8 @@ func trimPod(pod *corev1.Pod) {
 	volumes := trimVolumes(pod.Spec.Volumes)
 	pod.Spec = corev1.PodSpec{
 		NodeName:                      pod.Spec.NodeName,
+		ServiceAccountName:            pod.Spec.ServiceAccountName,
+		EphemeralContainers:           pod.Spec.EphemeralContainers,
 		HostNetwork:                   pod.Spec.HostNetwork,
 		Hostname:                      pod.Spec.Hostname,
 		HostnameOverride:              pod.Spec.HostnameOverride,
@@ -131,8 +133,9 @@ func trimPod(pod *corev1.Pod) {
 		Conditions: slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type != corev1.PodReady && c.Type != corev1.PodScheduled && c.Type != corev1.PodReadyToStartContainers
 		}),
-		InitContainerStatuses: trimStatuses(pod.Status.InitContainerStatuses),
-		ContainerStatuses:     trimStatuses(pod.Status.ContainerStatuses),
+		EphemeralContainerStatuses: trimStatuses(pod.Status.EphemeralContainerStatuses),
+		InitContainerStatuses:      trimStatuses(pod.Status.InitContainerStatuses),
+		ContainerStatuses:          trimStatuses(pod.Status.ContainerStatuses),
 	}
 }
 

@@ -77,6 +77,9 @@ func TestWayBack(t *testing.T) {
 			node(w).Status.Allocatable = corev1.ResourceList{"example.com/gpu": resource.MustParse("0")}
 			w.Snapshot.Pods[0].Spec.Containers[0].Resources.Requests = corev1.ResourceList{"example.com/gpu": resource.MustParse("1")}
 		}, "has less example.com/gpu"},
+		"only it has a host path": {func(w *world) {
+			old(w).Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/v1"}}}}
+		}, `needs host path "/srv/v1"`},
 		"a full quota":              {func(w *world) { quota(w, "2", "2") }, ""},
 		"a quota that was lowered":  {func(w *world) { quota(w, "2", "5") }, "ResourceQuota team has no room"},
 		"a Job waits for the quota": {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Minute) }, "Job report is waiting"},

@@ -102,7 +102,7 @@ func (p Pod) Health(now time.Time) Health {
 	}
 	for _, c := range containers {
 		if reason := c.startError(); reason != "" {
-			return Health{State: CannotStart, Since: idleSince, Reason: reason, Container: c.Spec.Name, Image: c.Spec.Image}
+			return Health{State: CannotStart, Since: idleSince, Reason: reason, Container: c.Spec.Name, Image: ShownImage(c.Spec.Image)}
 		}
 	}
 	if running {

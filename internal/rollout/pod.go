@@ -26,6 +26,10 @@ type Pod struct {
 	OwnedClaims []string
 	// OwnedConfigMaps are the ConfigMaps that go with the pod in the same way, other than its leader lock.
 	OwnedConfigMaps []string
+	// OwnedPods are the running pods that go with it too. Only the controller's live read has them.
+	OwnedPods []string
+	// DeletedClaims are the claims that it mounts and that have been deleted. Kubernetes keeps them only while a pod uses them.
+	DeletedClaims []string
 	// ClaimsAreNew is true if every claim of the pod was created empty together with it.
 	ClaimsAreNew bool
 }

@@ -38,8 +38,8 @@ type Rivals struct {
 	// namespaces that the guardian may not read.
 	Unscheduled    []*corev1.Pod
 	AllUnscheduled bool
-	// Refusals are the namespace's Events about pods that could not be created, and Neighbours are its pods. Both
-	// are read only if it has a quota, and RefusalsKnown says whether that worked.
+	// Refusals are the namespace's Events about pods that could not be created. They are read only if it has a
+	// quota, and RefusalsKnown says whether that worked. Neighbours are the namespace's pods.
 	Refusals      []corev1.Event
 	RefusalsKnown bool
 	Neighbours    []corev1.Pod

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,6 +77,17 @@ func takesData(mount corev1.VolumeMount) bool {
 func (p Pod) mountsData(c Container) bool {
 	return slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
 		return holdsData(&volume) && slices.ContainsFunc(c.mountsOf(volume.Name), takesData)
+	})
+}
+
+// EditedInPlace reports whether somebody other than the pod's creator has set a container's image or resources. What
+// admission sets counts as the creator's.
+func (p Pod) EditedInPlace() bool {
+	return slices.ContainsFunc(p.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		has := func(field string) bool {
+			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
+		}
+		return has("spec") && !has("generateName") && !has("ephemeralContainers") && (has("image") || has("resources"))
 	})
 }
 

@@ -131,6 +131,19 @@ func (p Pod) RunningInit(now time.Time) (name string, running bool) {
 	return "", false
 }
 
+// DebugContainer names an ephemeral container, as kubectl debug adds, that runs or is about to.
+func (p Pod) DebugContainer() (name string, running bool) {
+	for i := range p.Spec.EphemeralContainers {
+		name = p.Spec.EphemeralContainers[i].Name
+		if !slices.ContainsFunc(p.Status.EphemeralContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.Name == name && (status.State.Terminated != nil || Container{ContainerStatus: status}.startError() != "")
+		}) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
 // BudgetEnds returns when the pod's running containers are past their startup probes and their readiness delays.
 // It is zero if none is within one. A container that has already failed to start in time gets no second budget.
 func (p Pod) BudgetEnds(now time.Time) time.Time {

@@ -97,3 +97,13 @@ func TestDataVolumes(t *testing.T) {
 		NewWithT(t).Expect(rollouttest.StatefulSet(1, "a", "b", pod).DataVolumes(pod) != nil).To(Equal(tc.counted), name)
 	}
 }
+
+func TestShownImage(t *testing.T) {
+	t.Parallel()
+	for image, want := range map[string]string{
+		"https://ci:plum@tree@registry.invalid/app:2": "https://ci:***@registry.invalid/app:2", "ci:plum@registry.invalid/app": "ci:***@registry.invalid/app",
+		"registry.invalid:5000/app:2@sha256:00": "registry.invalid:5000/app:2@sha256:00", "app:2@sha256:00": "app:2@sha256:00",
+	} {
+		NewWithT(t).Expect(rollout.ShownImage(image)).To(Equal(want))
+	}
+}

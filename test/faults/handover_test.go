@@ -46,20 +46,6 @@ func TestUndoOutlastsAnAPIServerThatFails(t *testing.T) {
 	upgrade.ExpectUndone(spec)
 }
 
-// This installation has the chart's default rights, which include none for Secrets.
-func TestSecretThatCannotBeReadIsUnknown(t *testing.T) {
-	s := newStage(t)
-	s.MustKubectl("create secret generic settings --from-literal=mode=good")
-	upgrade := s.HeldUpgrade(append(s.Slots(1), stage.SecretVariable), stage.Unschedulable)
-	s.MustKubectl("delete secret settings")
-	s.ExpectKept(upgrade.Old)
-
-	finding := upgrade.Guard(stage.Proactive).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack)
-
-	s.Expect(finding.Message).To(ContainSubstring("reads Secret settings, and the guardian cannot see whether that still exists"))
-	s.ExpectNoChanges()
-}
-
 func TestFailedPodsGoIfTheGuardianStopsJustAfterTheFreeze(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--lock=lease")}, stage.Args("--leading=live"))

@@ -39,6 +39,7 @@ func TestSwitchesAndRemoval(t *testing.T) {
 	t.Run("switches", func(t *testing.T) { testSwitches(stage.New(t, on)) })
 	t.Run("drain", func(t *testing.T) { testLeftovers(stage.New(t, on), drain) })
 	t.Run("cleanup", func(t *testing.T) { testLeftovers(stage.New(t, on), cleanUp) })
+	t.Run("a Secret that cannot be read", func(t *testing.T) { testUnreadableSecret(stage.New(t, on)) })
 	t.Run("a loop without fencing", func(t *testing.T) { testLoopWithoutFencing(stage.New(t, on)) })
 }
 

@@ -124,3 +124,14 @@ func TestFirstInstallUnderStandardEvidence(t *testing.T) {
 
 	expectRefusal(s, zk.Guard(stage.UnreadyAfter("2s")), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "may be recovering")
 }
+
+func TestStalePodThatSomebodyIsDebugging(t *testing.T) {
+	s := newStage(t)
+	zk := s.StatefulSet(1, stage.Running(stage.Crashing()))
+	broken := s.AwaitPod("zk-0", stage.CrashLooping)
+	s.MustKubectl("debug zk-0 --profile=general --container=repair --image=" + broken.Spec.Containers[0].Image)
+	zk.Apply(stage.Release("fixed"))
+	s.ExpectKept(broken)
+
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "Ephemeral container repair")
+}

@@ -112,3 +112,23 @@ func TestQuotaThatWasLoweredUnderALockHolder(t *testing.T) {
 
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "ResourceQuota team has no room")
 }
+
+func TestHolderThatWasFixedInPlace(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(stage.Sidecar()))
+	s.MustKubectl("set image pod/" + upgrade.Old.Name + " sidecar=" + upgrade.Old.Spec.Containers[1].Image + "-fixed")
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "were changed in place")
+}
+
+func TestWaiterThatWasTakenOutOfItsDeployment(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife())
+	s.MustKubectl("label pod " + upgrade.Waiter.Name + " app=debug --overwrite")
+	s.ExpectKept(upgrade.Old)
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, upgrade.Waiter.Name+" is not this Deployment's")
+
+	s.Delete(upgrade.Waiter)
+	s.AwaitLeader("v2")
+}

@@ -76,3 +76,29 @@ func TestBadEditWhileAMemberIsDownForAnotherReason(t *testing.T) {
 	s.Order("zk-0", "")
 	s.Expect(s.AwaitPod("zk-0", stage.Ready).UID).To(Equal(member.UID))
 }
+
+func TestStalePodThatKeepsADeletedClaim(t *testing.T) {
+	s := newStage(t)
+	zk := s.StatefulSet(1, stage.Running(stage.Crashing()), withClaims(s, 1))
+	broken := s.AwaitPod("zk-0", stage.CrashLooping)
+	s.MustKubectl("delete pvc data-zk-0 --wait=false")
+	zk.Apply(stage.Release("fixed"))
+	s.ExpectKept(broken)
+
+	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.BlockWouldDeleteClaim, "data-zk-0 has been deleted")
+}
+
+func TestHolderThatOwnsARunningPod(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife())
+	worker := &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: stage.PodTemplate("worker").Spec}
+	worker.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: upgrade.Old.Name, UID: upgrade.Old.UID}}
+	s.Create(worker)
+	s.AwaitPod(worker.Name, stage.Ready)
+
+	upgrade.Guard().AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockLocalData)
+	s.ExpectNoChanges()
+
+	s.Delete(worker)
+	s.AwaitLeader("v2")
+}

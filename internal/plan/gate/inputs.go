@@ -39,6 +39,14 @@ func (g Gate) changedInput(revision rollout.Pod, serving []rollout.Pod) string {
 	return ""
 }
 
+// editedInPlace names a serving pod that may work only because of a change that its template lacks, or returns "".
+func editedInPlace(serving []rollout.Pod) string {
+	if i := slices.IndexFunc(serving, rollout.Pod.EditedInPlace); i >= 0 {
+		return fmt.Sprintf("The image or the resources of pod %s were changed in place, so its template may not work.", serving[i].Name)
+	}
+	return ""
+}
+
 // trustsSecrets reports whether a Secret's metadata may count in favour of a removal. The right to read it must not make
 // the default policy bolder, and that policy passes on only locks.
 func (g Gate) trustsSecrets() bool {
@@ -64,5 +72,19 @@ func (g Gate) uncheckedReference(old *appsv1.ReplicaSet) string {
 				old.Name, reference)
 		}
 	}
+	for _, path := range hostPaths(old) {
+		if !slices.Contains(hostPaths(g.Deployment().New), path) {
+			return fmt.Sprintf("Old revision %s needs host path %.256q. The new one does not, and the guardian cannot see that it still exists.", old.Name, path)
+		}
+	}
 	return ""
+}
+
+func hostPaths(set *appsv1.ReplicaSet) (paths []string) {
+	for i := range set.Spec.Template.Spec.Volumes {
+		if source := set.Spec.Template.Spec.Volumes[i].HostPath; source != nil {
+			paths = append(paths, source.Path)
+		}
+	}
+	return paths
 }

@@ -25,7 +25,7 @@ func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
 		return !pod.Active() || g.Clock.Health(pod).State == rollout.Working || handover && g.Deployment() != nil
 	})
 	return diagnose.Vetoes(
-		diagnose.FirstVeto(pods, podOptedOut), diagnose.FirstVeto(pods, wouldDeleteClaim),
+		diagnose.FirstVeto(pods, podOptedOut), cmp.Or(diagnose.FirstVeto(pods, wouldDeleteClaim), diagnose.FirstVeto(pods, g.keepsADeletedClaim)),
 		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(worked, g.localData),
 		cmp.Or(diagnose.FirstVeto(failing, g.untriedRevision), diagnose.FirstVeto(failing, g.templateIsNoFix)),
 		g.noWayBack(pods, handover))
@@ -66,6 +66,20 @@ func wouldDeleteClaim(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
+// keepsADeletedClaim vetoes removing a pod that uses a deleted claim, because the deletion could then finish.
+func (g Gate) keepsADeletedClaim(pod rollout.Pod) *diagnose.Veto {
+	if remedy := g.Guard.Status.Remedy; len(pod.DeletedClaims) == 0 || pod.Spec.NodeName == "" || remedy != nil && !remedy.Preparing() {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockWouldDeleteClaim,
+		Advice: fmt.Sprintf("PersistentVolumeClaim %s has been deleted, and stays only while a pod such as %s uses it. "+
+			"To keep the data, set its PersistentVolume's reclaim policy to Retain first.", strings.Join(pod.DeletedClaims, ", "), pod.Name),
+		Next:     "Save the claim's data",
+		Waivable: true,
+	}
+}
+
 // localData vetoes removing a pod that has worked, and has something that its replacement would not have.
 func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 	var lost []string
@@ -78,6 +92,9 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 	}
 	if len(pod.OwnedConfigMaps) > 0 {
 		lost = append(lost, fmt.Sprintf("ConfigMap %.600s, which it owns", strings.Join(pod.OwnedConfigMaps, ", ")))
+	}
+	if len(pod.OwnedPods) > 0 {
+		lost = append(lost, fmt.Sprintf("pod %.600s, which it owns", strings.Join(pod.OwnedPods, ", ")))
 	}
 	if lost == nil {
 		return nil

@@ -12,12 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
 )
 
-// This file asks whether the room that a pod leaves, in a quota and on its node, would be there for its replacement.
+// This file asks whether what a pod leaves, in a quota, on its node or as a lock, would be there for its replacement.
 
 // noQuota says why a quota would refuse a ReplicaSet's next pod, or returns "". It counts on the share of one leaving
 // pod, and on the shares of the pods that do not serve, which a handover or its undo removes.
@@ -42,7 +43,26 @@ func (g Gate) changedLimits(old *appsv1.ReplicaSet, serving []rollout.Pod) strin
 
 // rival says who else could take the room of a leaving pod, or returns "". Neither revision would then get a pod.
 func (g Gate) rival(leaving []rollout.Pod) string {
-	return cmp.Or(g.rivalForQuota(leaving[0]), g.rivalForNode(leaving))
+	return cmp.Or(g.rivalForQuota(leaving[0]), g.rivalForNode(leaving), g.rivalForLock(leaving[0]))
+}
+
+// rivalForLock names a pod of another workload, or of none, that may be waiting for the same lock. Such a pod runs the
+// holder's program under the holder's account, and is not Ready. No remedy could take the lock back from it.
+func (g Gate) rivalForLock(holder rollout.Pod) string {
+	if !slices.ContainsFunc(g.Findings, func(finding diagnose.Finding) bool { return finding.Type == v1alpha1.FindingLeaderLock }) {
+		return ""
+	}
+	for i := range g.Prerequisites.Rivals.Neighbours {
+		other := rollout.Pod{Pod: &g.Prerequisites.Rivals.Neighbours[i]}
+		_, own := g.PodWithUID(other.UID)
+		if owner := metav1.GetControllerOfNoCopy(other); own || owner != nil && (owner.Kind == "Job" || g.Deployment().Set(owner.Name) != nil) {
+			continue
+		}
+		if other.Active() && !other.Ready() && other.Launched() && other.RunsTheProgramOf(holder) {
+			return fmt.Sprintf("Pod %s is not this Deployment's, but runs the same image under the same ServiceAccount, and may take the lock.", other.Name)
+		}
+	}
+	return ""
 }
 
 func (g Gate) rivalForQuota(leaving rollout.Pod) string {

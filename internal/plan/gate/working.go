@@ -56,7 +56,20 @@ func (g Gate) busyVetoes(v Verdict) []diagnose.Veto {
 		pods = g.retires(v)
 	}
 	pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return !pod.Active() || pod.NodeUnreachable })
-	return diagnose.Vetoes(diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget), g.untriedInit(v))
+	return diagnose.Vetoes(
+		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget), g.untriedInit(v))
+}
+
+func beingDebugged(pod rollout.Pod) *diagnose.Veto {
+	container, running := pod.DebugContainer()
+	if !running {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockMayBeRecovering,
+		Advice: fmt.Sprintf("Ephemeral container %s runs in pod %s, so somebody may be repairing it. Wait until that container has ended.", container, pod.Name),
+		Next:   "End the debug container", Waivable: true,
+	}
 }
 
 func (g Gate) initializing(pod rollout.Pod) *diagnose.Veto {

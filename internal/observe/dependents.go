@@ -45,3 +45,23 @@ func (o Observer) ownedConfigMaps(ctx context.Context, q Query) (map[types.UID][
 	}
 	return owned, nil
 }
+
+// ownedPods names, for each pod, the running pods that would be deleted with it. It goes through all the cached pods of
+// the namespace, so it does that only before a write, and not if just pods that never worked could go.
+func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]string, error) {
+	owned := map[types.UID][]string{}
+	_, workedMayGo := q.FindPod(func(pod rollout.Pod) bool { return pod.WasEverReady() && (!pod.Ready() || q.Deployment() != nil) })
+	if !o.IsLive() || o.cache == nil || !workedMayGo {
+		return owned, nil
+	}
+	pods, err := o.cache.podsIn(ctx, q.Guard.Namespace)
+	for i := range pods {
+		for _, owner := range pods[i].OwnerReferences {
+			if owner.Kind == "Pod" && (rollout.Pod{Pod: &pods[i]}).Active() {
+				owned[owner.UID] = append(owned[owner.UID], pods[i].Name)
+				slices.Sort(owned[owner.UID])
+			}
+		}
+	}
+	return owned, err
+}

@@ -1,0 +1,19 @@
+package rollout
+
+import "regexp"
+
+var (
+	// imageVersion matches an image's tag and digest.
+	imageVersion = regexp.MustCompile(`(:[^/@]*)?(@[^/]*)?$`)
+	// imagePassword matches credentials that were pasted into an image's name, as into a URL.
+	imagePassword = regexp.MustCompile(`^((?:\w+://)?[^/:@]*:).*(@[^@]*/)`)
+)
+
+// ShownImage returns an image's name as it may be repeated in a message.
+func ShownImage(image string) string { return imagePassword.ReplaceAllString(image, "${1}***${2}") }
+
+// RunsTheProgramOf reports whether two pods have the same ServiceAccount, and main containers from the same repository.
+func (p Pod) RunsTheProgramOf(other Pod) bool {
+	repository := func(pod Pod) string { return imageVersion.ReplaceAllString(pod.mainContainer().Spec.Image, "") }
+	return p.Spec.ServiceAccountName == other.Spec.ServiceAccountName && repository(p) == repository(other)
+}
