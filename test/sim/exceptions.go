@@ -89,6 +89,11 @@ func (w *world) noteLostWayBack() {
 	}
 }
 
+// remedyHasNoWayBack also covers a holder that somebody else removed when there was no way back.
+func (w *world) remedyHasNoWayBack() bool {
+	return w.judge.wayBackLost || w.hasSuccessors() && !w.servedReleaseCouldStart()
+}
+
 // noteLostHistory is called when Kubernetes deletes an old ReplicaSet. The guardian answers for that, unless
 // it was kept from acting, or had no time to, when a new template or a new Deployment came in the middle of a remedy.
 func (w *world) noteLostHistory() {

@@ -60,8 +60,8 @@ func (w *world) releaseOf(object metav1.Object) *release {
 func (w *world) apply(r *release) {
 	w.logf("the template is now %s, which %s", r.name, r.behaviour)
 	w.owner.latest, w.owner.previous, w.owner.appliedAt = r, w.owner.latest, w.now
-	if w.judge.wayBackLost {
-		w.noteLostWayBack() // The template that is replaced may be the only one that could work.
+	if w.remedyHasNoWayBack() {
+		w.takeRisk(WayBackLost) // The template that is replaced may be the only one that could work.
 	}
 	if get[*corev1.ConfigMap](w, r.config) == nil {
 		w.create(w.newConfigMap(r.config))

@@ -159,7 +159,7 @@ func (w *world) carryOut(r request, object client.Object) error {
 func (w *world) writeReplicaSet(r request, set *appsv1.ReplicaSet) {
 	if r.Spec.Replicas != nil {
 		w.checkRemoval(w.podsBeyond(set, *r.Spec.Replicas)...)
-		if *r.Spec.Replicas < size(set) && (w.judge.wayBackLost || w.hasSuccessors() && !w.servedReleaseCouldStart()) {
+		if *r.Spec.Replicas < size(set) && w.remedyHasNoWayBack() {
 			w.takeRisk(WayBackLost) // The set's pods could have served, although their template has been replaced.
 		}
 		release := w.releaseOf(&set.Spec.Template)
