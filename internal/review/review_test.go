@@ -51,9 +51,9 @@ func TestDetectorThatReadsADroppedFieldIsCaught(t *testing.T) {
 	c := cases[slices.IndexFunc(cases, func(c reviewtest.Case) bool { return bytes.Contains(c.Objects, []byte(`"kind":"Pod"`)) })]
 	for field, read := range map[string]func(diagnose.Input) bool{
 		"the template's containers": func(in diagnose.Input) bool { return len(in.Workload.Template().Spec.Containers) > 0 },
-		"a pod's scheduler":   func(in diagnose.Input) bool { return in.Pods[0].Spec.SchedulerName != "" },
+		"a pod's scheduler":         func(in diagnose.Input) bool { return in.Pods[0].Spec.SchedulerName != "" },
 		// No recorded pod has these.
-		"a pod's scheduler":          func(in diagnose.Input) bool { return in.Pods[0].Spec.PriorityClassName != "" },
+		"a pod's priority class":          func(in diagnose.Input) bool { return in.Pods[0].Spec.PriorityClassName != "" },
 		"a container's working directory": func(in diagnose.Input) bool { return in.Pods[0].Spec.Containers[0].WorkingDir != "" },
 	} {
 		detector := diagnose.Detector{Detect: func(in diagnose.Input) []diagnose.Finding {
