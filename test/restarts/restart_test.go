@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/proxy"
@@ -73,7 +74,7 @@ func TestOptOutWhileTheControllerIsDown(t *testing.T) {
 		guard.Edit(stage.StuckAfter("0s"))
 	})).To(Succeed())
 
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision)
+	guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonOptedOut)
 	s.ExpectKept(broken)
 }
 
@@ -93,7 +94,7 @@ func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
 		s := newStage(t)
 		upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--lock=lease", "--log-election", "--identity-suffix=-external-manager")})
 		shared.CrashAfterEveryWrite(s)
-		upgrade.Guard().AwaitOutcome(v1alpha1.OutcomeSucceeded)
+		upgrade.Guard(stage.Proactive).AwaitOutcome(v1alpha1.OutcomeSucceeded)
 		s.AwaitLeader("v2")
 	})
 }

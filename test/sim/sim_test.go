@@ -21,6 +21,7 @@ var (
 	faults   = flag.Int("faults", 10_000, "how many faults TestRandomSchedules plays")
 	seed     = flag.Uint64("seed", 1, "the seed of its first schedule")
 	depth    = flag.Int("depth", 0, "how many faults TestEveryInterleaving puts into one handover")
+	shrink   = flag.Bool("shrink", true, "look for the shortest form of a schedule that fails")
 	schedule = flag.String("schedule", "", "a schedule that a failure printed, for TestSchedule to play and trace")
 )
 
@@ -78,7 +79,10 @@ func (t *tally) report(tb testing.TB) {
 	if t.violation == nil {
 		return
 	}
-	short := t.simulator.Shrink(t.failed, t.violation.Invariant)
+	short := t.failed
+	if *shrink {
+		short = t.simulator.Shrink(t.failed, t.violation.Invariant)
+	}
 	outcome, trace := t.simulator.Trace(short)
 	tb.Fatalf("%s\n\nViolated %v\nIt shrinks from %d faults to %d. To play that again, run\n  go test ./test/sim -v -run TestSchedule -schedule '%s'",
 		strings.Join(trace, "\n"), outcome.Violation, len(t.failed.Faults), len(short.Faults), short)

@@ -120,11 +120,12 @@ func TestOldBugsAreFound(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(os.WriteFile(overlay, replacements, 0o600)).To(Succeed())
 			g.Expect(os.WriteFile(changed, []byte(strings.Replace(string(source), old.code, old.bug, 1)), 0o600)).To(Succeed())
-			search := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay="+overlay, "-run=TestRandomSchedules", ".", "-faults=30000")
+			search := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay="+overlay, "-run=TestRandomSchedules", ".",
+				"-faults=30000", "-shrink=false")
 			output, _ := search.CombinedOutput()
 
 			g.Expect(string(output)).To(ContainSubstring("Violated " + string(old.violates)))
-			summary := regexp.MustCompile(`The schedule of seed.*|\d+ schedules, \d+ faults|Violated.*|It shrinks[^.]*|-schedule '.*`)
+			summary := regexp.MustCompile(`The schedule of seed.*|\d+ schedules, \d+ faults|Violated.*`)
 			t.Log(strings.Join(summary.FindAllString(string(output), -1), "\n"))
 		})
 	}
