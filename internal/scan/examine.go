@@ -135,6 +135,9 @@ func (s *Scanner) input(ctx context.Context, w rollout.Workload, now time.Time) 
 	}
 	input := review.NewInput(seen, policy.Config{}, now)
 	input.LabelsChanged = false // guardOf has replaced the fields that the labels set.
+	if input.OptedOut {         // The chart's selector may still opt the workload in, and a scan looks at every workload anyway.
+		input.OptedOut, input.Policy.Suspend = false, guard.Spec.Suspend
+	}
 	return input, err
 }
 

@@ -34,8 +34,7 @@ func testLeftovers(s *stage.Stage, remove func(*stage.Stage)) {
 	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator(), stage.MissingSecretVariable()}, stage.Args("--leading=live"))
 	manager, _ := reinstall(s, "fencing: {enabled: true}")
 	spec := upgrade.Get().Spec
-	guard := upgrade.Guard(stage.VerifyTimeout("8s"))
-	guard.Approve(guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack).ID)
+	guard := approved(upgrade, "8s")
 	s.Eventually(s.Terms).Should(ContainElement(HaveField("Release", "v2")))
 	s.Delete(&corev1.Secret{ObjectMeta: s.Meta("missing")})
 	guard.AwaitStep(v1alpha1.StepUndoVerify)

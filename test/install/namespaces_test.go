@@ -75,6 +75,13 @@ func failingUpgrade(s *stage.Stage) stage.Upgrade {
 	return s.StuckUpgrade(1, []stage.Template{stage.Operator(), stage.MissingSecretVariable()}, stage.Args("--leading=live"))
 }
 
+// approved gives a failingUpgrade a guard, and vouches for the Secret that the guardian cannot read.
+func approved(upgrade stage.Upgrade, verifyTimeout v1alpha1.Duration) stage.Guard {
+	guard := upgrade.Guard(stage.VerifyTimeout(verifyTimeout))
+	guard.Approve(guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack).ID)
+	return guard
+}
+
 // stallInUndo waits until the guard of a failingUpgrade is in an undo that cannot finish.
 func stallInUndo(s *stage.Stage, guard stage.Guard) {
 	s.Eventually(s.Terms).Should(ContainElement(HaveField("Release", "v2")))
@@ -85,7 +92,7 @@ func stallInUndo(s *stage.Stage, guard stage.Guard) {
 func testNamespaceGoesMidway(s *stage.Stage) {
 	upgrade := failingUpgrade(s)
 	reinstall(s, "")
-	stallInUndo(s, upgrade.Guard(stage.VerifyTimeout("8s")))
+	stallInUndo(s, approved(upgrade, "8s"))
 
 	s.Delete(namespaceOf(s))
 
@@ -95,12 +102,12 @@ func testNamespaceGoesMidway(s *stage.Stage) {
 // testWatchedNamespacesGoMidway deletes one namespace in a Recreate, with its Role first, and two while the guardian is down.
 func testWatchedNamespacesGoMidway(recreating, undoing, byHand *stage.Stage) {
 	manager, _ := reinstall(recreating, watching(recreating, undoing, byHand))
-	recreate := failingUpgrade(recreating).Guard(stage.VerifyTimeout("1h"))
-	other := failingUpgrade(byHand).Guard(stage.VerifyTimeout("1h"))
+	recreate := approved(failingUpgrade(recreating), "1h")
+	other := approved(failingUpgrade(byHand), "1h")
 	recreate.AwaitStep(v1alpha1.StepVerify)
 	recreating.MustKubectl("delete rolebinding,role " + workloadsRole + " --wait=false")
 	recreating.Delete(namespaceOf(recreating))
-	stallInUndo(undoing, failingUpgrade(undoing).Guard(stage.VerifyTimeout("8s")))
+	stallInUndo(undoing, approved(failingUpgrade(undoing), "8s"))
 	other.AwaitStep(v1alpha1.StepVerify)
 	awaitNamespaceGone(recreating)
 	for request, allowed := range map[string]bool{

@@ -91,7 +91,7 @@ func TestStalePodThatKeepsADeletedClaim(t *testing.T) {
 func TestHolderThatOwnsARunningPod(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, forLife())
-	worker := &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: stage.PodTemplate("worker").Spec}
+	worker := &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: stage.PodTemplate("worker", nil).Spec}
 	worker.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: upgrade.Old.Name, UID: upgrade.Old.UID}}
 	s.Create(worker)
 	s.AwaitPod(worker.Name, stage.Ready)
