@@ -7,9 +7,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -28,6 +25,8 @@ const (
 	WayBack Invariant = "WayBack"
 	// NoLoss is that no pod goes with data of its own, nor in the middle of its migration or its startup.
 	NoLoss Invariant = "NoLoss"
+	// NotGivenUp is that a Recreate which has retired a pod does not fail while none is Ready, unless a person stops it.
+	NotGivenUp Invariant = "NotGivenUp"
 	// NoWorse is that the workload ends no worse off than with no guard.
 	NoWorse Invariant = "NoWorse"
 	// NothingLeft is that once the faults stop, every remedy ends or no pod serves, and nothing of the guardian's stays behind.
@@ -80,128 +79,6 @@ func (w *world) violate(invariant Invariant, format string, args ...any) {
 	}
 }
 
-// noteWhatCouldBeKnown is called when the guardian reads. No precondition on a write covers other objects
-// than the one that is written, so it answers only for what was true of those by then.
-func (w *world) noteWhatCouldBeKnown() {
-	w.judge.mustStay, w.judge.covered = map[types.UID]string{}, map[types.UID]Exception{}
-	w.judge.wouldLose = map[types.UID]string{}
-	for _, pod := range w.pods() {
-		w.judge.wouldLose[pod.UID] = w.whatIsLost(pod)
-		w.judge.mustStay[pod.UID], w.judge.covered[pod.UID] = w.whyMustStay(pod), w.riskOfRemoving(pod)
-	}
-}
-
-// checkRemoval is called for the pods that a write of the guardian's removes.
-func (w *world) checkRemoval(pods ...*corev1.Pod) {
-	for _, pod := range pods {
-		if lost := w.whatIsLost(pod); lost != "" && w.judge.wouldLose[pod.UID] != "" {
-			w.violate(NoLoss, "the guardian removed pod %s, although %s", pod.Name, lost)
-		}
-		switch why := w.whyMustStay(pod); {
-		case why != "" && (w.judge.mustStay[pod.UID] != "" || w.Workload == Members && ready(pod)):
-			w.violate(WayBack, "the guardian removed pod %s, although %s", pod.Name, why)
-		case why != "":
-			w.takeRisk(WayBackLost)
-		case w.judge.covered[pod.UID] != "":
-			w.takeRisk(w.judge.covered[pod.UID])
-		}
-	}
-	w.judge.retired = w.judge.retired || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return ready(pod) || w.ofAWorkingRelease(pod) })
-}
-
-// ofAWorkingRelease reports whether a Deployment's pod is of an earlier release that has served, and could again.
-func (w *world) ofAWorkingRelease(pod *corev1.Pod) bool {
-	release := w.releaseOf(pod)
-	return w.Workload != Members && release.served && release.behaviour.works() && release != w.owner.latest
-}
-
-// hasSuccessors reports whether a Recreate is under way that has removed an old pod, working or not.
-func (w *world) hasSuccessors() bool {
-	guard := get[*v1alpha1.RolloutGuard](w, name)
-	return w.Workload != Members && stepOf(guard) != "" && !guard.Status.Remedy.Preparing()
-}
-
-// whatIsLost says what the removal of a pod would destroy, or returns "". Once a remedy has retired a pod, its successors
-// are its own. They may go for a new template, as they would in any rollout, or for an undo unless they are migrating.
-func (w *world) whatIsLost(pod *corev1.Pod) string {
-	worker := w.workerOf(pod)
-	switch {
-	case worker == nil || !active(pod):
-		return ""
-	case worker.migrating() && (worker.release == w.owner.latest || !w.judge.retired && !w.hasSuccessors()):
-		return "its init container is migrating"
-	case w.judge.retired || w.Workload != Members && w.judge.inRemedy && (worker.release == w.owner.latest || !worker.release.served):
-		return ""
-	case worker.process != nil && !worker.started() && worker.now >= worker.sickUntil && worker.status.RestartCount == 0:
-		return "it is within its startup probe's budget"
-	case w.Data && worker.worked && worker.release.behaviour.works():
-		return "it has data in an emptyDir"
-	case w.Workload == Members && worker.status.Ready && worker.release.behaviour.works():
-		return "its program serves"
-	default:
-		return ""
-	}
-}
-
-func (w *world) whyMustStay(pod *corev1.Pod) string {
-	claim := get[*corev1.PersistentVolumeClaim](w, claimName(pod))
-	switch {
-	case claim != nil && metav1.IsControlledBy(claim, pod):
-		return "its claim goes with it"
-	case !active(pod) || !ready(pod):
-		return ""
-	case w.Workload == Members:
-		return "it is Ready, and a StatefulSet has no undo"
-	default:
-		return w.whyNoWayBack(pod)
-	}
-}
-
-// whyNoWayBack says why no release that has served could take the place of a Deployment's pod, or returns "".
-func (w *world) whyNoWayBack(pod *corev1.Pod) string {
-	switch {
-	case w.interference.active(Restrict):
-		return "Pod Security refuses new pods"
-	// Where a full quota refuses every pod anyway, no rehearsal can show that.
-	case w.interference.active(RefusePods) && w.interference.since[RefusePods] < w.judge.remedySince && w.Workload != FullQuota:
-		return "admission has refused new pods since before the remedy"
-	case !slices.ContainsFunc(list[*corev1.Node](w), func(node *corev1.Node) bool {
-		return !node.Spec.Unschedulable && (w.Workload != OnePerNode || node.Name == pod.Spec.NodeName)
-	}):
-		return "no node would take another pod"
-	case w.rival.waits && !w.judge.retired:
-		return "a Job waits for its share of the quota"
-	case !w.judge.retired && (!w.configIsGood() || !w.owner.hasSecret):
-		return "it has the only good copy of what all releases read"
-	case !w.servedReleaseCouldStart():
-		return "no release that has served could start again"
-	default:
-		return ""
-	}
-}
-
-func (w *world) servedReleaseCouldStart() bool {
-	return slices.ContainsFunc(list[*appsv1.ReplicaSet](w), func(set *appsv1.ReplicaSet) bool {
-		r := w.releaseOf(&set.Spec.Template)
-		return r.served && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
-	})
-}
-
-func (w *world) checkFreeing(lease *coordinationv1.Lease) {
-	for _, p := range w.workers {
-		if p.process != nil && p.process.identity == holderOf(lease) {
-			w.violate(WayBack, "the guardian freed the Lease while pod %s held it", p.pod)
-		}
-	}
-}
-
-// checkEarlyRelease is called when a pod loses its lock before it has ended. The guardian answers for the holder that it set out to undo.
-func (w *world) checkEarlyRelease(pod *corev1.Pod) {
-	if worker := w.workerOf(pod); worker != nil && worker.leads() && worker.process.workingSince < w.judge.undoSince {
-		w.violate(WayBack, "the guardian had the lock deleted while pod %s held it", pod.Name)
-	}
-}
-
 // noteStatus is called when the guardian stores a status.
 func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	if before.Remedy == nil && after.Remedy != nil {
@@ -211,6 +88,7 @@ func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	if after.Remedy != nil && after.Remedy.Step == v1alpha1.StepUndoRescale && (before.Remedy == nil || before.Remedy.Step != v1alpha1.StepUndoRescale) {
 		w.judge.undoSince = w.now
 	}
+	w.checkGivingUp(before, after)
 	if before.Remedy != nil && after.Remedy == nil {
 		w.noteEndOfRemedy(after.History[0].Outcome)
 	}
@@ -219,6 +97,18 @@ func (w *world) noteStatus(before, after v1alpha1.RolloutGuardStatus) {
 	}
 	if w.trace != nil && describe(before) != describe(after) {
 		w.logf("STATUS: %s", describe(after))
+	}
+}
+
+func (w *world) checkGivingUp(before, after v1alpha1.RolloutGuardStatus) {
+	if !w.hasSuccessors() || before.Remedy.Step == v1alpha1.StepFinish || w.now <= w.interference.hinderedUntil {
+		return
+	}
+	failed := after.Remedy == nil && after.History[0].Outcome == v1alpha1.OutcomeFailed ||
+		after.Remedy != nil && after.Remedy.Handover != nil && after.Remedy.Handover.Outcome == v1alpha1.OutcomeFailed
+	guard := get[*v1alpha1.RolloutGuard](w, name)
+	if failed && w.judge.retired && !guard.Spec.Suspend && guard.DeletionTimestamp == nil && !slices.ContainsFunc(w.pods(), ready) {
+		w.violate(NotGivenUp, "the remedy has failed and ends, although no pod is Ready")
 	}
 }
 
@@ -234,97 +124,6 @@ func describe(status v1alpha1.RolloutGuardStatus) string {
 		parts = append(parts, fmt.Sprintf("last %s: %s", status.History[0].Outcome, status.History[0].Message))
 	}
 	return strings.Join(parts, "; ")
-}
-
-// stallLimit is the longest that the guard's settings let a stall go unreported, and some slack.
-const stallLimit = unreadyAfter + time.Minute + 10*time.Second
-
-// checkStall is called after every step.
-func (w *world) checkStall() {
-	w.checkUndo()
-	if w.guardian == nil || w.now < max(w.judge.movedAt, w.interference.until)+stallLimit {
-		return
-	}
-	guard := get[*v1alpha1.RolloutGuard](w, name)
-	if guard == nil || guard.Status.Remedy != nil || len(guard.Status.Findings) > 0 {
-		return
-	}
-	if why := w.whyStalled(); why != "" {
-		w.violate(StallReported, "there is no finding, although %s", why)
-	}
-}
-
-// checkUndo looks at a ReplicaSet that an undo has frozen. That set deletes none of its pods, so they must not depend on
-// the guardian to go. And the remedy's plan has failed, so its guard must ask for attention.
-func (w *world) checkUndo() {
-	const slack = 20 * time.Second
-	if w.now < w.judge.nextUndoCheck {
-		return
-	}
-	w.judge.nextUndoCheck = w.now + time.Second
-	guard := get[*v1alpha1.RolloutGuard](w, name)
-	for _, set := range list[*appsv1.ReplicaSet](w) {
-		if set.DeletionTimestamp == nil || !slices.Contains(set.Finalizers, v1alpha1.FinalizerUndo) ||
-			w.now < max(sinceStart(set.DeletionTimestamp.Time), w.garbageCollector.stoppedUntil)+slack {
-			continue
-		}
-		if pods := w.activePodsOf(set); w.hasLock() && len(pods) > 0 {
-			w.violate(NothingLeft, "pod %s stays in a frozen ReplicaSet, where nothing but the guardian can delete it", pods[0].Name)
-		}
-		undoing := guard != nil && guard.Status.Remedy != nil && w.releaseOf(&set.Spec.Template) == w.owner.latest && w.owner.appliedAt < w.judge.remedySince
-		if undoing && !needsAttention(guard) {
-			w.violate(StallReported, "an undo is under way, and the guard does not ask for attention")
-		}
-	}
-}
-
-func needsAttention(guard *v1alpha1.RolloutGuard) bool {
-	return meta.IsStatusConditionTrue(guard.Status.Conditions, v1alpha1.ConditionNeedsAttention)
-}
-
-// stranded reports whether a remedy rightly goes on, because nothing serves. Its guard must say so.
-func (w *world) stranded() bool {
-	guard := get[*v1alpha1.RolloutGuard](w, name)
-	return stepOf(guard) != "" && needsAttention(guard) && !slices.ContainsFunc(w.pods(), w.serves)
-}
-
-// whyStalled says how the workload has been short of its spec for all of stallLimit, or returns "".
-func (w *world) whyStalled() string {
-	pods := where(w.pods(), active)
-	if slices.ContainsFunc(w.pods(), w.withinItsOwnWait) {
-		return ""
-	}
-	if len(pods) != int(w.owner.replicas) {
-		return fmt.Sprintf("there are %d pods of %d", len(pods), w.owner.replicas)
-	}
-	var longUnready []*corev1.Pod
-	for _, pod := range pods {
-		if w.releaseOf(pod) != w.owner.latest {
-			return "pod " + pod.Name + " is not on the latest template"
-		}
-		if since := condition(pod, corev1.PodReady).LastTransitionTime; !ready(pod) && (since.IsZero() || w.now > sinceStart(since.Time)+stallLimit) {
-			longUnready = append(longUnready, pod)
-		}
-	}
-	// Of pods that share a lock, only one can be Ready.
-	if len(longUnready) == 0 || w.hasLock() && len(longUnready) < len(pods) {
-		return ""
-	}
-	return "pod " + longUnready[0].Name + " is not Ready"
-}
-
-// withinItsOwnWait reports whether a pod is within its startup probe's budget or its grace period, or waits for minReadySeconds.
-func (w *world) withinItsOwnWait(pod *corev1.Pod) bool {
-	const slack = 2 * time.Second
-	if pod.DeletionTimestamp != nil {
-		return true
-	}
-	if ready(pod) {
-		return w.now < sinceStart(condition(pod, corev1.PodReady).LastTransitionTime.Time)+time.Duration(w.MinReadySeconds())*time.Second+slack
-	}
-	worker := w.workerOf(pod)
-	return worker != nil && worker.process != nil && worker.now >= worker.sickUntil &&
-		worker.release.behaviour == LongStart && w.now < worker.process.firstTry+slack
 }
 
 // marked reports whether a ReplicaSet has a finalizer, a label of its own, the guardian's annotation or an owner that is not its Deployment.

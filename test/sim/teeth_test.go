@@ -17,87 +17,74 @@ import (
 
 var teeth = flag.Bool("teeth", false, "build the simulation with each old bug, and see it fail") //nolint:gochecknoglobals // It is a flag.
 
-// oldBug is a fault that the guardian once had, as a change to one file that brings it back.
+// oldBug is a fault that the guardian once had, with the edits that bring it back.
 type oldBug struct {
-	name, file, code, bug string
-	violates              sim.Invariant
+	name     string
+	violates sim.Invariant
+	edits    []edit
 }
+
+// edit replaces some code in a file under internal.
+type edit struct{ file, code, bug string }
 
 func oldBugs() []oldBug {
 	return []oldBug{
-		{
-			"a pod is evicted with the claim that it owns", "internal/plan/gate/losses.go",
-			"if len(pod.OwnedClaims) == 0 {", "if true {", sim.WayBack,
-		},
-		{
-			"a Lease is freed by deleting it", "internal/act/act.go",
-			"in.freeLease(ctx, e.Lease)", `in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)`, sim.NoWorse,
-		},
-		{
-			"the old ConfigMap is not looked for", "internal/plan/gate/wayback.go",
-			"g.MissingReference(set), ", "", sim.WayBack,
-		},
-		{
-			"a cordon goes unnoticed", "internal/rollout/prerequisites.go",
-			"case node.Spec.Unschedulable && ", "case false && ", sim.WayBack,
-		},
-		{
-			"the old ReplicaSet is left to revisionHistoryLimit", "internal/plan/handover/detach.go",
-			"if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {", sim.NoWorse,
-		},
-		{
-			"a successor has no probation", "internal/plan/handover/verify.go",
-			"if canUndo && !successors", "if false && canUndo && !successors", sim.NoWorse,
-		},
-		{
-			"a rewritten ConfigMap goes unnoticed", "internal/plan/gate/inputs.go",
-			"case input.Kind == change.KindImage:",
-			"case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\ncase input.Kind == change.KindImage:", sim.WayBack,
-		},
-		{
-			"a Secret that cannot be read counts as fine", "internal/plan/gate/inputs.go",
-			"case input.State == change.Gone:", "case input.Kind == rollout.KindSecret:\ncase input.State == change.Gone:", sim.WayBack,
-		},
-		{
-			"a Job that waits for the quota goes unnoticed", "internal/plan/gate/room.go",
-			"g.rivalForQuota(leaving[0]), ", "", sim.WayBack,
-		},
-		{
-			"a failed undo ends the remedy", "internal/plan/handover/setback.go",
-			"case h.somePodServes() || h.Draining ||", "case true || h.Draining ||", sim.NoWorse,
-		},
-		{
-			"a remedy that has lost its record is dropped", "internal/plan/handover/resume.go",
-			"case mayChangeNothing || ", "case true || mayChangeNothing || ", sim.NoWorse,
-		},
-		{
-			"a frozen ReplicaSet keeps its pods", "internal/plan/handover/freeze.go",
-			"PodsFirst: !someStay}", "PodsFirst: false}", sim.NothingLeft,
-		},
-		{
-			"a lock is deleted while its holder runs", "internal/plan/handover/freeze.go",
-			"held && lock.ForLife() && ", "false && held && ", sim.WayBack,
-		},
-		{
-			"an undo does not ask for attention", "internal/report/conditions.go",
-			`case remedy.Handover.UndoReason != "":`, "case false:", sim.StallReported,
-		},
-		{
-			"a pod goes with its emptyDir", "internal/plan/gate/losses.go",
-			"diagnose.FirstVeto(worked, g.localData),", "", sim.NoLoss,
-		},
-		{
-			"a member is evicted for its exporter", "internal/plan/gate/losses.go",
-			"diagnose.FirstVeto(failing, g.stillServing), ", "", sim.NoLoss,
-		},
-		{
-			"an undo interrupts a migration", "internal/plan/handover/setback.go",
-			"return running && pod.Revision == revision", "return false && running && pod.Revision == revision", sim.NoLoss,
-		},
-		{
-			"a pod is removed within its startup probe's budget", "internal/plan/gate/working.go",
-			"diagnose.FirstVeto(pods, g.withinBudget), ", "", sim.NoLoss,
-		},
+		{"a pod is evicted with the claim that it owns", sim.WayBack, []edit{
+			{"plan/gate/losses.go", "if len(pod.OwnedClaims) == 0 {", "if true {"},
+		}},
+		{"a Lease is freed by deleting it", sim.NoWorse, []edit{
+			{"act/act.go", "in.freeLease(ctx, e.Lease)", `in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)`},
+		}},
+		{"the old ConfigMap is not looked for", sim.WayBack, []edit{
+			{"plan/gate/wayback.go", "g.MissingReference(set), ", ""},
+			{"plan/gate/inputs.go", `return reads + ", which is gone."`, "continue"},
+		}},
+		{"a cordon goes unnoticed", sim.WayBack, []edit{
+			{"rollout/prerequisites.go", "case node.Spec.Unschedulable && ", "case false && "},
+		}},
+		{"the old ReplicaSet is left to revisionHistoryLimit", sim.NoWorse, []edit{
+			{"plan/handover/detach.go", "if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {"},
+		}},
+		{"a successor has no probation", sim.NoWorse, []edit{
+			{"plan/handover/verify.go", "if canUndo && !successors", "if false && canUndo && !successors"},
+		}},
+		{"a rewritten ConfigMap goes unnoticed", sim.WayBack, []edit{
+			{"plan/gate/inputs.go", "case input.Kind == change.KindImage:",
+				"case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\ncase input.Kind == change.KindImage:"},
+		}},
+		{"a Secret that cannot be read counts as fine", sim.WayBack, []edit{
+			{"plan/gate/inputs.go", "case input.State == change.Gone:", "case input.Kind == rollout.KindSecret:\ncase input.State == change.Gone:"},
+		}},
+		{"a Job that waits for the quota goes unnoticed", sim.WayBack, []edit{
+			{"plan/gate/room.go", "g.rivalForQuota(leaving[0]), ", ""},
+		}},
+		{"a failed undo ends the remedy", sim.NotGivenUp, []edit{
+			{"plan/handover/setback.go", "case h.somePodServes() || h.Draining ||", "case true || h.Draining ||"},
+		}},
+		{"a remedy that has lost its record is dropped", sim.NoWorse, []edit{
+			{"plan/handover/resume.go", "case mayChangeNothing || ", "case true || mayChangeNothing || "},
+		}},
+		{"a frozen ReplicaSet keeps its pods", sim.NothingLeft, []edit{
+			{"plan/handover/freeze.go", "PodsFirst: !someStay}", "PodsFirst: false}"},
+		}},
+		{"a lock is deleted while its holder runs", sim.WayBack, []edit{
+			{"plan/handover/freeze.go", "held && lock.ForLife() && ", "false && held && "},
+		}},
+		{"an undo does not ask for attention", sim.StallReported, []edit{
+			{"report/conditions.go", `case remedy.Handover.UndoReason != "":`, "case false:"},
+		}},
+		{"a pod goes with its emptyDir", sim.NoLoss, []edit{
+			{"plan/gate/losses.go", "diagnose.FirstVeto(worked, g.localData),", ""},
+		}},
+		{"a member is evicted for its exporter", sim.NoLoss, []edit{
+			{"plan/gate/losses.go", "diagnose.FirstVeto(failing, g.stillServing), ", ""},
+		}},
+		{"an undo interrupts a migration", sim.NoLoss, []edit{
+			{"plan/handover/setback.go", "return running && pod.Revision == revision", "return false && running && pod.Revision == revision"},
+		}},
+		{"a pod is removed within its startup probe's budget", sim.NoLoss, []edit{
+			{"plan/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget), ", ""},
+		}},
 	}
 }
 
@@ -106,20 +93,24 @@ func TestOldBugsAreFound(t *testing.T) {
 	for _, old := range oldBugs() {
 		t.Run(old.name, func(t *testing.T) {
 			g := NewWithT(t)
-			path, err := filepath.Abs(filepath.Join("../..", old.file))
-			g.Expect(err).NotTo(HaveOccurred())
-			source, err := os.ReadFile(path)
-			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(strings.Count(string(source), old.code)).To(Equal(1), "%s has changed; bring oldBugs up to date", old.file)
+			changed := map[string]string{}
+			for _, edit := range old.edits {
+				path, err := filepath.Abs(filepath.Join("../../internal", edit.file))
+				g.Expect(err).NotTo(HaveOccurred())
+				source, err := os.ReadFile(path)
+				g.Expect(err).NotTo(HaveOccurred())
+				g.Expect(strings.Count(string(source), edit.code)).To(Equal(1), "%s has changed; bring oldBugs up to date", edit.file)
+				changed[path] = filepath.Join(t.TempDir(), "changed.go")
+				g.Expect(os.WriteFile(changed[path], []byte(strings.Replace(string(source), edit.code, edit.bug, 1)), 0o600)).To(Succeed())
+			}
 			if !*teeth {
 				return
 			}
 
-			changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
-			replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{path: changed}})
+			overlay := filepath.Join(t.TempDir(), "overlay.json")
+			replacements, err := json.Marshal(map[string]any{"Replace": changed})
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(os.WriteFile(overlay, replacements, 0o600)).To(Succeed())
-			g.Expect(os.WriteFile(changed, []byte(strings.Replace(string(source), old.code, old.bug, 1)), 0o600)).To(Succeed())
 			search := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay="+overlay, "-run=TestRandomSchedules", ".",
 				"-faults=30000", "-shrink=false")
 			output, _ := search.CombinedOutput()
