@@ -30,13 +30,17 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	if err != nil {
 		return nil, err
 	}
+	var quotas corev1.ResourceQuotaList
 	workers, err := o.ownedPods(ctx, q)
+	if err == nil && q.StatefulSet() != nil && o.beforeAWorkedPodMayGo(q) {
+		err = o.reader.List(ctx, &quotas, client.InNamespace(q.Guard.Namespace))
+	}
 	if err != nil {
 		return nil, err
 	}
 	configMaps, err := o.ownedConfigMaps(ctx, q)
 	return func(snapshot *rollout.Snapshot) {
-		snapshot.Claims = modes
+		snapshot.Claims, snapshot.MemberQuotas = modes, pointersTo(quotas.Items)
 		for i := range snapshot.Pods {
 			pod := &snapshot.Pods[i]
 			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)

@@ -46,12 +46,10 @@ func (o Observer) ownedConfigMaps(ctx context.Context, q Query) (map[types.UID][
 	return owned, nil
 }
 
-// ownedPods names, for each pod, the running pods that would be deleted with it. It goes through all the cached pods of
-// the namespace, so it does that only before a write, and not if just pods that never worked could go.
+// ownedPods names, for each pod, the running pods that would be deleted with it. It goes through all the cached pods of the namespace.
 func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]string, error) {
 	owned := map[types.UID][]string{}
-	_, workedMayGo := q.FindPod(func(pod rollout.Pod) bool { return pod.WasEverReady() && (!pod.Ready() || q.Deployment() != nil) })
-	if !o.IsLive() || o.cache == nil || !workedMayGo {
+	if !o.beforeAWorkedPodMayGo(q) {
 		return owned, nil
 	}
 	pods, err := o.cache.podsIn(ctx, q.Guard.Namespace)
@@ -64,4 +62,11 @@ func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]strin
 		}
 	}
 	return owned, err
+}
+
+// beforeAWorkedPodMayGo reports whether this is the controller's live read, and a pod that has worked could be removed. Slow
+// reads wait for that, so that a pod which never worked is replaced at once.
+func (o Observer) beforeAWorkedPodMayGo(q Query) bool {
+	_, found := q.FindPod(func(pod rollout.Pod) bool { return pod.WasEverReady() && (!pod.Ready() || q.Deployment() != nil) })
+	return found && o.IsLive() && o.cache != nil
 }

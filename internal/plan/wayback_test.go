@@ -80,6 +80,20 @@ func TestWayBack(t *testing.T) {
 		"only it has a host path": {func(w *world) {
 			old(w).Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/v1"}}}}
 		}, `needs host path "/srv/v1"`},
+		"only it has a scheduler":              {func(w *world) { old(w).SchedulerName = "volcano" }, "needs scheduler volcano"},
+		"only it has a built-in PriorityClass": {func(w *world) { old(w).PriorityClassName = "system-cluster-critical" }, ""},
+		"only it has service links":            {func(w *world) { w.Snapshot.Deployment().New.Spec.Template.Spec.EnableServiceLinks = new(false) }, "Services"},
+		"only it needs a nearby pod": {func(w *world) {
+			term := corev1.PodAffinityTerm{LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "redis"}}}
+			old(w).Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term}}}
+		}, "the labels app=redis"},
+		"its claim has another user now": {func(w *world) {
+			claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+			for user, spec := range []*corev1.PodSpec{old(w), &w.Snapshot.Deployment().New.Spec.Template.Spec} {
+				spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+				spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(user))}
+			}
+		}, "as another user"},
 		"a full quota":              {func(w *world) { quota(w, "2", "2") }, ""},
 		"a quota that was lowered":  {func(w *world) { quota(w, "2", "5") }, "ResourceQuota team has no room"},
 		"a Job waits for the quota": {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Minute) }, "Job report is waiting"},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,9 @@ func (r Reference) Readable() bool {
 func References(spec *corev1.PodSpec) []Reference {
 	var list referenceList
 	list.add(KindServiceAccount, cmp.Or(spec.ServiceAccountName, "default"), nil)
-	list.add("PriorityClass", spec.PriorityClassName, nil)
+	if !strings.HasPrefix(spec.PriorityClassName, "system-") { // Those are built in, and cannot be deleted.
+		list.add("PriorityClass", spec.PriorityClassName, nil)
+	}
 	list.add("RuntimeClass", ptr.Deref(spec.RuntimeClassName, ""), nil)
 	for _, claim := range spec.ResourceClaims {
 		list.add("ResourceClaim", ptr.Deref(claim.ResourceClaimName, ""), nil)

@@ -42,6 +42,8 @@ type Snapshot struct {
 	Locks []Lock
 	// Claims gives the access modes of the claims that the pods use, by name.
 	Claims map[string][]corev1.PersistentVolumeAccessMode
+	// MemberQuotas are the namespace's ResourceQuotas. They are read with the claims, before a StatefulSet's pod that has worked may go.
+	MemberQuotas []*corev1.ResourceQuota
 	// Webhooks are the admission webhooks that a Service of the namespace serves.
 	Webhooks      []Webhook
 	Prerequisites Prerequisites

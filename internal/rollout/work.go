@@ -131,6 +131,20 @@ func (p Pod) RunningInit(now time.Time) (name string, running bool) {
 	return "", false
 }
 
+// SideWriters names the containers, other than the main one and helpers, that run and can write to a claim.
+func (p Pod) SideWriters(now time.Time) (names []string) {
+	main := p.mainContainer().Spec.Name
+	for _, c := range p.Containers() {
+		writes := slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
+			return volume.PersistentVolumeClaim != nil && slices.ContainsFunc(c.mountsOf(volume.Name), takesData)
+		})
+		if writes && c.Spec.Name != main && !c.isHelper() && (c.isUp(now) || c.mayBeStarting(now)) {
+			names = append(names, c.Spec.Name)
+		}
+	}
+	return names
+}
+
 // DebugContainer names an ephemeral container, as kubectl debug adds, that runs or is about to.
 func (p Pod) DebugContainer() (name string, running bool) {
 	for i := range p.Spec.EphemeralContainers {

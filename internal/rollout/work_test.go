@@ -53,6 +53,16 @@ func TestSecondContainerWithDataOfItsOwnHasWorked(t *testing.T) {
 	}
 }
 
+func TestSideWriters(t *testing.T) {
+	t.Parallel()
+	pod, claim := withContainers("!app?", "reindex", "backup", "exporter"), &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+	for i := range pod.Spec.Containers {
+		pod.Spec.Containers[i].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data", ReadOnly: pod.Spec.Containers[i].Name == "backup"}}
+	}
+	NewWithT(t).Expect(pod.SideWriters(rollouttest.Now())).To(HaveExactElements("reindex"))
+}
+
 func TestContainerWithoutAProbeThatCrashedFromTheStart(t *testing.T) {
 	t.Parallel()
 	for age, worked := range map[time.Duration]bool{2 * time.Minute: false, 24 * time.Hour: true} {

@@ -132,3 +132,17 @@ func TestWaiterThatWasTakenOutOfItsDeployment(t *testing.T) {
 	s.Delete(upgrade.Waiter)
 	s.AwaitLeader("v2")
 }
+
+func TestMemberThatALoweredQuotaWouldNotLetBack(t *testing.T) {
+	s := newStage(t)
+	zk := obedient(s, 1)
+	quota(s, corev1.ResourcePods, "0")
+	member := crash(s, "zk-0")[0]
+	zk.Apply(stage.Args("--obey"), stage.Release("v2"))
+	s.ExpectKept(member)
+
+	guard := zk.Guard()
+
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockNoWayBack).Message).To(ContainSubstring("ResourceQuota team has no room"))
+	s.ExpectNoChanges()
+}

@@ -102,3 +102,10 @@ func TestHolderThatOwnsARunningPod(t *testing.T) {
 	s.Delete(worker)
 	s.AwaitLeader("v2")
 }
+
+func TestSuccessorWhoseDataAnUndoWouldDelete(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), stage.EmptyDir("queue", "/queue"))
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockLocalData, "an undo would delete whatever it keeps in volume queue")
+}

@@ -114,7 +114,7 @@ func TestRandomSchedules(t *testing.T) {
 // limit when the guardian gets better. Before you raise one, read the new schedules and show that it could not have known.
 func exceptionLimits() map[[2]int]map[sim.Exception]int {
 	return map[[2]int]map[sim.Exception]int{
-		{1, 10_000}:  {sim.RolloutResumed: 900, sim.UntriedFix: 900, sim.WayBackLost: 900},
+		{1, 10_000}:  {sim.RolloutResumed: 4, sim.UntriedFix: 2, sim.WayBackLost: 7},
 		{1, 100_000}: {sim.RolloutResumed: 900, sim.UntriedFix: 900, sim.WayBackLost: 900},
 	}
 }

@@ -74,7 +74,7 @@ func oldBugs() []oldBug {
 			{"report/conditions.go", `case remedy.Handover.UndoReason != "":`, "case false:"},
 		}},
 		{"a pod goes with its emptyDir", sim.NoLoss, []edit{
-			{"plan/gate/losses.go", "diagnose.FirstVeto(worked, g.localData),", ""},
+			{"plan/gate/losses.go", "cmp.Or(diagnose.FirstVeto(worked, g.localData), g.successorsData(worked, handover)),", ""},
 		}},
 		{"a member is evicted for its exporter", sim.NoLoss, []edit{
 			{"plan/gate/losses.go", "diagnose.FirstVeto(failing, g.stillServing), ", ""},
@@ -84,6 +84,7 @@ func oldBugs() []oldBug {
 		}},
 		{"a pod is removed within its startup probe's budget", sim.NoLoss, []edit{
 			{"plan/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget), ", ""},
+			{"diagnose/stalerevision.go", ", pod.StartupEnds())", ")"},
 		}},
 	}
 }

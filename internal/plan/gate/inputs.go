@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/change"
@@ -72,19 +75,49 @@ func (g Gate) uncheckedReference(old *appsv1.ReplicaSet) string {
 				old.Name, reference)
 		}
 	}
-	for _, path := range hostPaths(old) {
-		if !slices.Contains(hostPaths(g.Deployment().New), path) {
-			return fmt.Sprintf("Old revision %s needs host path %.256q. The new one does not, and the guardian cannot see that it still exists.", old.Name, path)
+	return ""
+}
+
+// unrehearsedNeed names something outside the old template that it depends on and the new one does not, or returns "". An
+// upgrade that drops such a need may have removed the thing too, and no new pod would show that.
+func (g Gate) unrehearsedNeed(old *appsv1.ReplicaSet) string {
+	rehearsed := surroundingsOf(rollout.TemplatePod(g.Deployment().New))
+	for _, need := range surroundingsOf(rollout.TemplatePod(old)) {
+		if !slices.Contains(rehearsed, need) {
+			return fmt.Sprintf("Old revision %s needs %.300s. The new one does not, and the guardian cannot see that this is still there.", old.Name, need)
 		}
 	}
 	return ""
 }
 
-func hostPaths(set *appsv1.ReplicaSet) (paths []string) {
-	for i := range set.Spec.Template.Spec.Volumes {
-		if source := set.Spec.Template.Spec.Volumes[i].HostPath; source != nil {
-			paths = append(paths, source.Path)
+// changedFileOwner says that the new revision uses a claim of the old one as another user, or returns "". Its pod may
+// already have changed the owner of the files.
+func (g Gate) changedFileOwner(old *appsv1.ReplicaSet) string {
+	differences, claims := change.Change{Template: change.TemplateSince(old.Name, g.Snapshot)}, rollout.TemplatePod(g.Deployment().New).ClaimNames()
+	shared := slices.ContainsFunc(rollout.TemplatePod(old).ClaimNames(), func(name string) bool { return slices.Contains(claims, name) })
+	if !shared || !slices.ContainsFunc([]string{"runAsUser", "runAsGroup", "fsGroup"}, differences.Touches) {
+		return ""
+	}
+	return fmt.Sprintf("The new revision uses a claim as another user or group, so old revision %s may no longer be able to open its files.", old.Name)
+}
+
+// surroundingsOf describes what a pod needs of its cluster that is no object which the guardian could look up.
+func surroundingsOf(pod rollout.Pod) (needs []string) {
+	for i := range pod.Spec.Volumes {
+		if source := pod.Spec.Volumes[i].HostPath; source != nil {
+			needs = append(needs, fmt.Sprintf("host path %q", source.Path))
 		}
 	}
-	return paths
+	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
+		needs = append(needs, "scheduler "+name)
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			needs = append(needs, "a nearby pod with the labels "+metav1.FormatLabelSelector(term.LabelSelector))
+		}
+	}
+	if ptr.Deref(pod.Spec.EnableServiceLinks, true) {
+		needs = append(needs, "the namespace's Services to give it the variables that it had")
+	}
+	return needs
 }

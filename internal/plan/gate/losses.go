@@ -26,9 +26,9 @@ func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
 	})
 	return diagnose.Vetoes(
 		diagnose.FirstVeto(pods, podOptedOut), cmp.Or(diagnose.FirstVeto(pods, wouldDeleteClaim), diagnose.FirstVeto(pods, g.keepsADeletedClaim)),
-		diagnose.FirstVeto(failing, g.stillServing), diagnose.FirstVeto(worked, g.localData),
+		diagnose.FirstVeto(failing, g.stillServing), cmp.Or(diagnose.FirstVeto(worked, g.localData), g.successorsData(worked, handover)),
 		cmp.Or(diagnose.FirstVeto(failing, g.untriedRevision), diagnose.FirstVeto(failing, g.templateIsNoFix)),
-		g.noWayBack(pods, handover))
+		cmp.Or(g.noWayBack(pods, handover), diagnose.FirstVeto(failing, g.noQuotaForMember)))
 }
 
 // Protected reports whether no remedy may remove a pod, whatever is approved.
@@ -103,6 +103,24 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 		Reason:   v1alpha1.BlockLocalData,
 		Advice:   fmt.Sprintf("Removing pod %s would also delete %s. Copy out what you need.", pod.Name, strings.Join(lost, ", and ")),
 		Next:     "Save the pod's data",
+		Waivable: true,
+	}
+}
+
+// successorsData vetoes a Recreate whose undo would delete what a successor has written while it served.
+func (g Gate) successorsData(retired []rollout.Pod, handover bool) *diagnose.Veto {
+	if !handover || len(retired) == 0 || g.Deployment() == nil || g.Deployment().New == nil {
+		return nil
+	}
+	volumes := g.DataVolumes(g.NextPod(g.Deployment().New))
+	if len(volumes) == 0 {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockLocalData,
+		Advice: fmt.Sprintf("If the new pod fails after it has served, an undo would delete whatever it keeps in volume %s. Check that it can lose that.",
+			strings.Join(volumes, ", ")),
+		Next:     "Check the new pod's data",
 		Waivable: true,
 	}
 }

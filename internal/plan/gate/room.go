@@ -29,6 +29,19 @@ func (g Gate) noQuota(set *appsv1.ReplicaSet, leaving []rollout.Pod) string {
 	return g.Prerequisites.QuotaRefusal(g.NextPod(set), gone)
 }
 
+// noQuotaForMember vetoes replacing a member that may recover, if a quota would refuse even a pod of the same size.
+func (g Gate) noQuotaForMember(pod rollout.Pod) *diagnose.Veto {
+	refusal := rollout.Prerequisites{Quotas: g.MemberQuotas}.QuotaRefusal(pod, []rollout.Pod{pod})
+	if refusal == "" || slices.ContainsFunc(g.Workload.Gap(g.Pods).Surplus, pod.Is) {
+		return nil
+	}
+	g.Clock.WakeAt(g.Clock.Now().Add(LookAgain))
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockNoWayBack, Next: "Raise the quota", Waivable: true,
+		Advice: fmt.Sprintf("Pod %s has worked and may recover, and could not be replaced: %s. Raise that quota.", pod.Name, refusal),
+	}
+}
+
 // changedLimits names a LimitRange that may refuse the old revision's pods now, or returns "". The rehearsal shows
 // that it does not only if the new revision asks for the same resources.
 func (g Gate) changedLimits(old *appsv1.ReplicaSet, serving []rollout.Pod) string {

@@ -57,7 +57,7 @@ func (g Gate) busyVetoes(v Verdict) []diagnose.Veto {
 	}
 	pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return !pod.Active() || pod.NodeUnreachable })
 	return diagnose.Vetoes(
-		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget), g.untriedInit(v))
+		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget), diagnose.FirstVeto(pods, g.newWriter(v)), g.untriedInit(v))
 }
 
 func beingDebugged(pod rollout.Pod) *diagnose.Veto {
@@ -96,6 +96,23 @@ func (g Gate) withinBudget(pod rollout.Pod) *diagnose.Veto {
 		Next:      "Wait for the pod to start",
 		Waivable:  true,
 		Temporary: true,
+	}
+}
+
+// newWriter vetoes the restart of a waiter in which a container that the holder lacks is writing to a claim. That container
+// needs no lock, and may be converting the data.
+func (g Gate) newWriter(v Verdict) func(rollout.Pod) *diagnose.Veto {
+	return func(pod rollout.Pod) *diagnose.Veto {
+		for _, name := range pod.SideWriters(g.Clock.Now()) {
+			if !slices.ContainsFunc(v.Pod.Containers(), func(c rollout.Container) bool { return c.Spec.Name == name }) {
+				return &diagnose.Veto{
+					Reason: v1alpha1.BlockMayBeRecovering,
+					Advice: fmt.Sprintf("New container %s of pod %s runs and can write to a claim, and the remedy would restart it. Read its logs.", name, pod.Name),
+					Next:   "Read the pod's logs", Waivable: true,
+				}
+			}
+		}
+		return nil
 	}
 }
 
