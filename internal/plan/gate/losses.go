@@ -109,7 +109,7 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 
 // successorsData vetoes a Recreate whose undo would delete what a successor has written while it served.
 func (g Gate) successorsData(retired []rollout.Pod, handover bool) *diagnose.Veto {
-	if !handover || len(retired) == 0 || g.Deployment() == nil || g.Deployment().New == nil {
+	if !handover || !slices.ContainsFunc(retired, rollout.Pod.Active) || g.Deployment() == nil || g.Deployment().New == nil {
 		return nil
 	}
 	volumes := g.DataVolumes(g.NextPod(g.Deployment().New))
