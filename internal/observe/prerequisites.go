@@ -47,7 +47,8 @@ func (q Query) setsInUse() []*appsv1.ReplicaSet {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(deployment.Sets()), func(set *appsv1.ReplicaSet) bool {
-		isFallback := status.Remedy != nil && status.Remedy.Handover != nil && status.Remedy.Handover.Fallback == set.Name
+		isFallback := status.Remedy != nil && status.Remedy.Handover != nil &&
+			(status.Remedy.Handover.Fallback == set.Name || status.Remedy.Handover.OtherFallback == set.Name)
 		return rollout.WantedPods(set) == 0 && set.Name != status.LastWorkingRevision && !isFallback && !rollout.IsFallback(set)
 	})
 }

@@ -71,7 +71,7 @@ func (h handover) retarget() step.Result {
 	next := h.End(v1alpha1.OutcomeCancelled, fmt.Sprintf(
 		"A new template was applied before the previous one was verified. The guardian carries on with revision %s.", deployment.TargetRevision()))
 	previous := h.target()
-	worked := slices.ContainsFunc(h.ActivePodsOf(previous), func(pod rollout.Pod) bool { return pod.HasWorked(h.Clock.Now()) })
+	_, worked := h.FindPod(func(pod rollout.Pod) bool { return pod.Revision == previous && pod.HasWorked(h.Clock.Now()) })
 	h = h.continueWith(deployment.TargetRevision())
 	if worked && h.state.UndoReason == "" && previous != h.state.Fallback {
 		h.state.OtherFallback = previous

@@ -31,6 +31,9 @@ func (h handover) fail(reason string) step.Result {
 		return h.stay(reason + " That is the last revision that worked, so there is none to go back to. Read the pods' logs.")
 	}
 	h.state.UndoReason = reason
+	if h.whyNoUndo() != "" && h.swapFallbacks() && h.whyNoUndo() != "" {
+		h.state.Fallback, h.state.OtherFallback = h.state.OtherFallback, h.state.Fallback
+	}
 	if obstacle := h.whyNoUndo(); obstacle != "" {
 		message := h.undoFailure(obstacle)
 		if !h.mayEnd() {
@@ -109,12 +112,20 @@ func (h handover) abandonUndo(because string) step.Result {
 	}
 	h.state.Setback, h.state.UndoReason, h.state.Relapses, h.state.Rescales = message, "", 0, 0
 	h.state.Returns++
-	if other := deployment.Set(h.state.OtherFallback); other != nil && other.DeletionTimestamp == nil && other.Name != h.target() {
-		h.state.Fallback, h.state.OtherFallback = other.Name, h.state.Fallback
-	}
+	h.swapFallbacks()
 	h.forgetCrashes()
 	h.beginRetiringFailed()
 	return h.Wait()
+}
+
+// swapFallbacks makes the other revision that has served the one to go back to, and reports whether there is one.
+func (h handover) swapFallbacks() bool {
+	other := h.Deployment().Set(h.state.OtherFallback)
+	if other == nil || other.DeletionTimestamp != nil || other.Name == h.target() {
+		return false
+	}
+	h.state.Fallback, h.state.OtherFallback = other.Name, h.state.Fallback
+	return true
 }
 
 func (h handover) undoFailure(because string) string {
