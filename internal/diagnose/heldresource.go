@@ -40,7 +40,8 @@ func (in Input) heldResource() []Finding {
 		}
 	}
 	if failure := rollout.CreationFailure(in.Deployment().New); failure != nil && len(in.TargetPods()) < int(rollout.WantedPods(in.Deployment().New)) {
-		if held, found := quotaHolding(failure.Message, in.OldPods()); found && in.heldLongEnough(rollout.Latest(failure.LastTransitionTime.Time, in.lastNewPodReady())) {
+		stillSince := rollout.Latest(failure.LastTransitionTime.Time, in.lastNewPodReady())
+		if held, found := quotaHolding(failure.Message, in.OldPods()); found && in.heldLongEnough(stillSince) {
 			health := rollout.Health{Since: failure.LastTransitionTime.Time, Reason: failure.Reason}
 			return []Finding{in.heldFinding(held, health, "ReplicaSet "+target+" cannot create its pod")}
 		}

@@ -115,7 +115,7 @@ func TestRandomSchedules(t *testing.T) {
 func exceptionLimits() map[[2]int]map[sim.Exception]int {
 	return map[[2]int]map[sim.Exception]int{
 		{1, 10_000}:  {sim.RolloutResumed: 4, sim.UntriedFix: 2, sim.WayBackLost: 7},
-		{1, 100_000}: {sim.RolloutResumed: 900, sim.UntriedFix: 900, sim.WayBackLost: 900},
+		{1, 100_000}: {sim.RolloutResumed: 36, sim.UntriedFix: 17, sim.WayBackLost: 79},
 	}
 }
 

@@ -49,8 +49,10 @@ func oldBugs() []oldBug {
 			{"plan/handover/verify.go", "if canUndo && !successors", "if false && canUndo && !successors"},
 		}},
 		{"a rewritten ConfigMap goes unnoticed", sim.WayBack, []edit{
-			{"plan/gate/inputs.go", "case input.Kind == change.KindImage:",
-				"case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\ncase input.Kind == change.KindImage:"},
+			{
+				"plan/gate/inputs.go", "case input.Kind == change.KindImage:",
+				"case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\ncase input.Kind == change.KindImage:",
+			},
 		}},
 		{"a Secret that cannot be read counts as fine", sim.WayBack, []edit{
 			{"plan/gate/inputs.go", "case input.State == change.Gone:", "case input.Kind == rollout.KindSecret:\ncase input.State == change.Gone:"},

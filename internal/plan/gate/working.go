@@ -57,7 +57,8 @@ func (g Gate) busyVetoes(v Verdict) []diagnose.Veto {
 	}
 	pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return !pod.Active() || pod.NodeUnreachable })
 	return diagnose.Vetoes(
-		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget), diagnose.FirstVeto(pods, g.newWriter(v)), g.untriedInit(v))
+		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget),
+		diagnose.FirstVeto(pods, g.newWriter(v)), g.untriedInit(v))
 }
 
 func beingDebugged(pod rollout.Pod) *diagnose.Veto {
