@@ -85,8 +85,8 @@ func oldBugs() []oldBug {
 			{"plan/handover/setback.go", "return running && pod.Revision == revision", "return false && running && pod.Revision == revision"},
 		}},
 		{"a pod is removed within its startup probe's budget", sim.NoLoss, []edit{
-			{"plan/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget), ", ""},
-			{"diagnose/stalerevision.go", ", pod.StartupEnds())", ")"},
+			{"plan/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget),", ""},
+			{"diagnose/stalerevision.go", ", pod.StartupEnds())", ", time.Time{})"},
 		}},
 	}
 }
