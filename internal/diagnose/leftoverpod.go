@@ -101,8 +101,12 @@ func (in Input) endedPodBeforeRecreate() []Finding {
 }
 
 func (in Input) leftover(pod rollout.Pod, since time.Time, summary string, reason v1alpha1.CauseReason, why string) Finding {
+	var waitingFor string
+	if in.Clock.Health(pod).BetweenCrashes && !pod.Ready() {
+		waitingFor = pod.Name + " to crash again or recover"
+	}
 	return Finding{
-		Conclusive: true, Pod: pod, Since: since, Summary: summary,
+		Conclusive: true, Pod: pod, Since: since, Summary: summary, WaitingFor: waitingFor,
 		Remedy: Remedy{Kind: RemovePod, Action: in.Policy.LeftoverPodAction, Setting: "leftoverPod.action"},
 		Cause:  cause.New(reason, "Pod/"+pod.Name, "Delete "+pod.Name, why, fmt.Sprintf("Run `kubectl delete -n %s pod %s`.", pod.Namespace, pod.Name)),
 	}

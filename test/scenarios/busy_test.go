@@ -57,7 +57,7 @@ func TestSuccessorThatMigratesForLongerThanVerifyTimeout(t *testing.T) {
 func TestSurplusMembersWithinTheirStartupProbes(t *testing.T) {
 	s := newStage(t)
 	s.LetMembersSeeEachOther()
-	zk := s.StatefulSet(3, stage.Running(stage.Args("--obey", "--ready-after=4s"), startupProbe(3600))).AwaitRolledOut()
+	zk := s.StatefulSet(3, stage.Running(stage.Args("--obey"), startupProbe(3600))).AwaitRolledOut()
 	restarting := func(pod *corev1.Pod) bool { return stage.RunningUnready(pod) && stage.Restarted(pod) }
 	var surplus []*corev1.Pod
 	for _, name := range []string{"zk-1", "zk-2"} {

@@ -143,8 +143,8 @@ func TestWayBackThatIsLostDuringTheProbation(t *testing.T) {
 
 func TestUpgradeThatTookAwayTheRightToTakeTheLock(t *testing.T) {
 	s := newStage(t)
-	upgrade := s.StuckUpgrade(1, forLife(stage.Args("--start-after=6s")))
-	s.MustKubectl("delete rolebindings --all")
+	upgrade := s.StuckUpgrade(1, forLife())
+	s.MustKubectl(`patch role operators --type=json --patch=[{"op":"replace","path":"/rules/1/verbs","value":["get","patch"]}]`)
 	s.ExpectKept(upgrade.Old)
 
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "may not create configmaps")

@@ -79,7 +79,7 @@ func Reattach(set *appsv1.ReplicaSet) effects.Effect {
 // Bequeath makes a new Deployment the owner of a detached ReplicaSet, and leaves the guard as its controller.
 func Bequeath(set *appsv1.ReplicaSet, heir *rollout.Deployment) effects.Effect {
 	owner := metav1.NewControllerRef(heir, appsv1.SchemeGroupVersion.WithKind(string(v1alpha1.KindDeployment)))
-	owner.Controller = new(false)
+	owner.Controller, owner.BlockOwnerDeletion = new(false), nil // Setting that takes a right to the Deployment's finalizers.
 	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: []metav1.OwnerReference{*owner, *metav1.GetControllerOfNoCopy(set)}}
 }
 
