@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -62,14 +63,16 @@ func testNamespaceSelector(s, excluded, unwatched *stage.Stage) {
 	s.Expect(guard.Get()).To(And(HaveField("UID", uid), HaveField("Status.History", HaveExactElements(HaveField("FindingID", record.FindingID)))))
 
 	s.MustKubectl("label namespace " + s.Namespace + " team-")
-	guard.AwaitGone()
+	guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonOptedOut)
 	s.MustKubectl("label namespace " + s.Namespace + " team=b")
 	manager.Kill()
 	reinstall(s, "optIn: {daemonSets: true, namespaceSelector: {matchLabels: {team: b}}}"+others)
-	reporting.AwaitGone()
+	// That guard stays too if its incident is archived before it is removed.
+	excluded.Eventually(excluded.MustKubectl).WithArguments(`get rolloutguards --output=jsonpath={..conditions[?(@.type=="Ready")].reason}`).
+		Should(BeElementOf("", v1alpha1.ReasonOptedOut))
 	s.AwaitGuard("daemonset-app")
-	s.AwaitGuard("statefulset-zk")
+	s.Eventually(guard.Get).ShouldNot(HaveField("Annotations", HaveKey(v1alpha1.AnnotationOptedOut)))
 	s.MustKubectl("label namespace " + s.Namespace + " rollout-guardian.io/enabled=false")
-	guard.AwaitGone()
+	guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonOptedOut)
 	excluded.ExpectNoChanges()
 }
