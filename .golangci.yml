@@ -29,45 +29,56 @@ linters:
     - unparam
     - usestdlibvars
   settings:
-    # Imports run one way: observe, diagnose, plan, report, review, then act.
+    # Imports run one way: from the manager and the plugin to kube, and from all three to the engine.
     depguard:
       rules:
         pure:
           list-mode: lax
-          files:
-            - "**/internal/policy/**"
-            - "**/internal/rollout/**"
-            - "**/internal/cause/**"
-            - "**/internal/change/**"
-            - "**/internal/diagnose/**"
-            - "**/internal/risk/**"
-            - "**/internal/plan/**"
-            - "**/internal/report/**"
-            - "**/internal/incident/**"
-            - "**/internal/review/*.go"
-            - "!$test"
+          files: ["**/internal/engine/**", "**/internal/plugin/warnings/**", "!**/reviewtest/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: decisions are pure}
             - {pkg: sigs.k8s.io/controller-runtime, desc: decisions are pure}
             - {pkg: net/http, desc: decisions are pure}
             - {pkg: os$, desc: decisions are pure}
-            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/observe, desc: decisions are given a snapshot}
-        before-plan:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/kube, desc: decisions are given a snapshot}
+        shared:
           list-mode: lax
-          files: ["**/internal/policy/**", "**/internal/rollout/**", "**/internal/observe/**", "**/internal/diagnose/**"]
+          files: ["**/api/**", "**/internal/engine/**", "**/internal/kube/**", "!**/reviewtest/**", "!$test"]
           deny:
-            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/plan, desc: imports run one way}
-        before-diagnose:
-          list-mode: lax
-          files: ["**/internal/policy/**", "**/internal/rollout/**", "**/internal/observe/**"]
-          deny:
-            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/diagnose, desc: imports run one way}
-        internal:
-          list-mode: lax
-          files: ["**/internal/**", "**/api/**", "!$test", "!**/internal/cleanup/**", "!**/internal/cli/**"]
-          deny:
-            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/act, desc: only controllers run effects}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/manager, desc: imports run one way}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/plugin, desc: imports run one way}
             - {pkg: github.com/rollout-guardian/rollout-guardian/controllers, desc: imports run one way}
+        manager:
+          list-mode: lax
+          files: ["**/internal/manager/**", "**/controllers/**", "**/cmd/manager/**", "!$test"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/plugin, desc: the manager and the plugin share only the engine and kube}
+        plugin:
+          list-mode: lax
+          files: ["**/internal/plugin/**", "**/cmd/kubectl-guard/**", "!$test"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/manager, desc: the manager and the plugin share only the engine and kube}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/controllers, desc: the manager and the plugin share only the engine and kube}
+        renderers:
+          list-mode: lax
+          files: ["**/api/**", "**/cmd/**", "**/controllers/**", "**/internal/**", "!**/internal/plugin/**", "!$test"]
+          deny:
+            - {pkg: helm.sh, desc: only the plugin links Helm and kustomize}
+            - {pkg: sigs.k8s.io/kustomize, desc: only the plugin links Helm and kustomize}
+        before-the-gate:
+          list-mode: lax
+          files: ["**/internal/engine/policy/**", "**/internal/engine/rollout/**", "**/internal/engine/change/**", "**/internal/engine/cause/**", "**/internal/engine/diagnose/**", "**/internal/kube/observe/**", "!$test"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/engine/gate, desc: imports run one way}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/engine/remedy, desc: imports run one way}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/engine/plan, desc: imports run one way}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/engine/report, desc: imports run one way}
+            - {pkg: github.com/rollout-guardian/rollout-guardian/internal/engine/review, desc: imports run one way}
+        product:
+          list-mode: lax
+          files: ["**/api/**", "**/cmd/**", "**/controllers/**", "**/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/rollout-guardian/rollout-guardian/test, desc: the product does not depend on its tests}
     errcheck:
       exclude-functions: [fmt.Fprintf, (*os.File).Close, (io.ReadCloser).Close]
     exhaustive:
@@ -82,7 +93,7 @@ linters:
     staticcheck:
       dot-import-whitelist:
         - github.com/onsi/gomega
-        - github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest
+        - github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest
   exclusions:
     rules:
       - {linters: [lll], source: "^\\s*// \\+kubebuilder"}

@@ -10,7 +10,7 @@ export K8S_VERSION E2E_KUBECONFIG E2E_LOAD_IMAGE
 RACE ?=
 RUN ?= .
 # Those that mostly wait come first, so that they run side by side.
-SUITES ?= ./test/restarts ./test/install ./test/outage $$(go list ./test/... | grep -v -e /test/scenarios -e /test/sim -e /test/bench)
+SUITES ?= ./test/suites/restarts ./test/suites/install ./test/suites/outage $$(go list ./test/... | grep -v -e /test/suites/scenarios -e /test/sim -e /test/bench)
 KEEP ?=
 TESTFLAGS ?=
 K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
@@ -30,7 +30,7 @@ tags = -tags=kustomize_disable_go_plugin_support
 # Scenarios mostly wait, so many more of them than there are cores can run at once. Beyond this, their polling slows them all.
 go_test = go test $(tags) -count=1 -parallel=24 -timeout=30m -run '$(RUN)' $(TESTFLAGS)
 # These start no goroutines, so the race detector would only slow them down.
-pure = ./api/... $(patsubst %,./internal/%/...,cause change diagnose incident plan policy report review risk rollout sarif)
+pure = ./api/... ./internal/engine/... ./internal/plugin/warnings ./internal/plugin/sarif
 impure = $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
 untagged = $$(grep -rl --include='*.go' -E '^//go:build !(e2e|chaos|upgrade)' . | xargs -n 1 dirname | sort -u)
 chart = charts/rollout-guardian
@@ -69,21 +69,21 @@ test: unit suites ## Run the unit tests, and the scenarios on a real control pla
 
 .PHONY: suites
 suites: ## Run only the tests that need a control plane.
-	go run $(race) ./test/prepare
+	go run $(race) ./test/harness/prepare
 	@echo 'Running the scenarios and then the other suites. They take 10 to 15 minutes on 2 cores.'
 	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
-	$(go_test) $(race) ./test/scenarios
+	$(go_test) $(race) ./test/suites/scenarios
 	$(go_test) $(race) -short -p=3 $(SUITES)
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.
 	for version in $(K8S_VERSIONS); do \
-		export K8S_VERSION=$$version && go run ./test/prepare && $(go_test) ./test/scenarios || exit 1; done
+		export K8S_VERSION=$$version && go run ./test/harness/prepare && $(go_test) ./test/suites/scenarios || exit 1; done
 
 .PHONY: faults
 faults: ## Play incidents under FAULTS random faults, in the order that SEED gives.
-	go run ./test/prepare
-	go test -count=1 -parallel=32 -timeout=60m $(tags),chaos -run TestChaos ./test/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
+	go run ./test/harness/prepare
+	go test -count=1 -parallel=32 -timeout=60m $(tags),chaos -run TestChaos ./test/suites/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
 
 .PHONY: simulate
 simulate: ## Play SIMULATED faults against a model of Kubernetes, from SEED. make unit plays a slice.
@@ -99,8 +99,8 @@ simulate-bugs: ## Put old bugs back, one at a time, and see the simulation find 
 
 .PHONY: simulate-real
 simulate-real: ## Play REPLAYS simulated schedules on a real control plane, and compare how they end.
-	go run ./test/prepare
-	$(go_test) -v -parallel=8 -run TestSimulationAgrees ./test/scenarios -replays=$(REPLAYS)
+	go run ./test/harness/prepare
+	$(go_test) -v -parallel=8 -run TestSimulationAgrees ./test/suites/scenarios -replays=$(REPLAYS)
 
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME. make unit runs only their seeds.
@@ -109,22 +109,22 @@ fuzz: ## Run each fuzz target for FUZZTIME. make unit runs only their seeds.
 
 .PHONY: matrix
 matrix: ## Play the long tables of other writers, restarts and fences. make test plays a slice of each.
-	go run ./test/prepare
-	go test $(tags) -count=1 -parallel=32 -timeout=90m -run 'TestMatrix/$(RUN)' ./test/faults -cells=0 $(TESTFLAGS)
-	$(go_test) -run '(OfAProactiveRemedy|AtEachOfHelmsWrites)/$(RUN)' ./test/restarts ./test/faults
+	go run ./test/harness/prepare
+	go test $(tags) -count=1 -parallel=32 -timeout=90m -run 'TestMatrix/$(RUN)' ./test/suites/faults -cells=0 $(TESTFLAGS)
+	$(go_test) -run '(OfAProactiveRemedy|AtEachOfHelmsWrites)/$(RUN)' ./test/suites/restarts ./test/suites/faults
 
 .PHONY: test-upgrade
 test-upgrade: ## Upgrade from release 0.1 in the middle of its remedies. Needs the git history.
-	go run ./test/prepare
-	$(go_test) $(tags),upgrade ./test/upgrade
-	$(go_test) $(tags),upgrade -run TestOutageBeside ./test/outage
+	go run ./test/harness/prepare
+	$(go_test) $(tags),upgrade ./test/suites/upgrade
+	$(go_test) $(tags),upgrade -run TestOutageBeside ./test/suites/outage
 
 .PHONY: e2e
 e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
 	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
-	go run ./test/prepare -images
+	go run ./test/harness/prepare -images
 	@echo 'Running the scenarios. They take several minutes.'
-	$(go_test) -parallel=16 $(tags),e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/cluster/isolate.sh'") ./test/scenarios $(TESTARGS)
+	$(go_test) -parallel=16 $(tags),e2e $(if $(E2E_KUBECONFIG),,-exec "'$(CURDIR)/test/harness/cluster/isolate.sh'") ./test/suites/scenarios $(TESTARGS)
 
 .PHONY: reports
 reports: ## Play every rebuilt public report on a real kubelet (as root). make e2e plays three.
@@ -133,12 +133,12 @@ reports: ## Play every rebuilt public report on a real kubelet (as root). make e
 .PHONY: e2e-release
 e2e-release: ## Try what make dist makes as a new user would, on a real kubelet (as root), and test the alerts.
 	$(MAKE) dist PLATFORMS=linux/$(ARCH) REPOSITORY=guardian.invalid/rollout-guardian
-	go run ./test/prepare -images
-	$(go_test) $(tags),e2e -exec "'$(CURDIR)/test/cluster/isolate.sh'" ./test/release
+	go run ./test/harness/prepare -images
+	$(go_test) $(tags),e2e -exec "'$(CURDIR)/test/harness/cluster/isolate.sh'" ./test/suites/release
 
 .PHONY: bench
 bench: ## Measure the guardian beside a baseline, on a real control plane.
-	go run ./test/prepare
+	go run ./test/harness/prepare
 	go test $(tags) -run '^$$' -bench '$(RUN)' -benchtime=1x -timeout=90m ./test/bench $(TESTFLAGS)
 
 .PHONY: generate

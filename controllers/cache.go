@@ -11,8 +11,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 // CacheOptions returns the cache settings that Setup expects.

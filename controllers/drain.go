@@ -15,10 +15,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/cleanup"
 )
 
 // InstallerRunsHooks reports whether the guardian's Deployment is managed by a tool that runs the

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
 // explanations remembers when each stalled guard's evidence was read. Events and logs are not watched,

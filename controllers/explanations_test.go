@@ -9,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
-	"github.com/rollout-guardian/rollout-guardian/internal/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
-	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
 )
 
 func stalledGuard(name string) review.Result {

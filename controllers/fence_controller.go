@@ -11,10 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 // fenceReconciler makes a namespace's RolloutFences what its guards' status asks for. So a fence

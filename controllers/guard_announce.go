@@ -9,10 +9,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
-	"github.com/rollout-guardian/rollout-guardian/internal/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
 )
 
 // announce tells of a stored result in the log, in Events and in the metrics. The log has every finding,

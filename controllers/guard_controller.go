@@ -16,17 +16,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/incident"
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
-	"github.com/rollout-guardian/rollout-guardian/internal/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/incident"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe/releases"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 // safetyNet is when to look again after a write. The write's own watch event normally comes first.

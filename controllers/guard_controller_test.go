@@ -24,17 +24,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
-	"github.com/rollout-guardian/rollout-guardian/internal/review/reviewtest"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
-	. "github.com/rollout-guardian/rollout-guardian/internal/rollout/rollouttest"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review/reviewtest"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 // These tests are about the order of the reconciler's own steps. What the remedies do to a cluster is
-// tested against the real controllers, in test/scenarios.
+// tested against the real controllers, in test/suites/scenarios.
 
 // rig is a reconciler whose cache and API server can differ, and which notes what it asks of the server.
 type rig struct {

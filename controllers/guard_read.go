@@ -11,13 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/effects"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
-	"github.com/rollout-guardian/rollout-guardian/internal/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 // read reads a guard's input, and adds what only this process knows.

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/notify"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/notify"
 )
 
 const ledgerKey = "ledger.json"

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 // Reasons of the Events on the Secret.

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/notify"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/notify"
 )
 
 // followSecret reads the Secret, and again after each change, until the context ends. It asks for the

@@ -8,7 +8,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 // logsTake has each read of a log take a while, on the test's virtual clock.

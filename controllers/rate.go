@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
 )
 
 // rateLimiter enforces limits.remediesPerMinute. Guards that it holds back wait in a queue, by namespace.

@@ -22,7 +22,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
 )
 
 // RefusalEvents tells of missing rights in Events about the guardian's own pod. A guard's condition cannot

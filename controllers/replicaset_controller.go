@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 // replicaSetReconciler looks after a marked ReplicaSet whose remedy is gone. That happens when somebody

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 // roleReconciler keeps the guardian's Role and RoleBinding in a watched namespace for as long as a guard or a

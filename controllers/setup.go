@@ -17,14 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/act"
-	"github.com/rollout-guardian/rollout-guardian/internal/cleanup"
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe/releases"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe/releases"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 // Name identifies the guardian in Events and as the manager of fields.

@@ -55,7 +55,7 @@ KREW
   fi
 done
 
-helm=$(go run ./test/prepare -helm)
+helm=$(go run ./test/harness/prepare -helm)
 cp -R charts/rollout-guardian "$work/chart"
 sed "s|^  repository: .*|  repository: $REPOSITORY|" charts/rollout-guardian/values.yaml >"$work/chart/values.yaml"
 "$helm" package "$work/chart" --version "$VERSION" --app-version "$VERSION" --destination "$out" >/dev/null

@@ -59,6 +59,6 @@ jobs:
             docker push "$REPOSITORY:$VERSION-$arch"
           done
           docker buildx imagetools create --tag "$REPOSITORY:$VERSION" "$REPOSITORY:$VERSION-amd64" "$REPOSITORY:$VERSION-arm64"
-          "$(go run ./test/prepare -helm)" push "dist/release/rollout-guardian-$VERSION.tgz" "oci://${REPOSITORY%/*}/charts"
+          "$(go run ./test/harness/prepare -helm)" push "dist/release/rollout-guardian-$VERSION.tgz" "oci://${REPOSITORY%/*}/charts"
       - name: Publish the release
         run: gh release create "$GITHUB_REF_NAME" dist/release/* --generate-notes --prerelease="$([[ $VERSION == *-* ]] && echo true || echo false)"

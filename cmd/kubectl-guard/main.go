@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/cli"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/cli"
 )
 
 // version is set by the linker.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/rollout-guardian/rollout-guardian/controllers"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 )
 
 // apiServer is what each manager of this process needs to reach the cluster.

@@ -29,8 +29,8 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/controllers"
-	"github.com/rollout-guardian/rollout-guardian/internal/election"
-	"github.com/rollout-guardian/rollout-guardian/internal/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/election"
 )
 
 // version is set by the linker.

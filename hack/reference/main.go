@@ -14,7 +14,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/metrics"
+	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 func main() {

@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/test/binaries"
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
-	"github.com/rollout-guardian/rollout-guardian/test/stage"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/binaries"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 // BenchmarkPolicyCost times a pod's ConfigMap updates, one after the other, while other pods and

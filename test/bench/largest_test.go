@@ -15,7 +15,7 @@ import (
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 )
 
 var mostPods = flag.Int("pods", 150_000, "how many pods BenchmarkLargestCluster has") //nolint:gochecknoglobals // It is a flag.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/rollout-guardian/rollout-guardian/test/stage"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
-	"github.com/rollout-guardian/rollout-guardian/test/process"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/process"
 )
 
 var idleTime = flag.Duration("idle", 2*time.Minute, "how long to watch the idle controller") //nolint:gochecknoglobals // It is a flag.

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/test/stage"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 // BenchmarkPruning starts the controller beside 40,000 leaked Secrets, has it count and then prune

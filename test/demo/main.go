@@ -10,7 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 )
 
 // chartValues shortens the default waits, and turns on logs and what a hold needs.

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 )
 
 func releaseLoop(ctx context.Context, s *script) {

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/cli"
-	"github.com/rollout-guardian/rollout-guardian/test/cluster"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/cli"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 )
 
 var jsonArgument = regexp.MustCompile(`\{\S+`)

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
 // explanation follows controllers/explanations.go: the evidence about a stall is read again when the cache

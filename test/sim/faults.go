@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/plan/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 )
 
 // interference is how far a schedule has come.

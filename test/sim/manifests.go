@@ -14,7 +14,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// The names and times are those of test/stage, so that a schedule can be played there too.
+// The names and times are those of test/harness/stage, so that a schedule can be played there too.
 const (
 	namespace = "sim"
 	name      = "app"

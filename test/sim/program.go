@@ -2,7 +2,7 @@ package sim
 
 import "time"
 
-// process is one run of the program in a pod. It behaves as those in test/fixtures do.
+// process is one run of the program in a pod. It behaves as those in test/harness/fixtures do.
 type process struct {
 	startedAt time.Duration
 	// workingSince is when it had started up and had its lock, if it needs one.

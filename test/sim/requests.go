@@ -22,7 +22,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// This file answers the guardian's requests. They come from the real internal/act, so a precondition
+// This file answers the guardian's requests. They come from the real internal/kube/act, so a precondition
 // holds here only if that sends it.
 
 // worldKey finds the world in a request's context.

@@ -12,7 +12,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/observe"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 const (

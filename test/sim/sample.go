@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Sample returns a schedule that test/stage can play, with faults only at fixed times, and how it ends. A real
+// Sample returns a schedule that test/harness/stage can play, with faults only at fixed times, and how it ends. A real
 // cluster has delays of its own, so it passes over those whose end depends on a race or on a few seconds.
 func (s *Simulator) Sample(seed uint64) (Schedule, End) {
 	g := generator{rand.New(rand.NewPCG(seed, 1))}

@@ -30,63 +30,63 @@ type edit struct{ file, code, bug string }
 func oldBugs() []oldBug {
 	return []oldBug{
 		{"a pod is evicted with the claim that it owns", sim.WayBack, []edit{
-			{"plan/gate/losses.go", "if len(pod.OwnedClaims) == 0 {", "if true {"},
+			{"engine/gate/losses.go", "if len(pod.OwnedClaims) == 0 {", "if true {"},
 		}},
 		{"a Lease is freed by deleting it", sim.NoWorse, []edit{
-			{"act/act.go", "in.freeLease(ctx, e.Lease)", `in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)`},
+			{"kube/act/act.go", "in.freeLease(ctx, e.Lease)", `in.delete(ctx, a.Client.CoordinationV1().RESTClient(), "leases", e.Lease)`},
 		}},
 		{"the old ConfigMap is not looked for", sim.WayBack, []edit{
-			{"plan/gate/wayback.go", "g.MissingReference(set), ", ""},
-			{"plan/gate/inputs.go", `return reads + ", which is gone."`, "continue"},
+			{"engine/gate/wayback.go", "g.MissingReference(set), ", ""},
+			{"engine/gate/inputs.go", `return reads + ", which is gone."`, "continue"},
 		}},
 		{"a cordon goes unnoticed", sim.WayBack, []edit{
-			{"rollout/prerequisites.go", "case node.Spec.Unschedulable && ", "case false && "},
+			{"engine/rollout/prerequisites.go", "case node.Spec.Unschedulable && ", "case false && "},
 		}},
 		{"the old ReplicaSet is left to revisionHistoryLimit", sim.NoWorse, []edit{
-			{"plan/handover/detach.go", "if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {"},
+			{"engine/remedy/handover/detach.go", "if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {"},
 		}},
 		{"a successor has no probation", sim.NoWorse, []edit{
-			{"plan/handover/verify.go", "if canUndo && !successors", "if false && canUndo && !successors"},
+			{"engine/remedy/handover/verify.go", "if canUndo && !successors", "if false && canUndo && !successors"},
 		}},
 		{"a rewritten ConfigMap goes unnoticed", sim.WayBack, []edit{
 			{
-				"plan/gate/inputs.go", "case input.Kind == change.KindImage:",
+				"engine/gate/inputs.go", "case input.Kind == change.KindImage:",
 				"case input.Kind == rollout.KindConfigMap && input.State != change.Gone:\ncase input.Kind == change.KindImage:",
 			},
 		}},
 		{"a Secret that cannot be read counts as fine", sim.WayBack, []edit{
-			{"plan/gate/inputs.go", "case input.State == change.Gone:", "case input.Kind == rollout.KindSecret:\ncase input.State == change.Gone:"},
+			{"engine/gate/inputs.go", "case input.State == change.Gone:", "case input.Kind == rollout.KindSecret:\ncase input.State == change.Gone:"},
 		}},
 		{"a Job that waits for the quota goes unnoticed", sim.WayBack, []edit{
-			{"plan/gate/room.go", "g.rivalForQuota(leaving[0]), ", ""},
+			{"engine/gate/room.go", "g.rivalForQuota(leaving[0]), ", ""},
 		}},
 		{"a failed undo ends the remedy", sim.NotGivenUp, []edit{
-			{"plan/handover/setback.go", "case h.somePodServes() || h.Draining ||", "case true || h.Draining ||"},
+			{"engine/remedy/handover/setback.go", "case h.somePodServes() || h.Draining ||", "case true || h.Draining ||"},
 		}},
 		{"a remedy that has lost its record is dropped", sim.NoWorse, []edit{
-			{"plan/handover/resume.go", "case mayChangeNothing || ", "case true || mayChangeNothing || "},
+			{"engine/remedy/handover/resume.go", "case mayChangeNothing || ", "case true || mayChangeNothing || "},
 		}},
 		{"a frozen ReplicaSet keeps its pods", sim.NothingLeft, []edit{
-			{"plan/handover/freeze.go", "PodsFirst: !someStay}", "PodsFirst: false}"},
+			{"engine/remedy/handover/freeze.go", "PodsFirst: !someStay}", "PodsFirst: false}"},
 		}},
 		{"a lock is deleted while its holder runs", sim.WayBack, []edit{
-			{"plan/handover/freeze.go", "held && lock.ForLife() && ", "false && held && "},
+			{"engine/remedy/handover/freeze.go", "held && lock.ForLife() && ", "false && held && "},
 		}},
 		{"an undo does not ask for attention", sim.StallReported, []edit{
-			{"report/conditions.go", `case remedy.Handover.UndoReason != "":`, "case false:"},
+			{"engine/report/conditions.go", `case remedy.Handover.UndoReason != "":`, "case false:"},
 		}},
 		{"a pod goes with its emptyDir", sim.NoLoss, []edit{
-			{"plan/gate/losses.go", "cmp.Or(diagnose.FirstVeto(worked, g.localData), g.successorsData(worked, handover)),", ""},
+			{"engine/gate/losses.go", "cmp.Or(diagnose.FirstVeto(worked, g.localData), g.successorsData(worked, handover)),", ""},
 		}},
 		{"a member is evicted for its exporter", sim.NoLoss, []edit{
-			{"plan/gate/losses.go", "diagnose.FirstVeto(failing, g.stillServing), ", ""},
+			{"engine/gate/losses.go", "diagnose.FirstVeto(failing, g.stillServing), ", ""},
 		}},
 		{"an undo interrupts a migration", sim.NoLoss, []edit{
-			{"plan/handover/setback.go", "return running && pod.Revision == revision", "return false && running && pod.Revision == revision"},
+			{"engine/remedy/handover/setback.go", "return running && pod.Revision == revision", "return false && running && pod.Revision == revision"},
 		}},
 		{"a pod is removed within its startup probe's budget", sim.NoLoss, []edit{
-			{"plan/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget),", ""},
-			{"diagnose/stalerevision.go", ", pod.StartupEnds())", ", time.Time{})"},
+			{"engine/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget),", ""},
+			{"engine/diagnose/stalerevision.go", ", pod.StartupEnds())", ", time.Time{})"},
 		}},
 	}
 }

@@ -1,0 +1,90 @@
+package cause
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// logIntroduction begins the sentence that quotes a log.
+const logIntroduction = "Its log has "
+
+var (
+	colour    = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`)
+	timestamp = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ |\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(Z|[+-]\d\d:?\d\d)?\]? ?`)
+	// stackFrame matches the lines of a Go, Java, Python or Node.js stack trace.
+	stackFrame = regexp.MustCompile(`^\s+(at |File "|\.\.\. \d+ |/\S+:\d+)|^goroutine \d+ |^created by |^\S+\([^ ]*(, \S+)*\)$|^Traceback |^exit status \d+$`)
+	telling    = regexp.MustCompile(
+		`(?i)error|fatal|panic|exception|fail|cannot|can't|could not|unable|denied|refused|invalid|not found|no such|in use|^[EF]\d{4} `)
+	// pythonFrame matches a frame of a Python stack trace, with its lines of source.
+	pythonFrame = regexp.MustCompile(`(?m)^ +File ".*\n(    .*\n)*`)
+	// noLog is what the kubelet sends, with a success code, in place of a log that has been rotated away.
+	noLog = regexp.MustCompile(`^(unable to retrieve container logs|failed to try resolving symlinks)`)
+)
+
+// LastLines returns the last few lines of a log that look like an error, or else just the last few.
+func LastLines(log string) []string {
+	const most = 3
+	if noLog.MatchString(log) {
+		return nil
+	}
+	var all, errors []string
+	log = pythonFrame.ReplaceAllString(colour.ReplaceAllString(log, ""), "")
+	for line := range strings.Lines(privateKey.ReplaceAllString(log, mask)) {
+		line = strings.TrimRight(line, "\r\n")
+		text := strings.TrimSpace(timestamp.ReplaceAllString(line, ""))
+		if text == "" || stackFrame.MatchString(line) {
+			continue
+		}
+		if all = append(all, text); telling.MatchString(line) {
+			errors = append(errors, text)
+		}
+	}
+	if len(errors) > 0 {
+		all = slices.Concat(errors, all[len(all)-1:]) // A program's last word counts, however it is put.
+	}
+	all = slices.Compact(all)
+	return all[max(0, len(all)-most):]
+}
+
+// logQuote returns a sentence with the end of a container's log, or "" if none was read.
+func (c Case) logQuote(container rollout.Container) string {
+	return QuoteLog(LastLines(c.log(container)))
+}
+
+func (c Case) log(container rollout.Container) string {
+	return c.Evidence.Logs[rollout.ContainerID{Pod: c.Pod.UID, Container: container.Spec.Name}]
+}
+
+// QuoteLog returns a sentence with some lines of a log, or "" for none.
+func QuoteLog(lines []string) string {
+	const longestLine = 300
+	if len(lines) == 0 {
+		return ""
+	}
+	quotes := make([]string, len(lines))
+	for i, line := range lines {
+		quotes[i] = quoteProgram(line, longestLine)
+	}
+	return logIntroduction + strings.Join(quotes, ", then ") + "."
+}
+
+// SameAs reports whether two causes differ only in what changes from one try to the next: numbers, and the
+// lines of a log. The stored one is then kept, so that the guard is not rewritten.
+func SameAs(stored, found *v1alpha1.Cause) bool {
+	if stored == nil || found == nil || stored.Reason != found.Reason || stored.Object != found.Object || (stored.Summary == "") != (found.Summary == "") {
+		return false
+	}
+	before, _, storedHasLog := strings.Cut(stored.Message, logIntroduction)
+	now, _, foundHasLog := strings.Cut(found.Message, logIntroduction)
+	before, now = digits.ReplaceAllString(before, ""), digits.ReplaceAllString(now, "")
+	if storedHasLog && !foundHasLog { // A log can be out of reach for a moment.
+		return strings.HasPrefix(now, before)
+	}
+	return before == now && storedHasLog == foundHasLog
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)

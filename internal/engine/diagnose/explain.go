@@ -1,0 +1,53 @@
+package diagnose
+
+import (
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// explained gives a finding its cause. Without the evidence, or past the findings that the
+// status has room for, it keeps the one that is stored.
+func (in Input) explained(finding Finding) Finding {
+	if !finding.AboutRollout {
+		return finding // Its cause, if it has one, needs no evidence.
+	}
+	pod, _ := finding.Subject()
+	var stored *v1alpha1.Cause
+	for _, before := range in.Guard.Status.Findings {
+		if before.Type == finding.Type && before.Pod == pod {
+			stored = before.Cause
+		}
+	}
+	if len(in.Findings) >= v1alpha1.MaxFindings || !in.Read.Has(rollout.InputWholeObjects) || stored != nil && !in.Read.Has(rollout.InputEvidence) {
+		finding.Cause = stored
+		return finding
+	}
+	if finding.Cause == nil && finding.Culprit.Pod != nil {
+		finding.Cause = cause.OfPod(in.Snapshot, finding.Culprit, in.Clock.Now())
+		switch {
+		case finding.Pod.Pod != nil && !finding.Culprit.Is(finding.Pod):
+			cause.Prepend(finding.Cause, "Pod "+finding.Culprit.Name+" is the one that fails.")
+		case finding.Type == v1alpha1.FindingStaleRevision:
+			cause.Prepend(finding.Cause, "The pod is from an earlier template, so the latest may already fix the following.")
+		}
+	}
+	if finding.Cause == nil {
+		return finding
+	}
+	if owner := cause.Owner(in.Workload); !strings.HasSuffix(finding.Cause.Message, owner) { // A stored cause has it already.
+		cause.Append(finding.Cause, owner)
+	}
+	if cause.SameAs(stored, finding.Cause) {
+		finding.Cause = stored
+	}
+	return finding
+}
+
+// WantsEvidence reports whether the cause of a finding is to be looked for in Events and logs.
+func (f Finding) WantsEvidence() bool {
+	waitsForResource := f.Waiter != "" && f.Type == v1alpha1.FindingHeldResource
+	return f.Culprit.Pod != nil || waitsForResource || f.AboutRollout && (f.Remedy.Kind == NoRemedy || f.Type == v1alpha1.FindingLeftoverPod)
+}

@@ -1,0 +1,61 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// failingRevisionDetector finds a pod of the latest template that holds up the workload. It has no
+// remedy, because the pod would come back as it is.
+func failingRevisionDetector() Detector {
+	return Detector{Type: v1alpha1.FindingFailingRevision, AboutRollout: true, Detect: Input.failingRevision}
+}
+
+// failingRevision reports one pod for all, since they share their cause. It prefers one with a definite error.
+func (in Input) failingRevision() []Finding {
+	if in.found(v1alpha1.FindingLeaderLock) {
+		return nil // A wait that is not proven comes with the waiter's own cause.
+	}
+	target := in.Workload.TargetRevision()
+	var found []Finding
+	for _, pod := range in.Workload.AwaitedPods(in.Pods, in.Clock) {
+		health := in.Clock.Health(pod)
+		if pod.Revision != target || !in.hasHadItsTime(pod) {
+			continue
+		}
+		if found == nil || health.Broken() && !found[0].Health.Broken() {
+			found = []Finding{{
+				Pod:      pod,
+				Culprit:  pod,
+				Health:   health,
+				Since:    health.Since,
+				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the latest template.", pod.Name, health.Describe(), target) + in.restartWarning(health),
+				Blockers: Vetoes(in.whyRemovalCannotHelp(pod)),
+			}}
+		}
+	}
+	return found
+}
+
+func (in Input) whyRemovalCannotHelp(pod rollout.Pod) *Veto {
+	veto := &Veto{Reason: v1alpha1.BlockSameRevision, Advice: "Deleting the pod would not help.", Next: "Remove the cause", FollowsCause: true}
+	if in.Clock.Health(pod).State != rollout.Unready && in.Workload.CurrentRevision() != in.Workload.TargetRevision() {
+		veto.Reason = v1alpha1.BlockNewRevisionBroken
+	}
+	return cmp.Or(NodeUnreachable(pod), veto)
+}
+
+// restartWarning is for a StatefulSet whose working members would be replaced by pods of a broken target.
+func (in Input) restartWarning(target rollout.Health) string {
+	set := in.StatefulSet()
+	if set == nil || !target.Broken() || !slices.ContainsFunc(in.OldPods(), func(pod rollout.Pod) bool {
+		return set.ReplacementRevision(set.PodOrder(pod)) == set.TargetRevision()
+	}) {
+		return ""
+	}
+	return " Until that is fixed, any member that restarts as a new pod will come back broken too."
+}

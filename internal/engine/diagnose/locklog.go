@@ -1,0 +1,61 @@
+package diagnose
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// What client-go, and so controller-runtime, and operator-lib write in their plain and structured logs.
+var (
+	asksForLock = regexp.MustCompile(`(?i)attempting to acquire leader lease`)
+	// findsLockHeld names the pod that holds a leader-for-life lock.
+	findsLockHeld = regexp.MustCompile(`Found existing lock`)
+	// stopsWaiting matches a pod that has the lock, may not ask for it, or has crashed.
+	stopsWaiting = regexp.MustCompile(`(?i)successfully acquired lease|became the leader|forbidden|panic|fatal|^F\d{4} `)
+	// Any other error is a sign of a bad release, unless it is about a probe or the election itself.
+	errorLine     = regexp.MustCompile(`^E\d{4} |\bERROR\b|(?i:level"?[=:] ?"?error|^error\b)`)
+	expectedError = regexp.MustCompile(`(?i)healthz|readyz|livez|probe|readiness|leader|\blease\b|resource lock`)
+)
+
+// logShowsWait reports whether a new pod's log ends with its asking for a lock.
+//
+// Most programs write those words and are Ready all the same, so a bad release may too. The log therefore
+// counts only if the holder became Ready when it began to lead.
+func (in Input) logShowsWait(waiter, holder rollout.Pod, lock rollout.Lock) bool {
+	container, _ := waiter.FailingContainer(in.Clock.Now())
+	if !in.waits(waiter) || !readyOnceItLed(holder, lock) {
+		return false
+	}
+	asks, subject := asksForLock, lock.Namespace+"/"+lock.Name
+	if lock.ForLife() {
+		asks, subject = findsLockHeld, holder.Name
+	}
+	names, waits := regexp.MustCompile(`(^|[^\w-])`+regexp.QuoteMeta(subject)+`($|\.\.\.|[^\w.-])`), false
+	for line := range strings.Lines(in.Evidence.Logs[rollout.ContainerID{Pod: waiter.UID, Container: container.Spec.Name}]) {
+		fails := stopsWaiting.MatchString(line) || errorLine.MatchString(line) && !expectedError.MatchString(line)
+		waits = !fails && (waits || asks.MatchString(line) && names.MatchString(line))
+	}
+	return waits
+}
+
+// readyOnceItLed reports whether a holder became Ready just after it took a lock. If it became Ready much later, its
+// status no longer shows whether it was Ready before.
+func readyOnceItLed(holder rollout.Pod, lock rollout.Lock) bool {
+	const rounding, slowKubelet = time.Second, time.Minute
+	after := holder.ReadinessSince().Sub(lock.AcquiredAt)
+	return holder.Ready() && after >= -rounding && after <= rollout.StartAllowance(&holder.Spec)+slowKubelet
+}
+
+// hasSameProbes reports whether the holder passes the very probes that the waiter's failing container does not.
+func hasSameProbes(holder, waiter rollout.Pod, now time.Time) bool {
+	container, _ := waiter.FailingContainer(now)
+	return slices.ContainsFunc(holder.Containers(), func(own rollout.Container) bool {
+		return own.Spec.Name == container.Spec.Name && equality.Semantic.DeepEqual(own.Handlers(), container.Handlers())
+	})
+}

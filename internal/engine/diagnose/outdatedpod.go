@@ -1,0 +1,108 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// outdatedPodDetector finds a failing pod whose replacement would differ, although its revision would not.
+func outdatedPodDetector() Detector {
+	return Detector{Type: v1alpha1.FindingOutdatedPod, Needs: rollout.InputEvidence, AboutRollout: true, Detect: Input.outdatedPod}
+}
+
+func (in Input) outdatedPod() []Finding {
+	for _, pod := range in.replaceableTargetPods() {
+		missed, outdated := in.missedChange(pod)
+		if !outdated || !in.hasHadItsTime(pod) {
+			continue
+		}
+		// A pod that was made after the change shows whether that is the fix.
+		newer := slices.DeleteFunc(in.ReachableTargetPods(), func(other rollout.Pod) bool {
+			return other.Is(pod) || other.CreationTimestamp.Time.Before(missed.at)
+		})
+		if !slices.ContainsFunc(newer, func(other rollout.Pod) bool { return in.Clock.Health(other).Broken() && !in.hasMissed(other) }) {
+			return []Finding{in.outdatedFinding(pod, missed, newer)}
+		}
+	}
+	return nil
+}
+
+func (in Input) hasMissed(pod rollout.Pod) bool {
+	_, missed := in.missedChange(pod)
+	return missed
+}
+
+// replaceableTargetPods leaves out a StatefulSet's pods that would not come back, or not on this revision.
+func (in Input) replaceableTargetPods() []rollout.Pod {
+	set := in.StatefulSet()
+	if set == nil {
+		return in.ReachableTargetPods()
+	}
+	return slices.DeleteFunc(set.AwaitedPods(in.Pods, in.Clock), func(pod rollout.Pod) bool {
+		return pod.NodeUnreachable || pod.Revision != set.TargetRevision() || set.ReplacementRevision(set.PodOrder(pod)) != pod.Revision
+	})
+}
+
+func (in Input) outdatedFinding(pod rollout.Pod, missed change, newer []rollout.Pod) Finding {
+	health := in.Clock.Health(pod)
+	finding := Finding{
+		Conclusive: true, Pod: pod, Health: health, Since: health.Since, ChangedAt: missed.at,
+		Summary: fmt.Sprintf("Pod %s %s, and a new pod of the same revision would differ from it.", pod.Name, health.Describe()),
+		Cause: cause.New(v1alpha1.CauseChangedSinceStart, missed.object, "Delete "+pod.Name, missed.description,
+			fmt.Sprintf("If that change is the fix, run `kubectl delete -n %s pod %s`.", pod.Namespace, pod.Name),
+			"As it is:"),
+	}
+	cause.Include(finding.Cause, cause.OfPod(in.Snapshot, pod, in.Clock.Now()))
+	if in.DaemonSet() != nil {
+		finding.Blockers = noRemedy()
+		return finding
+	}
+	finding.Remedy = Remedy{Kind: RemovePod, Action: in.Policy.OutdatedPodAction, Setting: "outdatedPod.action"}
+	finding.Blockers = Vetoes(in.outdatedMayBeRecovering(pod, health), in.changeIsUntried(pod, missed, newer), in.onDeleteStrategy())
+	for _, other := range newer {
+		if !in.Proven(other, missed.at, in.Clock) && !in.hasHadItsTime(other) && !in.hasMissed(other) {
+			finding.WaitingFor = other.Name + " to show whether the change helps"
+		}
+	}
+	if health.BetweenCrashes {
+		finding.WaitingFor = pod.Name + " to crash again or recover"
+	}
+	return finding
+}
+
+// outdatedMayBeRecovering leaves a pod that runs to a person if it has worked or may have data. The change may
+// have nothing to do with a recovery that takes hours.
+func (in Input) outdatedMayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
+	if !in.mayBeBusy(pod, health) {
+		return nil
+	}
+	if pod.WasEverReady() || len(pod.AllClaimNames()) > 0 || in.StatefulSet() != nil {
+		return &Veto{
+			Reason:   v1alpha1.BlockMayBeRecovering,
+			Advice:   "The pod runs, so it may be recovering its data or waiting for its peers. Read its logs.",
+			Next:     "Read the pod's logs",
+			Waivable: true,
+		}
+	}
+	return in.mayStillBecomeReady(pod, health)
+}
+
+// changeIsUntried keeps a pod that has worked, until a newer pod works with the change. The pod's own copy is known to be
+// good, and it may have failed for another reason.
+func (in Input) changeIsUntried(pod rollout.Pod, missed change, newer []rollout.Pod) *Veto {
+	works := func(other rollout.Pod) bool { return other.SteadyFor(in.Policy.VerifyTimeout, missed.at, in.Clock) }
+	if !pod.HasWorked(in.Clock.Now()) || slices.ContainsFunc(newer, works) {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockUntriedRevision,
+		Advice: fmt.Sprintf("The pod has worked with its own copy of %s, and no pod has worked with the new content. "+
+			"So the change may be no fix, and may not work itself. Check both.", missed.object),
+		Next:     "Check " + missed.object,
+		Waivable: true,
+	}
+}

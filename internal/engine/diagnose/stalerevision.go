@@ -1,0 +1,196 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// staleRevisionDetector finds failing pods of an earlier template that hold up a StatefulSet.
+func staleRevisionDetector() Detector {
+	return Detector{
+		Type: v1alpha1.FindingStaleRevision, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindStatefulSet},
+		AboutRollout: true, Detect: Input.staleRevision,
+	}
+}
+
+func (in Input) staleRevision() []Finding {
+	target := in.Workload.TargetRevision()
+	stale := slices.DeleteFunc(in.Workload.AwaitedPods(in.Pods, in.Clock), func(pod rollout.Pod) bool {
+		// A pod without a revision was not made by the controller, so nothing is known about it.
+		return pod.Revision == target || pod.Revision == "" || !in.stuckFor(pod)
+	})
+	if len(stale) == 0 {
+		return nil
+	}
+	// These look at every pod, so they are worked out once.
+	targetBroken, waitingFor := map[bool]*Veto{true: in.targetIsNoBetter(true), false: in.targetIsNoBetter(false)}, in.otherPodsAreMoving()
+	findings := make([]Finding, len(stale))
+	for i, pod := range stale {
+		health := in.Clock.Health(pod)
+		findings[i] = Finding{
+			Pod:     pod,
+			Culprit: pod,
+			Health:  health,
+			Since:   health.Since,
+			Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
+				pod.Name, health.Describe(), pod.Revision, in.Workload.GetName(), target),
+			Remedy:     in.staleRemedy(pod),
+			Blockers:   Vetoes(NodeUnreachable(pod), in.sameRevision(pod), targetBroken[pod.WasEverReady()], in.mayBeRecovering(pod, health), in.onDeleteStrategy()),
+			WaitingFor: waitingFor,
+		}
+		if broken := targetBroken[pod.WasEverReady()]; broken != nil && broken.pod.Pod != nil {
+			findings[i].Culprit = broken.pod
+		}
+		if (health.BetweenCrashes || in.mayOnlyBeBackingOff(pod, health)) && !in.startupProbeIsFixed(pod) {
+			findings[i].WaitingFor = pod.Name + " to crash again or recover"
+		}
+	}
+	return findings
+}
+
+// mayOnlyBeBackingOff reports whether a pod that has worked has yet to crash after stuckAfter. Until then the cause may
+// have passed, and only the kubelet's back-off keeps the pod down.
+func (in Input) mayOnlyBeBackingOff(pod rollout.Pod, health rollout.Health) bool {
+	const rounding = time.Second
+	return health.State == rollout.CrashLooping && pod.HasWorked(in.Clock.Now()) && !slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
+		return c.LastExit() != nil && !c.LastExit().FinishedAt.Add(rounding).Before(health.Since.Add(in.Policy.StuckAfter))
+	})
+}
+
+// targetIsNoBetter vetoes replacing a stale pod if the target revision is broken too.
+//
+// A target pod that runs unready may only be waiting for a quorum that needs the stale pod. So it
+// counts only if no target pod is Ready, and the stale pod has worked and might work again.
+func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
+	pods := in.ReachableTargetPods()
+	if len(pods) == 0 && in.BrokenRevision() != "" {
+		return &Veto{
+			Reason: v1alpha1.BlockNewRevisionBroken,
+			Advice: "A pod failed on the target revision, and has been deleted since. Fix or revert the template; " +
+				"if the cause was elsewhere and is gone, delete the stale pod by hand.",
+			Next: "Fix the template",
+		}
+	}
+	if !staleHasWorked || slices.ContainsFunc(pods, rollout.Pod.Ready) {
+		pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return in.Clock.Health(pod).State == rollout.Unready })
+	}
+	return in.targetFailure(pods)
+}
+
+// staleRemedy deletes a pod that a budget protects in vain, if the policy says so.
+func (in Input) staleRemedy(pod rollout.Pod) Remedy {
+	settings := in.Policy.StaleRevision
+	if settings.Action == v1alpha1.ActionEvict && settings.DeleteIfNeverReady && len(in.RefusingBudgets(pod)) > 0 &&
+		!pod.HasWorked(in.Clock.Now()) && !in.OnWorkingRevision(pod, in.Clock.Now()) {
+		settings.Action = v1alpha1.ActionDelete
+	}
+	return Remedy{Kind: RemovePod, Action: settings.Action, Setting: "staleRevision.action"}
+}
+
+// mayBeBusy reports whether a container runs without being Ready. That counts even if another container
+// crashes, as an exporter does until its database answers.
+func (in Input) mayBeBusy(pod rollout.Pod, health rollout.Health) bool {
+	return health.State == rollout.Unready || pod.HasBusyContainer(in.Clock.Now())
+}
+
+// startupProbeIsFixed reports whether a startup probe has killed the container that is not Ready, and the
+// target gives that probe more time. This try would end as the last one did, however long it takes.
+func (in Input) startupProbeIsFixed(pod rollout.Pod) bool {
+	spec := &in.Workload.Template().Spec
+	targets, containers := slices.Concat(spec.InitContainers, spec.Containers), pod.Containers()
+	i := slices.IndexFunc(containers, func(c rollout.Container) bool {
+		return pod.KilledAtStartup(c) && slices.ContainsFunc(targets, func(target corev1.Container) bool {
+			return target.Name == c.Spec.Name && rollout.ProbeBudget(target.StartupProbe) > rollout.ProbeBudget(c.Spec.StartupProbe)
+		})
+	})
+	// Any other container that runs unready may be the one at work.
+	return i >= 0 && !slices.ContainsFunc(containers, func(c rollout.Container) bool {
+		return c.Spec.Name != containers[i].Spec.Name && c.State.Running != nil && !c.Ready && c.RestartCount == 0
+	})
+}
+
+// OnRolledOutRevision reports whether a StatefulSet's pod is on the last template that rolled out fully. That a first
+// install never worked is an inference, which takes extended evidence.
+func (in Input) OnRolledOutRevision(pod rollout.Pod) bool {
+	if in.Policy.ExtendedEvidence() {
+		return in.OnWorkingRevision(pod, in.Clock.Now())
+	}
+	return in.StatefulSet() != nil && in.StatefulSet().OnSettledRevision(pod)
+}
+
+// mayBeRecovering vetoes removing a pod that may be doing work which a restart would lose.
+func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
+	if !in.mayBeBusy(pod, health) || in.startupProbeIsFixed(pod) {
+		return nil
+	}
+	if in.OnRolledOutRevision(pod) {
+		return &Veto{
+			Reason: v1alpha1.BlockMayBeRecovering,
+			Advice: "The pod runs on the revision of the last complete rollout, " +
+				"so it may be recovering its data or waiting for its peers. Read its logs.",
+			Next:     "Read the pod's logs",
+			Waivable: true,
+		}
+	}
+	if _, works := in.FindPod(func(other rollout.Pod) bool { return other.Revision == pod.Revision && other.Ready() }); works && len(pod.ClaimNames()) > 0 {
+		return &Veto{
+			Reason:   v1alpha1.BlockMayBeRecovering,
+			Advice:   "The pod runs and has a claim, and another member is Ready on its revision, so it may be recovering its data. Read its logs.",
+			Next:     "Read the pod's logs",
+			Waivable: true,
+		}
+	}
+	return in.mayStillBecomeReady(pod, health)
+}
+
+func (in Input) mayStillBecomeReady(pod rollout.Pod, health rollout.Health) *Veto {
+	unreadyAfter := in.Policy.StaleRevision.UnreadyAfter
+	if in.Clock.Reached(rollout.Latest(health.Since.Add(unreadyAfter), pod.StartupEnds())) {
+		return nil
+	}
+	return &Veto{
+		Reason: v1alpha1.BlockMayBeRecovering,
+		Advice: fmt.Sprintf("The pod runs and may still become Ready. It is given staleRevision.unreadyAfter (%s), "+
+			"and at least its startup probe's budget.", policy.FormatDuration(unreadyAfter)),
+		Next:      "Wait for unreadyAfter",
+		Waivable:  true,
+		Temporary: true,
+	}
+}
+
+// otherPodsAreMoving names what to wait for, if another pod is about to show whether the target works.
+func (in Input) otherPodsAreMoving() string {
+	for _, pod := range in.ReachableTargetPods() {
+		if !pod.Ready() && !in.stuckFor(pod) {
+			return pod.Name + " to start"
+		}
+	}
+	if set := in.StatefulSet(); set.Parallel() && in.parallelUpdateMoving() {
+		return "the StatefulSet's other pods to be replaced or created"
+	}
+	return ""
+}
+
+// parallelUpdateMoving reports whether the controller may yet get to the stale pod by itself.
+// Whether it does depends on the release and a feature gate, so the guardian watches instead of
+// predicting: it steps in once no pod is coming, going or has just become available.
+func (in Input) parallelUpdateMoving() bool {
+	const reactionTime = 5 * time.Second
+	set := in.StatefulSet()
+	members := set.Members(in.Pods)
+	for _, pod := range members {
+		leaving := !pod.Active() && !pod.NodeUnreachable
+		arriving := pod.Ready() && pod.Revision == set.TargetRevision() && !pod.Available(set.MinReady()+reactionTime, in.Clock)
+		if leaving || arriving && !pod.NodeUnreachable {
+			return true
+		}
+	}
+	return len(members) < set.Replicas()
+}

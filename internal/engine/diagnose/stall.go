@@ -1,0 +1,177 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// This file decides whether a workload is stalled: it is not where its spec says, and nothing has moved
+// it closer for stuckAfter.
+
+// shortOfSpec returns what to remember while the workload is not where its spec says, or nil.
+func (in Input) shortOfSpec() *v1alpha1.ShortOfSpec {
+	if in.Workload.StatusIsCurrent() && in.Workload.Gap(in.Pods).Closed() && len(in.unreadyPods()) == 0 && !slices.ContainsFunc(in.Pods, in.waitsForNodeClock) {
+		return nil
+	}
+	if stored := in.Guard.Status.ShortOfSpec; stored != nil {
+		return in.withShutdown(in.withLatestSpec(*stored))
+	}
+	// The pods that are Ready now may all be gone by the time that their successors are judged.
+	seconds := min(in.longestStart(), in.Policy.StaleRevision.UnreadyAfter) / time.Second
+	short := v1alpha1.ShortOfSpec{Since: in.Clock.After(0), Generation: in.Workload.GetGeneration(), StartSeconds: int32(seconds)} //nolint:gosec // It is bounded.
+	return new(in.withLatestSpec(short))
+}
+
+// withLatestSpec notes when the spec changes, because Kubernetes then needs a moment however long the workload has been stalled.
+func (in Input) withLatestSpec(short v1alpha1.ShortOfSpec) v1alpha1.ShortOfSpec {
+	switch target := in.Workload.TargetRevision(); {
+	case !in.Workload.StatusIsCurrent():
+		short.BehindSince = cmp.Or(short.BehindSince, new(in.Clock.After(0)))
+	case short.Revision != "" && target != short.Revision && target != "":
+		short.BehindSince, short.Revision, short.RetargetedAt = nil, target, new(in.Clock.After(0))
+	default:
+		short.BehindSince, short.Revision = nil, cmp.Or(target, short.Revision)
+	}
+	return short
+}
+
+// withShutdown notes the end of a long shutdown, so that the moment before the next pod is created is no stall.
+func (in Input) withShutdown(short v1alpha1.ShortOfSpec) *v1alpha1.ShortOfSpec {
+	_, slow := in.FindPod(func(pod rollout.Pod) bool {
+		return pod.Terminating() && !pod.NodeUnreachable && in.Clock.Reached(pod.DeletedAt().Add(in.Policy.StuckAfter/2))
+	})
+	if short.ShuttingDown && !slow {
+		short.ShutDownAt = new(in.Clock.After(0))
+	}
+	short.ShuttingDown = slow
+	return &short
+}
+
+// unreadyPods returns the active pods that do not work. It leaves out a DaemonSet's pod on a node that is
+// down, since the rollout cannot change that.
+func (in Input) unreadyPods() []rollout.Pod {
+	return in.PodsWhere(func(pod rollout.Pod) bool {
+		return pod.Active() && in.Clock.Health(pod).State != rollout.Working && (in.DaemonSet() == nil || !pod.NodeUnreachable)
+	})
+}
+
+func (in Input) longestStart() (longest time.Duration) {
+	for _, pod := range in.Pods {
+		longest = max(longest, pod.StartTime())
+	}
+	return longest
+}
+
+// shortFor reports whether the workload has been short of its spec for stuckAfter, and since when.
+func (in Input) shortFor() (since time.Time, long bool) {
+	if in.short == nil {
+		return time.Time{}, false
+	}
+	return in.short.Since.Time, in.Clock.Reached(in.short.Since.Add(in.Policy.StuckAfter))
+}
+
+// stalled reports whether the workload is short of its spec while no pod is coming or going, and since when.
+func (in Input) stalled() (since time.Time, stalled bool) {
+	since, long := in.shortFor()
+	if !long {
+		return since, false
+	}
+	for _, moved := range []*metav1.Time{in.short.ShutDownAt, in.short.RetargetedAt, in.short.BehindSince} {
+		since = rollout.Latest(since, ptr.Deref(moved, metav1.Time{}).Time)
+	}
+	for _, pod := range in.Pods {
+		switch {
+		case pod.NodeUnreachable || pod.Finished() && !pod.Terminating():
+		case pod.Terminating():
+			// The deletion time is the end of its grace period, until the containers have ended and it is moved back.
+			since = rollout.Latest(since, pod.DeletionTimestamp.Time, pod.SteadySince())
+		case in.Clock.Health(pod).State == rollout.Working:
+			since = rollout.Latest(since, pod.ReadinessSince().Add(in.Workload.MinReady()))
+		}
+	}
+	// A pod that has failed for good does not make up for one that is still within its time, nor the other way round.
+	unready := in.unreadyPods()
+	if len(unready) > 0 && !slices.ContainsFunc(unready, in.hasHadItsTime) {
+		return since, false
+	}
+	return since, in.Clock.Reached(since.Add(in.Policy.StuckAfter))
+}
+
+// hasHadItsTime reports whether a pod has not worked for longer than a healthy one would take.
+func (in Input) hasHadItsTime(pod rollout.Pod) bool {
+	health := in.Clock.Health(pod)
+	if !in.stuckFor(pod) {
+		return false
+	}
+	longest := health.Since.Add(in.Policy.StaleRevision.UnreadyAfter)
+	switch {
+	case pod.NodeUnreachable:
+		return true
+	case health.State == rollout.Unready:
+		return in.Clock.Reached(rollout.Latest(rollout.Earliest(longest, in.usualStartEnds(pod, health)), pod.StartupEnds()))
+	case cause.IsPulling(in.Snapshot, pod, in.Clock.Now()) || in.nodeIsComing(pod):
+		return in.Clock.Reached(longest)
+	default:
+		return true
+	}
+}
+
+// usualStartEnds returns when a pod is well past what its predecessors took to become Ready, or zero
+// if that is not known.
+func (in Input) usualStartEnds(pod rollout.Pod, health rollout.Health) time.Time {
+	const timesAsLong, atLeast = 3, 30 * time.Second
+	usual := in.longestStart()
+	if in.short != nil {
+		usual = max(usual, time.Duration(in.short.StartSeconds)*time.Second)
+	}
+	if usual == 0 {
+		return time.Time{}
+	}
+	var delay time.Duration
+	for _, container := range pod.Containers() {
+		delay = max(delay, time.Duration(ptr.Deref(container.Spec.ReadinessProbe, corev1.Probe{}).InitialDelaySeconds)*time.Second)
+	}
+	// An init container may do something that takes its time only in this release, such as a migration.
+	if container, _ := pod.FailingContainer(in.Clock.Now()); container.OneShot {
+		usual = max(usual, in.Policy.StuckAfter)
+	}
+	return health.Since.Add(pod.InitTime() + delay + max(atLeast, timesAsLong*usual))
+}
+
+// nodeIsComing reports whether the latest word of a node autoscaler is that it adds a node for a pod.
+func (in Input) nodeIsComing(pod rollout.Pod) bool {
+	last := in.autoscalerEvent(pod)
+	return pod.Spec.NodeName == "" && last != nil && (last.Reason == "TriggeredScaleUp" || last.Reason == "Nominated")
+}
+
+// autoscalerEvent returns the latest word of a node autoscaler about a pod, or nil. Karpenter's refusal has the
+// same reason as the scheduler's.
+func (in Input) autoscalerEvent(pod rollout.Pod) *corev1.Event {
+	return in.Evidence.LastEvent(pod, func(event *corev1.Event) bool {
+		return rollout.WithReason("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp", "FailedScaleUp")(event) ||
+			event.Reason == "FailedScheduling" && cmp.Or(event.Source.Component, event.ReportingController) == "karpenter"
+	})
+}
+
+// workloadEvent returns the newest Event of the workload or its ReplicaSets that matches, and that is
+// from the time in which it has been short of its spec.
+func (in Input) workloadEvent(matches func(*corev1.Event) bool) *corev1.Event {
+	const slack = 10 * time.Second // The guardian notes that time a moment after the controller has acted.
+	owners := append(in.Workload.PodOwners(), in.Workload.GetUID())
+	for i := range slices.Backward(in.Evidence.Events) {
+		event := &in.Evidence.Events[i]
+		if in.short != nil && slices.Contains(owners, event.InvolvedObject.UID) && matches(event) && rollout.EventTime(event).Add(slack).After(in.short.Since.Time) {
+			return event
+		}
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+// Package effects lists the changes that the guardian can make to a cluster. They are plain values,
+// which package act carries out.
+package effects
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// Effect is one idempotent change, always in or for the guard's own namespace.
+type Effect interface {
+	// String describes the change for the log, as in "evict pod zk-0".
+	String() string
+	// Removes returns the pods that the change may remove, for the gate to check.
+	Removes(rollout.Snapshot) []rollout.Pod
+}
+
+// Object pins the exact version of an object on which a decision was based.
+type Object struct {
+	Name            string
+	UID             types.UID
+	ResourceVersion string
+}
+
+// EvictPod removes a pod through the Eviction API, which honours PodDisruptionBudgets.
+type EvictPod struct{ Pod Object }
+
+// DeletePod removes a pod, with its usual grace period.
+type DeletePod struct{ Pod Object }
+
+// FreeLease clears the holder of a Lease. Deleting the Lease would end leadership for good where
+// the program may update it but not create it.
+type FreeLease struct{ Lease Object }
+
+// CheckAccess changes nothing. It fails unless a ServiceAccount of the guard's namespace may do something.
+type CheckAccess struct {
+	ServiceAccount string
+	Access         authorizationv1.ResourceAttributes
+}
+
+// DeleteLease removes the guardian's own Lease, for an uninstall.
+type DeleteLease struct{ Lease Object }
+
+// ScaleDown shrinks a ReplicaSet, provided that a dry run allows the eviction of each of some pods.
+type ScaleDown struct {
+	ReplicaSet  Object
+	Replicas    int32
+	IfEvictable []Object
+}
+
+// Rescale sets a ReplicaSet's size. It also sets the desired-replicas annotation, because the
+// Deployment controller takes an outdated one for a request to scale.
+type Rescale struct {
+	ReplicaSet Object
+	Replicas   int32
+	Desired    int32
+	// Owners, if set, replace the owner references in the same write.
+	Owners []metav1.OwnerReference
+}
+
+// SetOwners replaces a ReplicaSet's owner references.
+type SetOwners struct {
+	ReplicaSet Object
+	Owners     []metav1.OwnerReference
+}
+
+// SetFinalizers replaces a ReplicaSet's finalizers.
+type SetFinalizers struct {
+	ReplicaSet Object
+	Finalizers []string
+}
+
+// DeleteReplicaSet deletes a ReplicaSet. With Orphan, its pods stay. With PodsFirst, the garbage collector
+// deletes them at once, even while a finalizer keeps the ReplicaSet.
+type DeleteReplicaSet struct {
+	ReplicaSet Object
+	Orphan     bool
+	PodsFirst  bool
+}
+
+// LabelFallback sets a ReplicaSet's label v1alpha1.LabelFallback. Without a Value, it removes the label.
+type LabelFallback struct {
+	ReplicaSet Object
+	Value      string
+}
+
+// RetryCreation annotates a ReplicaSet, which makes its controller look at it at once. Without a Stamp,
+// it removes that annotation.
+type RetryCreation struct {
+	ReplicaSet Object
+	Stamp      string
+}
+
+// SetFields changes those fields of a Deployment's spec that are not nil.
+type SetFields struct {
+	Deployment           Object
+	Paused               *bool
+	Strategy             *appsv1.DeploymentStrategy
+	RevisionHistoryLimit *int32
+}
+
+// Disown replaces a Deployment's managed fields.
+type Disown struct {
+	Deployment Object
+	Keep       []metav1.ManagedFieldsEntry
+}
+
+// Nudge annotates a release's custom resource, which makes its operator look at it at once.
+type Nudge struct {
+	APIVersion, Resource string
+	Owner                Object
+	Stamp                string
+}
+
+// DeleteSecrets deletes as many of some Secrets as the installation's rate allows just now.
+type DeleteSecrets struct{ Secrets []Object }
+
+// StopController scales the guardian's own Deployment to zero, for an uninstall.
+type StopController struct{ Deployment string }
+
+// PutFence creates a fence or, given its resource version, replaces it.
+type PutFence struct {
+	Spec            v1alpha1.RolloutFenceSpec
+	ResourceVersion string
+}
+
+// DeleteFence lifts a fence.
+type DeleteFence struct{ Fence Object }
+
+// First returns the first effect that is not nil.
+func First(candidates ...Effect) Effect {
+	for _, effect := range candidates {
+		if effect != nil {
+			return effect
+		}
+	}
+	return nil
+}
+
+// Pin returns the present version of an object.
+func Pin(object metav1.Object) Object {
+	return Object{Name: object.GetName(), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion()}
+}
+
+// PinLock is Pin for a lock.
+func PinLock(lock rollout.Lock) Object {
+	return Object{Name: lock.Name, UID: lock.UID, ResourceVersion: lock.ResourceVersion}
+}

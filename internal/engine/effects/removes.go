@@ -1,0 +1,104 @@
+package effects
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// Each effect says here which pods it removes. One that does not say does not compile, so none gets
+// past the gate unchecked.
+
+// Removes implements Effect.
+func (e EvictPod) Removes(s rollout.Snapshot) []rollout.Pod { return podPinned(s, e.Pod) }
+
+// Removes implements Effect.
+func (e DeletePod) Removes(s rollout.Snapshot) []rollout.Pod { return podPinned(s, e.Pod) }
+
+// Removes implements Effect.
+func (e ScaleDown) Removes(s rollout.Snapshot) []rollout.Pod {
+	return podsBeyond(s, e.ReplicaSet, e.Replicas)
+}
+
+// Removes implements Effect.
+func (e Rescale) Removes(s rollout.Snapshot) []rollout.Pod {
+	return podsBeyond(s, e.ReplicaSet, e.Replicas)
+}
+
+// Removes implements Effect.
+func (e DeleteReplicaSet) Removes(s rollout.Snapshot) []rollout.Pod {
+	if set := s.Deployment().Set(e.ReplicaSet.Name); e.Orphan || set == nil || rollout.Frozen(set) && !e.PodsFirst {
+		return nil // The pods of a frozen set stay for as long as its finalizer does.
+	}
+	return s.ActivePodsOf(e.ReplicaSet.Name)
+}
+
+// Removes implements Effect.
+func (e SetFinalizers) Removes(s rollout.Snapshot) []rollout.Pod {
+	set := s.Deployment().Set(e.ReplicaSet.Name)
+	if set == nil || set.DeletionTimestamp == nil ||
+		slices.Contains(e.Finalizers, v1alpha1.FinalizerUndo) || slices.Contains(e.Finalizers, metav1.FinalizerOrphanDependents) {
+		return nil
+	}
+	return s.ActivePodsOf(set.Name)
+}
+
+// Removes implements Effect.
+func (StopController) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (PutFence) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (DeleteFence) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (Nudge) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (DeleteSecrets) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (FreeLease) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (DeleteLease) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (LabelFallback) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (SetOwners) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (RetryCreation) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (SetFields) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+// Removes implements Effect.
+func (Disown) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
+func podPinned(s rollout.Snapshot, pinned Object) []rollout.Pod {
+	return s.PodsWhere(func(pod rollout.Pod) bool { return pod.UID == pinned.UID })
+}
+
+// podsBeyond returns the pods among which a ReplicaSet chooses when it is scaled. It removes those
+// that are not Ready first, and none at all while it is being deleted.
+func podsBeyond(s rollout.Snapshot, pinned Object, replicas int32) []rollout.Pod {
+	pods, set := s.ActivePodsOf(pinned.Name), s.Deployment().Set(pinned.Name)
+	switch {
+	case len(pods) <= int(replicas) || set.DeletionTimestamp != nil:
+		return nil
+	case s.ReadyPodsOf(set.Name) <= int(replicas):
+		return slices.DeleteFunc(pods, rollout.Pod.Ready)
+	default:
+		return pods
+	}
+}
+
+// Removes implements Effect.
+func (CheckAccess) Removes(rollout.Snapshot) []rollout.Pod { return nil }

@@ -1,0 +1,108 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// This file checks what the removal of pods would disrupt.
+
+// disruptionVetoes applies to RemovePod and HandOver.
+func (g Gate) disruptionVetoes(v Verdict) []diagnose.Veto {
+	leaving := g.retires(v)
+	var staying []rollout.Pod
+	if v.Remedy.Kind == diagnose.HandOver && v.Lock == nil {
+		staying = slices.DeleteFunc(slices.Clone(g.Pods), v.Pod.Is)
+	}
+	var paused, webhook, working, budget *diagnose.Veto
+	if v.Action == v1alpha1.ActionEvict {
+		budget = g.disruptionBudget(leaving, v.Remedy.Setting)
+	}
+	switch {
+	case v.Remedy.Kind == diagnose.RemovePod:
+		working = g.podWorks(v.Pod)
+	case g.Deployment() != nil:
+		// Scaling ignores budgets, so the guardian asks them itself about the pods that serve.
+		budget = g.disruptionBudget(slices.DeleteFunc(slices.Clone(leaving), func(pod rollout.Pod) bool { return !pod.Ready() }), "")
+		paused, webhook = g.workloadPaused(), g.lastWebhookBackend(leaving, staying)
+	default:
+		webhook = g.lastWebhookBackend(leaving, staying)
+	}
+	return diagnose.Vetoes(diagnose.FirstVeto(leaving, diagnose.NodeUnreachable), working, paused, webhook, budget)
+}
+
+// podWorks vetoes the plain removal of a pod that works. Only a handover verifies what comes after.
+func (g Gate) podWorks(pod rollout.Pod) *diagnose.Veto {
+	if !pod.Active() || g.Clock.Health(pod).State != rollout.Working || g.surplusCanGo(pod) {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason:   v1alpha1.BlockStillServing,
+		Advice:   fmt.Sprintf("Pod %s is Ready, and may be serving clients. Check that it can be restarted.", pod.Name),
+		Next:     "Check what the pod serves",
+		Waivable: true,
+	}
+}
+
+// surplusCanGo reports whether the spec no longer wants a pod, and either enough others are Ready or no
+// surplus pod that is not Ready could make way for a missing member instead.
+func (g Gate) surplusCanGo(pod rollout.Pod) bool {
+	gap := g.Workload.Gap(g.Pods)
+	onlyWay := gap.Missing > 0 && !slices.ContainsFunc(gap.Surplus, func(other rollout.Pod) bool { return !other.Ready() })
+	return g.StatefulSet() != nil && slices.ContainsFunc(gap.Surplus, pod.Is) && (g.CanSpareAReadyPod() || onlyWay)
+}
+
+// disruptionBudget vetoes an eviction that a PodDisruptionBudget would refuse. It names a Ready pod if
+// it can, since no approval waives that. setting is the field that can be changed to Delete, if any.
+func (g Gate) disruptionBudget(pods []rollout.Pod, setting string) *diagnose.Veto {
+	refused := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return len(g.RefusingBudgets(pod)) == 0 })
+	if len(refused) == 0 {
+		return nil
+	}
+	pod := refused[max(0, slices.IndexFunc(refused, rollout.Pod.Ready))]
+	budgets := g.RefusingBudgets(pod)
+	advice := fmt.Sprintf("PodDisruptionBudget %s refuses the eviction of %s. ", budgets[0], pod.Name)
+	switch {
+	case len(budgets) > 1:
+		advice = fmt.Sprintf("PodDisruptionBudgets %s all select %s, and Kubernetes evicts no such pod. Keep one of them",
+			strings.Join(budgets, ", "), pod.Name)
+	case pod.Ready():
+		advice += "Let it allow one disruption"
+	default:
+		advice += "Set its unhealthyPodEvictionPolicy to AlwaysAllow"
+	}
+	if setting != "" {
+		advice += ", or set " + setting + " to Delete"
+	}
+	return &diagnose.Veto{Reason: v1alpha1.BlockDisruptionBudget, Advice: advice + ".", Next: "Relax the PDB", Waivable: !pod.Ready()}
+}
+
+func (g Gate) lastWebhookBackend(leaving, staying []rollout.Pod) *diagnose.Veto {
+	webhook, needed := g.WebhookNeeding(leaving, staying)
+	if !needed {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockLastWebhookBackend,
+		Advice: fmt.Sprintf("The old pod is the last Ready backend of webhook %s, which fails closed and must admit what would replace it. "+
+			"Exclude namespace %s with the webhook's namespaceSelector.", webhook, g.Guard.Namespace),
+		Next: "Narrow the webhook",
+	}
+}
+
+func (g Gate) workloadPaused() *diagnose.Veto {
+	if !g.Deployment().Spec.Paused {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockWorkloadPaused,
+		Advice: fmt.Sprintf("The Deployment is paused. To resume it, run `kubectl rollout resume -n %s deployment/%s`.",
+			g.Guard.Namespace, g.Deployment().Name),
+		Next: "Resume the Deployment",
+	}
+}

@@ -1,0 +1,92 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+)
+
+// This file has the ways in which a guard's owner says no.
+
+func (g Gate) consentVetoes(v Verdict) []diagnose.Veto {
+	return slices.Concat(diagnose.Vetoes(g.reportOnly(v)), g.Halted(), diagnose.Vetoes(g.mode(v)))
+}
+
+// Halted returns the vetoes that stop a guard altogether.
+func (g Gate) Halted() []diagnose.Veto {
+	return diagnose.Vetoes(g.suspended(), g.stopped(), g.namespaceExcluded())
+}
+
+func (g Gate) statusOutdated() *diagnose.Veto {
+	if g.Workload.StatusIsCurrent() {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockStatusOutdated,
+		Advice: "Kubernetes has not yet processed the workload's latest change, so its target revision is not known. " +
+			"If this lasts, check the workload's Events, the namespace's quotas and kube-controller-manager.",
+		Next:      "Wait for Kubernetes",
+		Temporary: true,
+	}
+}
+
+func (g Gate) reportOnly(v Verdict) *diagnose.Veto {
+	if v.Action != v1alpha1.ActionReport {
+		return nil
+	}
+	how := "Choose another action"
+	switch action, inProfile := policy.Enabling(v.Remedy.Setting, g.Guard.Spec.TargetRef.Kind); {
+	case inProfile:
+		how = fmt.Sprintf("Set it to %s, as the profile %s does,", action, v1alpha1.ProfileProactive)
+	case action != "":
+		how = fmt.Sprintf("Set it to %s", action)
+	}
+	return &diagnose.Veto{
+		Reason:       v1alpha1.BlockReportOnly,
+		Advice:       fmt.Sprintf("%s is Report. %s to have the guardian %s, or do that by hand.", v.Remedy.Setting, how, v.Proposal),
+		Next:         "Repair by hand",
+		FollowsCause: v.Remedy.Kind == diagnose.RemovePod && v.Type != v1alpha1.FindingStaleRevision,
+	}
+}
+
+func (g Gate) suspended() *diagnose.Veto {
+	if !g.Policy.Suspend {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockSuspended,
+		Advice: "The guard is suspended. Set spec.suspend to false to let it act.",
+		Next:   "Resume the guard",
+	}
+}
+
+func (g Gate) mode(v Verdict) *diagnose.Veto {
+	if g.Policy.Mode != v1alpha1.ModeApprove {
+		return g.observeMode(v)
+	}
+	return &diagnose.Veto{
+		Reason:   v1alpha1.BlockAwaitingApproval,
+		Advice:   fmt.Sprintf("The mode is Approve, so a person must agree before the guardian may %s.", v.Proposal),
+		Next:     "Approve",
+		Waivable: true,
+	}
+}
+
+// observeMode also applies to a mode that is not known.
+func (g Gate) observeMode(v Verdict) *diagnose.Veto {
+	if g.Policy.Mode == v1alpha1.ModeEnforce || g.Policy.Mode == v1alpha1.ModeApprove {
+		return nil
+	}
+	advice := fmt.Sprintf("The mode is Observe. Set it to Enforce or Approve to have the guardian %s.", v.Proposal)
+	if g.Policy.ModeFromLabels {
+		advice = fmt.Sprintf("The guard names no mode, and the labels of its workload or Namespace ask for Observe. "+
+			"Set the guard's spec.mode to Enforce or Approve to have the guardian %s.", v.Proposal)
+	}
+	if g.Policy.ModeLimit != "" {
+		advice = fmt.Sprintf("The chart's %s lets the guardian only observe. Change that to have it %s.", g.Policy.ModeLimit, v.Proposal)
+	}
+	return &diagnose.Veto{Reason: v1alpha1.BlockObserveMode, Advice: advice, Next: "Would " + v.Proposal}
+}

@@ -1,0 +1,139 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// This file asks whether a pod is working, or busy.
+
+// hasWorked reports whether a pod has done its job, or must be taken to have.
+func (g Gate) hasWorked(pod rollout.Pod) bool {
+	return pod.HasWorked(g.Clock.Now()) || g.givenTheBenefitOfDoubt(pod)
+}
+
+// givenTheBenefitOfDoubt reports whether no inference may count against a failing pod. With standard evidence, any sign of
+// life is enough for that on a revision that was meant to last.
+func (g Gate) givenTheBenefitOfDoubt(pod rollout.Pod) bool {
+	return !g.Policy.ExtendedEvidence() && g.onLastingRevision(pod) && pod.Active() && g.Clock.Health(pod).State != rollout.Working &&
+		pod.MayHaveWorked(g.Clock.Now())
+}
+
+// onLastingRevision reports whether a pod is on the latest template, or on the last that a StatefulSet rolled out fully.
+func (g Gate) onLastingRevision(pod rollout.Pod) bool {
+	return g.OnRolledOutRevision(pod) || pod.Revision == g.Workload.TargetRevision()
+}
+
+// stillServing vetoes removing a pod that has worked, and of which a part still does. On a revision that has
+// rolled out fully, or on the latest one, the pod may well recover, so there even a Ready helper counts.
+func (g Gate) stillServing(pod rollout.Pod) *diagnose.Veto {
+	serving := pod.ServingContainers(g.Clock.Now())
+	if g.onLastingRevision(pod) {
+		serving = pod.ReadyContainers(g.Clock.Now())
+	}
+	if len(serving) == 0 {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockStillServing,
+		Advice: fmt.Sprintf("Container %s of pod %s is still Ready, and may be serving clients. Move its work elsewhere, or check that it can be restarted.",
+			strings.Join(serving, ", "), pod.Name),
+		Next:     "Check what the pod serves",
+		Waivable: true,
+	}
+}
+
+// busyVetoes applies to RemovePod and HandOver. A handover in flight has restarted its own successors, so they are left out.
+func (g Gate) busyVetoes(v Verdict) []diagnose.Veto {
+	pods := g.mayRemove(v)
+	if g.Guard.Status.Remedy != nil {
+		pods = g.retires(v)
+	}
+	pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return !pod.Active() || pod.NodeUnreachable })
+	return diagnose.Vetoes(
+		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget),
+		diagnose.FirstVeto(pods, g.newWriter(v)), g.untriedInit(v))
+}
+
+func beingDebugged(pod rollout.Pod) *diagnose.Veto {
+	container, running := pod.DebugContainer()
+	if !running {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockMayBeRecovering,
+		Advice: fmt.Sprintf("Ephemeral container %s runs in pod %s, so somebody may be repairing it. Wait until that container has ended.", container, pod.Name),
+		Next:   "End the debug container", Waivable: true,
+	}
+}
+
+func (g Gate) initializing(pod rollout.Pod) *diagnose.Veto {
+	container, running := pod.RunningInit(g.Clock.Now())
+	if !running {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.BlockMayBeRecovering,
+		Advice: fmt.Sprintf("Container %s of pod %s is still initializing the pod. It may be in the middle of a migration, which must not be cut short. "+
+			"Read its logs.", container, pod.Name),
+		Next:     "Read the pod's logs",
+		Waivable: true,
+	}
+}
+
+func (g Gate) withinBudget(pod rollout.Pod) *diagnose.Veto {
+	if g.Clock.Reached(pod.BudgetEnds(g.Clock.Now())) {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason:    v1alpha1.BlockMayBeRecovering,
+		Advice:    fmt.Sprintf("Pod %s is still within its startup probe's budget or its readiness probe's initial delay, so it may only be slow.", pod.Name),
+		Next:      "Wait for the pod to start",
+		Waivable:  true,
+		Temporary: true,
+	}
+}
+
+// newWriter vetoes the restart of a waiter in which a container that the holder lacks is writing to a claim. That container
+// needs no lock, and may be converting the data.
+func (g Gate) newWriter(v Verdict) func(rollout.Pod) *diagnose.Veto {
+	return func(pod rollout.Pod) *diagnose.Veto {
+		for _, name := range pod.SideWriters(g.Clock.Now()) {
+			if !slices.ContainsFunc(v.Pod.Containers(), func(c rollout.Container) bool { return c.Spec.Name == name }) {
+				return &diagnose.Veto{
+					Reason: v1alpha1.BlockMayBeRecovering,
+					Advice: fmt.Sprintf("New container %s of pod %s runs and can write to a claim, and the remedy would restart it. Read its logs.", name, pod.Name),
+					Next:   "Read the pod's logs", Waivable: true,
+				}
+			}
+		}
+		return nil
+	}
+}
+
+// untriedInit vetoes a Recreate whose successor has yet to run init containers that differ from the old pod's. No undo
+// interrupts an init container, so one that hangs would keep the workload down.
+func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
+	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || slices.ContainsFunc(g.TargetPods(), rollout.Pod.Launched) {
+		return nil
+	}
+	differences := change.Change{Template: change.TemplateSince(v.Pod.Revision, g.Snapshot)}
+	for _, c := range rollout.TemplatePod(g.Deployment().New).Containers() {
+		if c.OneShot && differences.Touches("initContainers["+c.Spec.Name+"]") {
+			return &diagnose.Veto{
+				Reason: v1alpha1.BlockUntriedRevision,
+				Advice: fmt.Sprintf("Init container %s is new or has changed, and cannot run until the old pod is gone. It may migrate data, so no undo would "+
+					"interrupt it, and the workload would be down for as long as it takes. Check what it does.", c.Spec.Name),
+				Next:     "Check the init container",
+				Waivable: true,
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+// Package plan takes findings through the gate, starts a remedy for one of them, and advances those
+// in flight. It is pure: it does no I/O, and takes the time as an input.
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// Decision is the guard's next state and at most one change to the cluster. The state must be
+// stored before the change is made.
+type Decision struct {
+	// Judged has the gate's verdict on every finding, before any remedy was advanced.
+	Judged []gate.Verdict
+	// Verdicts are those that the status shows.
+	Verdicts []gate.Verdict
+
+	// Remedy is the pod remedy in flight after this decision.
+	Remedy *v1alpha1.Remedy
+	// Starts is true if this decision starts one that counts towards the installation's rate.
+	Starts bool
+	// Ended is the pod remedy that this decision ends.
+	Ended *v1alpha1.RemedyRecord
+	// Effect is the pod remedy's next change.
+	Effect effects.Effect
+	// MissingInputs are those that the gate lacks to check an effect, which is therefore left out.
+	MissingInputs rollout.Inputs
+	// DryRuns are the writes of a Recreate that could start now or on approval.
+	DryRuns    []effects.Effect
+	Background Background
+
+	// These are the next values of the status fields of the same names.
+	Attempts            v1alpha1.Attempts
+	Undone              *v1alpha1.Undone
+	FailedFixes         *v1alpha1.FailedFixes
+	LastWorkingRevision string
+	BrokenRevision      string
+	WorkingInputs       *v1alpha1.WorkingInputs
+}
+
+// Decide advances the remedy in flight, or else starts one for the first finding that allows it.
+func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
+	g := gate.Gate{Input: in, Brakes: brakes}
+	g.Attempts, g.Undone, g.FailedFixes = attemptsAtTarget(g), undoneAtTarget(g), failedFixesAtTarget(g)
+	d := Decision{BrokenRevision: in.BrokenRevision(), WorkingInputs: change.Remember(&in.Guard.Status, in.Snapshot, in.Clock.Now())}
+	for _, finding := range in.Findings {
+		d.Judged = append(d.Judged, g.Judge(finding))
+	}
+	d.Verdicts, d.DryRuns = slices.Clone(d.Judged), dryRuns(g, d.Judged)
+	d.Background = advanceBackground(g, d.Verdicts)
+
+	remedy := cmp.Or(in.Guard.Status.Remedy.DeepCopy(), resumed(g))
+	if i := slices.IndexFunc(d.Verdicts, func(v gate.Verdict) bool { return v.Remedy.Kind.RemovesPods() && v.Due() }); i >= 0 && remedy == nil {
+		remedy, d.Starts = start(g, d.Verdicts[i]), d.Verdicts[i].CountsTowardsRate()
+	}
+	if remedy != nil {
+		next := checked(g, advance(g, remedy, d.Verdicts))
+		if d.Remedy, d.Ended, d.MissingInputs = next.Remedy, next.Ended, g.MissingInputs(next.Effect); d.MissingInputs == 0 {
+			d.Effect = next.Effect
+		}
+	}
+	if d.Ended != nil {
+		g.Attempts = attemptsAfter(g.Attempts, remedy, d.Ended.Outcome)
+		g.Undone, g.FailedFixes = undoneAfter(g, remedy, d.Ended.Outcome), failedFixesAfter(g, remedy)
+	}
+	d.Verdicts = mostUrgent(afterStep(g, d.Verdicts, remedy, d.Ended != nil))
+	d.Attempts, d.Undone, d.FailedFixes = g.Attempts, g.Undone, g.FailedFixes
+	d.Attempts.Total += int64(len(d.Background.Ended))
+	d.LastWorkingRevision = lastWorkingRevision(g, remedy, d.Ended)
+	return d
+}
+
+func dryRuns(g gate.Gate, verdicts []gate.Verdict) []effects.Effect {
+	for _, v := range verdicts {
+		if v.Remedy.Kind == diagnose.HandOver && v.Action == v1alpha1.ActionRecreate && (v.Allowed() || v.Approvable()) && g.Guard.Status.Remedy == nil {
+			return handover.DryRuns(g, v)
+		}
+	}
+	return nil
+}
+
+// afterStep brings the verdicts about the rollout up to date. While a handover is at work, what looks
+// wrong is its own doing, so they are dropped. After another remedy they are judged again, since it
+// counts as an attempt.
+func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, ended bool) []gate.Verdict {
+	if remedy != nil && remedy.Handover != nil && (ended || hasRetiredPods(g, remedy)) {
+		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool {
+			// After a setback a person is needed, and must see why the pods fail.
+			return v.AboutRollout && (ended || remedy.Handover.Setback == "" || v.Type != v1alpha1.FindingFailingRevision)
+		})
+	}
+	for i := range verdicts {
+		if ended && verdicts[i].AboutRollout {
+			verdicts[i] = g.Judge(verdicts[i].Finding)
+		}
+	}
+	return verdicts
+}
+
+// hasRetiredPods reports whether a handover has retired old pods for the latest template.
+func hasRetiredPods(g gate.Gate, remedy *v1alpha1.Remedy) bool {
+	return !remedy.Preparing() && (remedy.Step != v1alpha1.StepProbation || remedy.Evidence.TargetRevision == g.Workload.TargetRevision())
+}
+
+// mostUrgent cuts the verdicts down to what the status has room for. It keeps those that are being
+// acted on, then those that an approval would unblock, and leaves them in their order.
+func mostUrgent(verdicts []gate.Verdict) []gate.Verdict {
+	for _, keep := range []func(gate.Verdict) bool{
+		func(v gate.Verdict) bool { return v.Allowed() || v.Approvable() }, gate.Verdict.Allowed,
+	} {
+		for i := len(verdicts) - 1; i >= 0 && len(verdicts) > v1alpha1.MaxFindings; i-- {
+			if !keep(verdicts[i]) {
+				verdicts = slices.Delete(verdicts, i, i+1)
+			}
+		}
+	}
+	return verdicts[:min(len(verdicts), v1alpha1.MaxFindings)]
+}
+
+// NextEffect returns the one change to make, or nil.
+func (d Decision) NextEffect() effects.Effect { return effects.First(d.Effect, d.Background.Effect) }
+
+// Records returns every remedy that this decision ends.
+func (d Decision) Records() []v1alpha1.RemedyRecord {
+	if d.Ended == nil {
+		return d.Background.Ended
+	}
+	return append([]v1alpha1.RemedyRecord{*d.Ended}, d.Background.Ended...)
+}
+
+// MustFinish reports whether the guard has to outlive its deletion, to finish or undo a remedy.
+func (d Decision) MustFinish() bool { return d.Remedy != nil && d.Remedy.Handover != nil }

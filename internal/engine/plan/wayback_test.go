@@ -1,0 +1,133 @@
+package plan_test
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
+)
+
+func TestWayBack(t *testing.T) {
+	t.Parallel()
+	node := func(w *world) *corev1.Node { return w.Snapshot.Prerequisites.Nodes[0] }
+	old := func(w *world) *corev1.PodSpec { return &w.Snapshot.Deployment().Old[0].Spec.Template.Spec }
+	gone := func(w *world, kind, name string) {
+		w.Snapshot.Prerequisites.Missing[rollout.Reference{Kind: kind, Name: name}] = true
+	}
+	cordon := func(w *world) { node(w).Spec.Unschedulable = true }
+	spare := func(w *world) {
+		w.Snapshot.Prerequisites.Nodes = append(w.Snapshot.Prerequisites.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "spare"}})
+	}
+	fromSecret := func(optional bool) []corev1.Container {
+		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "keys"}, Optional: &optional}
+		return []corev1.Container{{Name: "app", EnvFrom: []corev1.EnvFromSource{{SecretRef: source}}}}
+	}
+	quota := func(w *world, hard, used string) {
+		pods := func(count string) corev1.ResourceList {
+			return corev1.ResourceList{corev1.ResourcePods: resource.MustParse(count)}
+		}
+		w.Snapshot.Prerequisites.Rivals.RefusalsKnown = true
+		w.Snapshot.Prerequisites.Quotas = []*corev1.ResourceQuota{{
+			ObjectMeta: metav1.ObjectMeta{Name: "team"}, Spec: corev1.ResourceQuotaSpec{Hard: pods(hard)},
+			Status: corev1.ResourceQuotaStatus{Hard: pods(hard), Used: pods(used)},
+		}}
+	}
+	refusedJob := func(w *world, ago time.Duration) {
+		w.Snapshot.Prerequisites.Rivals.Refusals = []corev1.Event{{
+			InvolvedObject: corev1.ObjectReference{Kind: "Job", Name: "report"}, Message: "exceeded quota: team, requested: pods=1", LastTimestamp: rollouttest.Ago(ago),
+		}}
+	}
+	for name, tc := range map[string]struct {
+		change func(*world)
+		advice string
+	}{
+		"all is there":           {func(*world) {}, ""},
+		"its account is gone":    {func(w *world) { old(w).ServiceAccountName = "v1"; gone(w, "ServiceAccount", "v1") }, "ServiceAccount v1 is gone"},
+		"only it needs a Secret": {func(w *world) { old(w).Containers = fromSecret(false) }, "reads Secret keys"},
+		"the Secret is optional": {func(w *world) { old(w).Containers = fromSecret(true) }, "reads Secret keys"},
+		"both need the Secret": {func(w *world) {
+			old(w).Containers, w.Snapshot.Deployment().New.Spec.Template.Spec.Containers = fromSecret(false), fromSecret(false)
+		}, "cannot see whether that still exists or has changed"},
+		"only it has a PriorityClass": {func(w *world) { old(w).PriorityClassName = "high" }, "needs PriorityClass high"},
+		"its only node is cordoned":   {cordon, "node node is cordoned"},
+		"another node would do":       {func(w *world) { cordon(w); spare(w) }, ""},
+		"its volume may not reach that one": {func(w *world) {
+			cordon(w)
+			spare(w)
+			claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+			w.Snapshot.Pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+		}, "node node is cordoned"},
+		"it tolerates the cordon": {func(w *world) {
+			cordon(w)
+			for _, pod := range w.Snapshot.Pods {
+				pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			}
+		}, ""},
+		"a taint that only discourages": {func(w *world) {
+			node(w).Spec.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectPreferNoSchedule}}
+		}, ""},
+		"its node has lost its devices": {func(w *world) {
+			node(w).Status.Allocatable = corev1.ResourceList{"example.com/gpu": resource.MustParse("0")}
+			w.Snapshot.Pods[0].Spec.Containers[0].Resources.Requests = corev1.ResourceList{"example.com/gpu": resource.MustParse("1")}
+		}, "has less example.com/gpu"},
+		"only it has a host path": {func(w *world) {
+			old(w).Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/v1"}}}}
+		}, `needs host path "/srv/v1"`},
+		"only it has a scheduler":              {func(w *world) { old(w).SchedulerName = "volcano" }, "needs scheduler volcano"},
+		"only it has a built-in PriorityClass": {func(w *world) { old(w).PriorityClassName = "system-cluster-critical" }, ""},
+		"only it has service links":            {func(w *world) { w.Snapshot.Deployment().New.Spec.Template.Spec.EnableServiceLinks = new(false) }, "Services"},
+		"only it needs a nearby pod": {func(w *world) {
+			term := corev1.PodAffinityTerm{LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "redis"}}}
+			old(w).Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term}}}
+		}, "the labels app=redis"},
+		"its claim has another user now": {func(w *world) {
+			claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+			for user, spec := range []*corev1.PodSpec{old(w), &w.Snapshot.Deployment().New.Spec.Template.Spec} {
+				spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+				spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(user))}
+			}
+		}, "as another user"},
+		"a full quota":              {func(w *world) { quota(w, "2", "2") }, ""},
+		"a quota that was lowered":  {func(w *world) { quota(w, "2", "5") }, "ResourceQuota team has no room"},
+		"a Job waits for the quota": {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Minute) }, "Job report is waiting"},
+		"a Job waited an hour ago":  {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Hour) }, ""},
+		"the Events were not read":  {func(w *world) { quota(w, "2", "2"); w.Snapshot.Prerequisites.Rivals.RefusalsKnown = false }, "could not be read"},
+		"a runner's pod is in the quota": {func(w *world) {
+			quota(w, "3", "3")
+			w.Snapshot.Prerequisites.Rivals.Neighbours = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "build-7"}}}
+		}, "whatever created pod build-7"},
+		"Pod Security only warns": {func(w *world) {
+			w.Snapshot.Prerequisites.NamespaceLabels = map[string]string{"pod-security.kubernetes.io/warn": "restricted"}
+		}, ""},
+		"the old pod was never Ready": {func(w *world) { cordon(w); w.Snapshot.Pods[0].Status.Conditions = nil }, ""},
+		"the old pod may recover":     {func(w *world) { cordon(w); rollouttest.CrashingFor(time.Hour)(&w.Snapshot.Pods[0]) }, "node node is cordoned"},
+	} {
+		g, w := NewWithT(t), lockedOut()
+		w.Snapshot.Prerequisites = rollout.Prerequisites{
+			Missing: map[rollout.Reference]bool{}, Nodes: []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node"}}},
+		}
+		tc.change(w)
+		if vetoes := w.decide().Verdicts[0].Vetoes; tc.advice == "" {
+			g.Expect(vetoes).To(BeEmpty(), name)
+		} else {
+			g.Expect(vetoes).To(HaveExactElements(And(HaveField("Reason", BeEquivalentTo("NoWayBack")), HaveField("Advice", ContainSubstring(tc.advice)))), name)
+		}
+	}
+}
+
+func TestNoDryRunIsSentForARemedyThatCouldNotStart(t *testing.T) {
+	t.Parallel()
+	for veto, sent := range map[string]bool{"AwaitingApproval": true, "ObserveMode": false, "Suspended": false, "Stopped": false} {
+		w := lockedOut()
+		causes()[v1alpha1.BlockReason(veto)](w)
+		decision := w.decide()
+		NewWithT(t).Expect(decision.DryRuns != nil).To(Equal(sent), veto)
+	}
+}

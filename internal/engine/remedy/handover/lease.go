@@ -1,0 +1,139 @@
+package handover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// A Lease outlives its holder by its duration, counted by each waiter from when it starts to
+// watch. A waiter that its probe kills sooner never leads. So a handover frees a Lease whose
+// holder it has seen go or end, and no other: freeing one under a live holder makes two leaders.
+
+// watchPods brings the list of watched pods up to date, with the claimants of Leases first.
+func (h handover) watchPods() {
+	var claimants, others []v1alpha1.WatchedPod
+	for _, watched := range h.state.Pods {
+		if _, present := h.PodWithUID(watched.UID); !present && slices.ContainsFunc(h.ownLeases(), namesPod(watched)) {
+			claimants = append(claimants, watched)
+		}
+	}
+	lock, _ := h.Lock(h.state.Lock)
+	holder, held := h.Holder(lock)
+	for _, pod := range h.Pods {
+		watched := v1alpha1.WatchedPod{Name: pod.Name, UID: pod.UID}
+		if i := slices.IndexFunc(h.state.Pods, func(w v1alpha1.WatchedPod) bool { return w.UID == pod.UID }); i >= 0 {
+			watched = h.state.Pods[i]
+		}
+		watched.Lost, watched.Orderly = pod.NodeUnreachable, (!pod.Active() || h.scaledToZero(pod)) && !pod.Forced()
+		// A terminating pod's namesake could have taken the lock between the two reads.
+		if held && holder.Is(pod) && !pod.Terminating() {
+			watched.Identity = lock.Identity
+		}
+		if h.state.Lock != nil {
+			h.countCrashes(&watched, pod)
+		} else {
+			h.excuseCrashes(&watched, pod)
+		}
+		switch {
+		case slices.ContainsFunc(h.ownLeases(), namesPod(watched)) || held && holder.Is(pod):
+			claimants = append(claimants, watched)
+		case h.waitersRun():
+			others = append(others, watched)
+		}
+		h.state.InitSeconds = max(h.state.InitSeconds, toInt32(int(pod.InitTime().Seconds())))
+	}
+	all := slices.Concat(claimants, others)
+	h.state.Pods = all[:min(len(all), v1alpha1.MaxWatchedPods)]
+}
+
+func (h handover) ownLeases() []rollout.Lock {
+	return slices.DeleteFunc(slices.Clone(h.Locks), func(lock rollout.Lock) bool { return !h.isOwnLease(lock) })
+}
+
+func (h handover) isOwnLease(lock rollout.Lock) bool {
+	return lock.Kind == v1alpha1.LockLease && lock.Namespace == h.Guard.Namespace
+}
+
+func namesPod(pod v1alpha1.WatchedPod) func(rollout.Lock) bool {
+	return func(lock rollout.Lock) bool {
+		return lock.NamesProcess(pod.Name, pod.Identity)
+	}
+}
+
+func sameProcess(lock rollout.Lock, pod v1alpha1.WatchedPod) bool {
+	return lock.Identity == pod.Identity && rollout.IdentityIsUnique(lock.Identity)
+}
+
+// abandonedLeases returns the Leases that name a pod which this remedy has seen go, or a process
+// that has ended.
+func (h handover) abandonedLeases() []rollout.Lock {
+	return slices.DeleteFunc(h.ownLeases(), func(lock rollout.Lock) bool {
+		if holder, held := h.Holder(lock); held && killedSinceRenewal(lock, holder) {
+			return false
+		}
+		// A StatefulSet's next pod has the same name, and may be the one that the Lease means.
+		hasNamesake := len(h.Claimants(lock)) > 0
+		return !slices.ContainsFunc(h.state.Pods, func(watched v1alpha1.WatchedPod) bool {
+			_, present := h.PodWithUID(watched.UID)
+			return !present && !watched.Lost && (sameProcess(lock, watched) || namesPod(watched)(lock) && !hasNamesake)
+		})
+	})
+}
+
+// killedSinceRenewal reports whether the holder's process has ended since it last renewed the Lease.
+// A waiter can take the Lease just as its liveness probe kills it.
+func killedSinceRenewal(lock rollout.Lock, holder rollout.Pod) bool {
+	return rollout.IdentityIsUnique(lock.Identity) && holder.Active() && !holder.Ready() && !holder.NodeUnreachable &&
+		holder.AllExitedSince(lock.RenewedAt.Truncate(time.Second))
+}
+
+// missedRenewal reports whether a Lease's holder has stopped renewing it. A pod that somebody force-deleted is
+// gone from the API while its process still runs, and some programs renew only just before the Lease expires.
+// So the whole duration must pass, unless the kubelet was seen to end the process.
+func (h handover) missedRenewal(lock rollout.Lock) bool {
+	wait := lock.Duration
+	if holder, held := h.Holder(lock); held && killedSinceRenewal(lock, holder) {
+		wait = lock.Duration / 2
+	}
+	if slices.ContainsFunc(h.state.Pods, func(watched v1alpha1.WatchedPod) bool { return watched.Orderly && namesPod(watched)(lock) }) {
+		wait = lock.Duration / 5
+	}
+	return h.Clock.Reached(lock.RenewedAt.Add(wait))
+}
+
+// expiryWait returns how long the pods of a revision must watch a lock that this remedy will not free.
+func (h handover) expiryWait(revision string) time.Duration {
+	const longest = 10 * time.Minute // The duration could be forged.
+	lock, _ := h.Lock(h.state.Lock)
+	_, inherited := h.Leader(h.state.Lock, revision)
+	if inherited || slices.ContainsFunc(h.abandonedLeases(), func(l rollout.Lock) bool { return l.UID == lock.UID }) {
+		return 0
+	}
+	return min(max(lock.Duration, 0), longest)
+}
+
+func (h handover) freeLease() effects.Effect {
+	for _, lock := range h.abandonedLeases() {
+		if h.missedRenewal(lock) {
+			return effects.FreeLease{Lease: effects.PinLock(lock)}
+		}
+	}
+	return nil
+}
+
+// leaseHolderIsLeaving reports whether a Lease's holder is going, or has only just gone.
+func (h handover) leaseHolderIsLeaving() bool {
+	return len(h.abandonedLeases()) > 0 || slices.ContainsFunc(h.ownLeases(), func(lock rollout.Lock) bool {
+		holder, held := h.Holder(lock)
+		return held && !holder.NodeUnreachable && (holder.Terminating() || h.scaledToZero(holder))
+	})
+}
+
+// scaledToZero reports whether a pod's ReplicaSet has been scaled to zero, and has yet to delete it.
+func (h handover) scaledToZero(pod rollout.Pod) bool {
+	return h.Deployment() != nil && pod.Active() && rollout.WantedPods(h.Deployment().Set(pod.Revision)) == 0
+}

@@ -1,0 +1,169 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+)
+
+// state is a condition without its bookkeeping.
+type state struct {
+	status  metav1.ConditionStatus
+	reason  string
+	message string
+}
+
+// conditions returns the guard's conditions. Ready stays True while the workload is stuck, because a
+// GitOps tool that waits for the guard would otherwise hold back the very commit that fixes the workload.
+func (r Report) conditions() []metav1.Condition {
+	conditions := slices.Clone(r.Guard.Status.Conditions)
+	set := func(kind string, s state) {
+		meta.SetStatusCondition(&conditions, metav1.Condition{
+			Type:               kind,
+			Status:             s.status,
+			Reason:             s.reason,
+			Message:            Shorten(s.message, v1alpha1.MaxMessageLength),
+			ObservedGeneration: r.Guard.Generation,
+			LastTransitionTime: metav1.NewTime(r.Now),
+		})
+	}
+	if problem := r.Resolution.Problem; problem != nil {
+		set(v1alpha1.ConditionReady, state{metav1.ConditionFalse, problem.Reason, problem.Message})
+		set(v1alpha1.ConditionStuck, state{metav1.ConditionUnknown, problem.Reason, problem.Message})
+		set(v1alpha1.ConditionNeedsAttention, state{metav1.ConditionTrue, problem.Reason, problem.Message})
+		set(v1alpha1.ConditionStalled, state{metav1.ConditionTrue, problem.Reason, problem.Message})
+		return conditions
+	}
+	set(v1alpha1.ConditionReady, r.ready())
+	set(v1alpha1.ConditionStuck, r.stuck())
+	set(v1alpha1.ConditionNeedsAttention, r.needsAttention())
+	meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionStalled)
+	return conditions
+}
+
+func (r Report) ready() state {
+	target, release := r.Guard.Spec.TargetRef, r.Resolution.Policy.Release
+	switch {
+	case len(r.Resolution.SharedWith) > 0:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonSharedTarget, fmt.Sprintf(
+			"%s is also guarded by %s. This guard is the oldest and acts, in the most cautious of their modes. Keep only one of them.",
+			target, strings.Join(r.Resolution.SharedWith, ", "))}
+	case r.Snapshot.Workload == nil:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
+	case r.Resolution.OptedOut:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonOptedOut, fmt.Sprintf(
+			"The labels no longer opt %s in, so this guard does nothing. It keeps its settings and history for a day, in case they do again.", target)}
+	case r.Resolution.SuspendedBy != "":
+		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
+			"%s is watched, but no remedy starts, because RolloutGuard %s is suspended. Resume or delete that guard.", target, r.Resolution.SuspendedBy)}
+	case r.Resolution.Policy.Suspend:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
+			"%s is watched, but no remedy starts. Set spec.suspend to false to resume.", target)}
+	case !r.ReleasesWatched && (release.Action == v1alpha1.ActionHold || release.PruneSecrets || release.Name != ""):
+		return state{metav1.ConditionTrue, v1alpha1.ReasonReleasesNotWatched, fmt.Sprintf(
+			"%s is guarded, but its Helm release is not. Set helmReleases.enabled in the guardian's chart, and have helmReleases.namespaces include %s.",
+			target, r.Guard.Namespace)}
+	default:
+		return state{metav1.ConditionTrue, v1alpha1.ReasonGuarding, fmt.Sprintf("%s is guarded.", target)}
+	}
+}
+
+func (r Report) targetNotFound() string {
+	return fmt.Sprintf("%s does not exist in namespace %s. The guard starts work when it does; if the name is wrong, recreate the guard.",
+		r.Guard.Spec.TargetRef, r.Guard.Namespace)
+}
+
+func (r Report) stuck() state {
+	if verdicts := r.Decision.Verdicts; len(verdicts) > 0 {
+		return state{metav1.ConditionTrue, string(verdicts[0].Type), r.findingMessage(verdicts[0])}
+	}
+	if setback := Setback(r.Decision.Remedy); setback != "" {
+		return state{metav1.ConditionTrue, string(r.Decision.Remedy.Type), setback}
+	}
+	if remedy := r.Decision.Remedy; remedy != nil && remedy.Handover != nil && remedy.Step != v1alpha1.StepProbation {
+		return state{metav1.ConditionTrue, string(remedy.Type), fmt.Sprintf(
+			"The guardian is replacing the old pods that hold %s (%s, step %s). You need not do anything.", remedy.Evidence.Held, remedy.Action, remedy.Step)}
+	}
+	if r.Resolution.OptedOut {
+		return state{metav1.ConditionUnknown, v1alpha1.ReasonOptedOut, "The labels no longer opt the workload in, so it is not looked at."}
+	}
+	switch r.Diagnosis.Progress {
+	case diagnose.Healthy:
+		return state{metav1.ConditionFalse, v1alpha1.ReasonHealthy, "Every pod is available on the latest template."}
+	case diagnose.WaitingForMinReady:
+		return state{
+			metav1.ConditionFalse, v1alpha1.ReasonWaitingForMinReady,
+			"A pod is Ready, but not yet for minReadySeconds. Kubernetes goes on by itself; there is nothing to do.",
+		}
+	case diagnose.Progressing:
+		return state{
+			metav1.ConditionFalse, v1alpha1.ReasonProgressing,
+			"Not every pod is available on the latest template, but the workload has not stalled.",
+		}
+	default:
+		return state{metav1.ConditionFalse, v1alpha1.ReasonTargetNotFound, r.targetNotFound()}
+	}
+}
+
+func (r Report) needsAttention() state {
+	if remedy := r.Decision.Remedy; remedy != nil && remedy.Step == v1alpha1.StepFinish && remedy.LastError != "" {
+		return state{
+			metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed,
+			"The remedy cannot finish. Remove the cause, and it goes on by itself. The API server said: " + remedy.LastError,
+		}
+	}
+	if setback := Setback(r.Decision.Remedy); setback != "" {
+		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, setback}
+	}
+	if failed := r.failedWithoutFinding(); failed != nil {
+		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, failed.Message}
+	}
+	for _, verdict := range r.Decision.Verdicts {
+		if verdict.Active != nil && verdict.Action == v1alpha1.ActionHold {
+			return state{metav1.ConditionTrue, v1alpha1.ReasonReleaseHeld, r.findingMessage(verdict)}
+		}
+		if verdict.Allowed() {
+			continue
+		}
+		if veto := firstToResolve(verdict.Vetoes); !veto.Temporary {
+			return state{metav1.ConditionTrue, string(veto.Reason), r.findingMessage(verdict)}
+		}
+	}
+	return state{metav1.ConditionFalse, v1alpha1.ReasonNothingToDo, "Nobody needs to act."}
+}
+
+// Setback says how the plan of a remedy in flight has failed. It returns "" if it has not, or if a successor serves again.
+func Setback(remedy *v1alpha1.Remedy) string {
+	switch {
+	case remedy == nil || remedy.Handover == nil || remedy.Step == v1alpha1.StepProbation || remedy.Handover.Outcome == v1alpha1.OutcomeSucceeded:
+		return ""
+	case remedy.Handover.Setback != "":
+		return remedy.Handover.Setback + " The guardian carries on until a pod serves."
+	case remedy.Handover.UndoReason != "":
+		return fmt.Sprintf("%s The guardian is bringing revision %s back. Fix or revert the template.", remedy.Handover.UndoReason, remedy.Handover.Fallback)
+	default:
+		return ""
+	}
+}
+
+// Forbidden returns the status of a guard that could not be reviewed for lack of a permission. All
+// but two conditions stays as it is, a remedy in flight included.
+func Forbidden(guard *v1alpha1.RolloutGuard, refusal error) v1alpha1.RolloutGuardStatus {
+	status := *guard.Status.DeepCopy()
+	message := Shorten("The guardian lacks a permission. Restore its RBAC, with helm upgrade for example. The error was: "+refusal.Error(),
+		v1alpha1.MaxMessageLength)
+	for _, condition := range []metav1.Condition{
+		{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}, {Type: v1alpha1.ConditionNeedsAttention, Status: metav1.ConditionTrue},
+	} {
+		condition.Reason, condition.Message, condition.ObservedGeneration = v1alpha1.ReasonMissingPermission, message, guard.Generation
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	status.ObservedGeneration, status.Next = guard.Generation, "Restore the RBAC"
+	return status
+}

@@ -1,0 +1,138 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+)
+
+func (r Report) findingMessage(v gate.Verdict) string {
+	sentences := []string{v.Summary, ptr.Deref(bounded(v.Cause), v1alpha1.Cause{}).Message}
+	var approval string
+	switch {
+	case v.Active != nil:
+		sentences = append(sentences, v.Active.Message)
+	case v.Due():
+		sentences = append(sentences, fmt.Sprintf("The guardian will %s.", v.Proposal))
+	case v.Allowed():
+		sentences = append(sentences, fmt.Sprintf("The guardian waits for %s before it may %s.", v.WaitingFor, v.Proposal))
+	default:
+		for _, veto := range v.Vetoes {
+			sentences = append(sentences, veto.Advice)
+		}
+		if v.Approvable() {
+			approval = fmt.Sprintf("To approve, run: kubectl annotate --overwrite -n %s rolloutguard %s %s=%s",
+				r.Guard.Namespace, r.Guard.Name, v1alpha1.AnnotationApprove, v.ID)
+		}
+	}
+	sentences = slices.DeleteFunc(append(sentences, v.PermanentFix, approval), func(sentence string) bool { return sentence == "" })
+	return Shorten(strings.Join(sentences, " "), v1alpha1.MaxMessageLength)
+}
+
+// next fills the NEXT column.
+func (r Report) next() string {
+	switch {
+	case r.Decision.Remedy != nil:
+		return remedyNext(r.Decision.Remedy)
+	case r.Resolution.Problem != nil:
+		return r.Resolution.Problem.Next
+	case r.Snapshot.Workload == nil:
+		return "Wait for the target"
+	case r.failedWithoutFinding() != nil:
+		return "Read the history"
+	case len(r.Decision.Verdicts) == 0:
+		return "Nothing"
+	}
+	verdict := r.Decision.Verdicts[0]
+	if verdict.Active != nil {
+		return verdict.Active.Next
+	}
+	if verdict.Allowed() {
+		if verdict.WaitingFor != "" {
+			return "Wait for " + verdict.WaitingFor
+		}
+		return capitalize(verdict.Proposal)
+	}
+	veto := firstToResolve(verdict.Vetoes)
+	if veto.Reason == v1alpha1.BlockAwaitingApproval {
+		return veto.Next + " " + verdict.ID
+	}
+	return verdict.NextStep(veto)
+}
+
+func remedyNext(remedy *v1alpha1.Remedy) string {
+	switch remedy.Step {
+	case v1alpha1.StepRemovePod:
+		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
+	case v1alpha1.StepAwaitReplacement:
+		if remedy.Type == v1alpha1.FindingLeftoverPod {
+			return "Wait for " + remedy.Pod + " to go"
+		}
+		return "Wait for the new " + remedy.Pod
+	case v1alpha1.StepAwaitRecovery:
+		return "Verify the new pod"
+	case v1alpha1.StepRehearse:
+		return "Restart one new pod as a test"
+	case v1alpha1.StepProbation:
+		return "Watch the successor"
+	case v1alpha1.StepRetireStandbys, v1alpha1.StepRetireHolder, v1alpha1.StepRetireFailed:
+		return "Retire old pods"
+	case v1alpha1.StepAwaitRelease:
+		return "Wait for old pods to go"
+	case v1alpha1.StepRestartWaiters, v1alpha1.StepVerify:
+		return "Verify the successor"
+	case v1alpha1.StepFinish:
+		return "Finish the remedy"
+	default:
+		return "Bring the old revision back"
+	}
+}
+
+// failedWithoutFinding returns the last remedy if it failed and left the workload unhealthy in a
+// way that no detector explains.
+func (r Report) failedWithoutFinding() *v1alpha1.RemedyRecord {
+	last := cmp.Or(r.Decision.Ended, gate.LastPodRemedy(r.Guard.Status.History))
+	if last == nil || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil || slices.ContainsFunc(r.Decision.Verdicts, explainsItself) ||
+		r.Diagnosis.Progress != diagnose.Progressing || last.Evidence.TargetRevision != r.Snapshot.Workload.TargetRevision() {
+		return nil
+	}
+	return last
+}
+
+func explainsItself(v gate.Verdict) bool { return v.Type != v1alpha1.FindingNoProgress }
+
+// firstToResolve picks the veto to deal with first: one that will not pass by itself, if there is one.
+func firstToResolve(vetoes []diagnose.Veto) diagnose.Veto {
+	return vetoes[max(0, slices.IndexFunc(vetoes, func(veto diagnose.Veto) bool { return !veto.Temporary }))]
+}
+
+func capitalize(text string) string {
+	if text == "" {
+		return ""
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
+// Shorten makes text from the cluster fit to repeat: at most limit bytes of valid UTF-8, without
+// control characters.
+func Shorten(text string, limit int) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text)
+	if len(text) <= limit {
+		return text
+	}
+	const ellipsis = "..."
+	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+}

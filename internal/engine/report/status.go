@@ -1,0 +1,88 @@
+// Package report words what was decided, for a guard's status and for Events. It is pure.
+package report
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// Report is what one review of a guard has read and decided.
+type Report struct {
+	// Guard is as it was read, with the status of the review before.
+	Guard      *v1alpha1.RolloutGuard
+	Resolution policy.Resolution
+	Snapshot   rollout.Snapshot
+	Diagnosis  diagnose.Diagnosis
+	Decision   plan.Decision
+	// ReleasesWatched is false if the installation does not watch the namespace's Helm releases.
+	ReleasesWatched bool
+	Now             time.Time
+}
+
+// Status returns the guard's next status. It equals the present one when nothing has changed.
+func (r Report) Status() v1alpha1.RolloutGuardStatus {
+	status := v1alpha1.RolloutGuardStatus{
+		ObservedGeneration:  r.Guard.Generation,
+		Conditions:          r.conditions(),
+		Next:                Shorten(r.next(), v1alpha1.MaxMessageLength),
+		ShortOfSpec:         r.Diagnosis.ShortOfSpec,
+		CrashLoops:          r.Diagnosis.CrashLoops,
+		Remedy:              r.Decision.Remedy,
+		FencedPods:          r.Decision.Background.FencedPods,
+		Hold:                r.Decision.Background.Hold,
+		Pruning:             r.Decision.Background.Pruning,
+		Attempts:            r.Decision.Attempts,
+		Undone:              r.Decision.Undone,
+		FailedFixes:         r.Decision.FailedFixes,
+		LastWorkingRevision: r.Decision.LastWorkingRevision,
+		WorkingInputs:       r.Decision.WorkingInputs,
+		InheritedFrom:       r.Guard.Status.InheritedFrom,
+		BrokenRevision:      r.Decision.BrokenRevision,
+		History:             r.Guard.Status.History,
+		FailedUpgrades:      r.Diagnosis.FailedUpgrades,
+		Archive:             r.Guard.Status.Archive,
+		Controller:          r.Guard.Status.Controller,
+	}
+	if r.Resolution.Problem == nil {
+		status.EffectivePolicy = r.Resolution.Policy.Effective()
+	}
+	for _, verdict := range r.Decision.Verdicts {
+		pod, _ := verdict.Subject()
+		status.Findings = append(status.Findings, v1alpha1.Finding{
+			ID:         verdict.ID,
+			Type:       verdict.Type,
+			Pod:        pod,
+			Since:      metav1.NewTime(verdict.Since),
+			Message:    r.findingMessage(verdict),
+			Cause:      bounded(verdict.Cause),
+			Approvable: verdict.Approvable() && !verdict.Approved,
+			BlockedBy:  verdict.BlockedBy(),
+		})
+	}
+	for _, record := range r.Decision.Records() {
+		record.Message = Shorten(record.Message, v1alpha1.MaxMessageLength)
+		history := slices.Concat([]v1alpha1.RemedyRecord{record}, status.History)
+		status.History = history[:min(len(history), v1alpha1.MaxHistory)]
+	}
+	return status
+}
+
+// bounded makes a cause fit the status.
+func bounded(cause *v1alpha1.Cause) *v1alpha1.Cause {
+	const longestName = 512
+	if cause == nil {
+		return nil
+	}
+	return &v1alpha1.Cause{
+		Reason: cause.Reason, Object: Shorten(cause.Object, longestName), Next: Shorten(cause.Next, longestName),
+		Message: Shorten(cause.Message, v1alpha1.MaxCauseLength), Summary: Shorten(cause.Summary, v1alpha1.MaxCauseLength),
+	}
+}

@@ -1,0 +1,233 @@
+// Package cleanup removes what a controller that is gone has left behind.
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+)
+
+// Cleaner works on some namespaces. With none, it works on all.
+type Cleaner struct {
+	// Client must read from the API server.
+	Client     client.Client
+	Actor      act.Runner
+	Namespaces []string
+	// LockNamespaces are those in which a lock can be read. None means all.
+	LockNamespaces []string
+	// Roles selects the guardian's Roles and RoleBindings. Without it, none is looked at.
+	Roles []client.ListOption
+}
+
+// Leftovers are the guards that have something under way, the fences, the ReplicaSets that a Recreate
+// has marked, and the Roles and RoleBindings that were kept for one.
+type Leftovers struct {
+	Guards      []*v1alpha1.RolloutGuard
+	Fences      []v1alpha1.RolloutFence
+	ReplicaSets []client.ObjectKey
+	Roles       []Role
+
+	// Unreachable are those of the Cleaner's namespaces whose guards may not be listed, as when the
+	// namespace has been deleted with its Role.
+	Unreachable []string
+	// Refused has the API server's answers to any other lists that were not allowed.
+	Refused error
+}
+
+// None reports whether nothing was found to clean up.
+func (l Leftovers) None() bool {
+	return len(l.Guards)+len(l.Fences)+len(l.ReplicaSets)+len(l.Roles) == 0
+}
+
+// tolerate notes a refusal, so that one missing right does not keep the rest from being cleaned up. It
+// returns any other error.
+func (l *Leftovers) tolerate(err error) error {
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	l.Refused = errors.Join(l.Refused, err)
+	return nil
+}
+
+// Find looks for leftovers. withFences is false for a caller that may not list fences.
+func (c Cleaner) Find(ctx context.Context, withFences bool) (Leftovers, error) {
+	found, err := c.FindBusy(ctx, withFences)
+	if err != nil {
+		return found, err
+	}
+	for _, namespace := range c.scopes() {
+		if slices.Contains(found.Unreachable, namespace) {
+			continue
+		}
+		marked, err := observe.Live(c.Client).MarkedReplicaSets(ctx, namespace)
+		if err := found.tolerate(err); err != nil {
+			return found, err
+		}
+		found.ReplicaSets = append(found.ReplicaSets, marked...)
+	}
+	if c.Roles != nil {
+		roles, listErr := ListRoles(ctx, c.Client, c.Roles...)
+		found.Roles = slices.DeleteFunc(roles, func(role Role) bool { return !role.Kept() })
+		err = found.tolerate(listErr)
+	}
+	return found, err
+}
+
+func (c Cleaner) scopes() []string {
+	if len(c.Namespaces) == 0 {
+		return []string{""}
+	}
+	return c.Namespaces
+}
+
+// FindBusy is Find for only the guards and fences. ReplicaSets are too many to poll.
+func (c Cleaner) FindBusy(ctx context.Context, withFences bool) (found Leftovers, err error) {
+	for _, namespace := range c.scopes() {
+		guards, err := observe.Live(c.Client).GuardsIn(ctx, namespace)
+		if apierrors.IsForbidden(err) && namespace != "" {
+			found.Unreachable = append(found.Unreachable, namespace)
+		} else if err := found.tolerate(err); err != nil && !notInstalled(err) {
+			return found, err
+		}
+		found.Guards = append(found.Guards, slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return !plan.Busy(guard) })...)
+	}
+	var fences v1alpha1.RolloutFenceList
+	if withFences {
+		if err := found.tolerate(c.Client.List(ctx, &fences)); err != nil && !notInstalled(err) {
+			return found, fmt.Errorf("listing RolloutFences: %w", err)
+		}
+	}
+	found.Fences = slices.DeleteFunc(fences.Items, func(fence v1alpha1.RolloutFence) bool {
+		return len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, fence.Spec.Namespace)
+	})
+	return found, nil
+}
+
+func notInstalled(err error) bool { return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) }
+
+// Remove undoes each Recreate whose successor does not work, closes the guards' other remedies, gives
+// ReplicaSets and Roles back and lifts fences. It goes on after a failure, and returns them all.
+func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures error) {
+	for _, key := range leftovers.ReplicaSets {
+		guard, err := c.resume(ctx, key)
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("ReplicaSet %s: %w", key, err))
+		} else if guard != nil {
+			isSame := func(other *v1alpha1.RolloutGuard) bool { return other.UID == guard.UID }
+			leftovers.Guards = append(slices.DeleteFunc(slices.Clone(leftovers.Guards), isSame), guard)
+		}
+	}
+	// A namespace with an open remedy keeps its ReplicaSets as they are, and its Role, for the next try.
+	open := map[string]bool{}
+	for i, err := range c.closeAll(ctx, leftovers.Guards) {
+		if guard := leftovers.Guards[i]; err != nil {
+			open[guard.Namespace] = true
+			failures = errors.Join(failures, fmt.Errorf("RolloutGuard %s/%s: %w", guard.Namespace, guard.Name, err))
+		}
+	}
+	sets, err := c.markedByNow(ctx, leftovers)
+	failures = errors.Join(failures, err)
+	for _, key := range slices.DeleteFunc(sets, func(key client.ObjectKey) bool { return open[key.Namespace] }) {
+		if err := c.unmark(ctx, key); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("ReplicaSet %s: %w", key, err))
+		}
+	}
+	for _, effect := range plan.SyncFences(nil, leftovers.Fences) {
+		if err := c.Actor.Run(ctx, "", effect); client.IgnoreNotFound(err) != nil {
+			failures = errors.Join(failures, fmt.Errorf("lifting a fence: %w", err))
+		}
+	}
+	for _, role := range leftovers.Roles {
+		if !open[role.Namespace] {
+			failures = errors.Join(failures, role.Keep(ctx, c.Client, false))
+		}
+	}
+	return failures
+}
+
+// closeAll returns the error for each guard. Undos take a while, so they run side by side.
+func (c Cleaner) closeAll(ctx context.Context, guards []*v1alpha1.RolloutGuard) []error {
+	patient := retry.DefaultBackoff
+	patient.Steps, patient.Factor = 20, 1.3
+	failures := make([]error, len(guards))
+	var closing sync.WaitGroup
+	for i, guard := range guards {
+		closing.Go(func() {
+			key := client.ObjectKeyFromObject(guard)
+			err := c.undo(ctx, key)
+			if err == nil {
+				err = retry.RetryOnConflict(patient, func() error { return c.release(ctx, key) })
+			}
+			failures[i] = client.IgnoreNotFound(err)
+		})
+	}
+	closing.Wait()
+	return failures
+}
+
+// markedByNow adds to the leftovers' ReplicaSets any that an undo has frozen since they were found.
+func (c Cleaner) markedByNow(ctx context.Context, leftovers Leftovers) (sets []client.ObjectKey, failures error) {
+	sets = slices.Clone(leftovers.ReplicaSets)
+	for _, guard := range leftovers.Guards {
+		if plan.Recreating(guard) {
+			marked, err := observe.Live(c.Client).MarkedReplicaSets(ctx, guard.Namespace)
+			sets, failures = append(sets, marked...), errors.Join(failures, err)
+		}
+	}
+	return sets, failures
+}
+
+// release restores a guard's Deployment, and then closes its remedies. The status goes last, because it
+// has the owner's values.
+func (c Cleaner) release(ctx context.Context, key client.ObjectKey) error {
+	live := observe.Live(c.Client)
+	guard, err := live.Guard(ctx, key)
+	if err != nil {
+		return err
+	}
+	const mostChanges = 4
+	for range mostChanges {
+		snapshot, err := live.Workload(ctx, guard)
+		if err != nil {
+			return err
+		}
+		effect, records := plan.Abandon(guard, snapshot, time.Now())
+		if effect == nil {
+			return c.close(ctx, guard, records)
+		}
+		if err := c.Actor.Run(ctx, key.Namespace, effect); err != nil {
+			return err
+		}
+	}
+	return errors.New("something keeps changing its Deployment back; see whether the controller still runs")
+}
+
+func (c Cleaner) close(ctx context.Context, guard *v1alpha1.RolloutGuard, records []v1alpha1.RemedyRecord) error {
+	status := &guard.Status
+	status.Remedy, status.FencedPods, status.Hold, status.Pruning = nil, nil, nil, nil
+	status.Attempts.Total += int64(len(records))
+	status.History = slices.Concat(records, status.History)
+	status.History = status.History[:min(len(status.History), v1alpha1.MaxHistory)]
+	if err := c.Client.Status().Update(ctx, guard); err != nil {
+		return err
+	}
+	before := guard.DeepCopy()
+	if !controllerutil.RemoveFinalizer(guard, v1alpha1.FinalizerRemedy) {
+		return nil
+	}
+	return c.Client.Patch(ctx, guard, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}

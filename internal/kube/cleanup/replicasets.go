@@ -1,0 +1,151 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+)
+
+// Sweeper deals with a marked ReplicaSet that no remedy uses.
+type Sweeper struct {
+	// Live must read from the API server.
+	Live  observe.Observer
+	Actor act.Runner
+	// Guards lets the sweeper hand an unfinished Recreate to a guard. Without it, the marks are only removed.
+	Guards GuardWriter
+}
+
+// GuardWriter is the part of a client that a Sweeper needs.
+type GuardWriter interface {
+	Create(context.Context, client.Object, ...client.CreateOption) error
+	Delete(context.Context, client.Object, ...client.DeleteOption) error
+}
+
+// Sweep takes the next step for one ReplicaSet. It reports whether the set needs no more.
+func (s Sweeper) Sweep(ctx context.Context, key types.NamespacedName) (done bool, err error) {
+	set, snapshot, err := s.Live.ReplicaSet(ctx, key)
+	if apierrors.IsNotFound(err) || err == nil && !rollout.Marked(set) {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	effect := handover.Unmark(set, snapshot)
+	if deployment := snapshot.Deployment(); deployment != nil && deployment.DeletionTimestamp == nil {
+		if inUse, err := s.leaveToAGuard(ctx, deployment); inUse || err != nil {
+			return false, err
+		}
+	} else if _, onlyLabelled := effect.(effects.LabelFallback); onlyLabelled && s.Guards != nil {
+		return true, nil // The label stays for a Deployment that adopts the set.
+	} else if rollout.Detached(set) {
+		if effect, err = s.passOn(ctx, set, effect); effect == nil || err != nil {
+			return false, err
+		}
+	}
+	if err := s.Actor.Run(ctx, key.Namespace, effect); !act.Overtaken(err) {
+		return false, err
+	}
+	return false, nil
+}
+
+// passOn returns the write for a detached ReplicaSet whose Deployment is gone, or nil to wait. After a deletion with
+// --cascade=orphan the set stays detached while its guard is there, because a new Deployment could delete it at once.
+func (s Sweeper) passOn(ctx context.Context, set *appsv1.ReplicaSet, otherwise effects.Effect) (effects.Effect, error) {
+	heir, orphaned, err := s.Live.Heir(ctx, set)
+	if err != nil || !orphaned {
+		return otherwise, err
+	}
+	guard, err := s.Live.Guard(ctx, client.ObjectKey{Namespace: set.Namespace, Name: metav1.GetControllerOfNoCopy(set).Name})
+	switch gone := apierrors.IsNotFound(err) || notInstalled(err); {
+	case err != nil && !gone:
+		return nil, err
+	case gone || guard.DeletionTimestamp != nil || s.Guards == nil:
+		return handover.Reattach(set), nil
+	case heir != nil:
+		return handover.Bequeath(set, heir), nil
+	default:
+		return nil, nil //nolint:nilnil // No effect is a valid answer.
+	}
+}
+
+// leaveToAGuard reports whether a guard has a remedy for a Deployment, or is about to resume one. It creates such a guard
+// if there is none. A remedy is recorded before it marks a set, so the guards are read after the sets.
+func (s Sweeper) leaveToAGuard(ctx context.Context, deployment *rollout.Deployment) (bool, error) {
+	guards, err := s.Live.Guards(ctx, deployment.Namespace, deployment.Target())
+	if err != nil {
+		return false, ignoreNotInstalled(err)
+	}
+	if s.Guards == nil || deployment.Fallback() == nil {
+		return slices.ContainsFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Status.Remedy != nil }), nil
+	}
+	caretaker := plan.Caretaker(deployment)
+	if len(guards) == 0 {
+		if err := s.Guards.Create(ctx, caretaker); err != nil {
+			if act.Denied(err) { // As in a namespace that is being deleted.
+				return false, nil
+			}
+			return false, fmt.Errorf("creating a guard to finish the remedy of %s: %w", deployment.Target(), err)
+		}
+		guards = append(guards, caretaker)
+	}
+	i := slices.IndexFunc(guards, func(guard *v1alpha1.RolloutGuard) bool { return guard.Name == caretaker.Name })
+	if i >= 0 && guards[i].DeletionTimestamp == nil {
+		return true, client.IgnoreNotFound(s.Guards.Delete(ctx, guards[i]))
+	}
+	return true, nil
+}
+
+func ignoreNotInstalled(err error) error {
+	if notInstalled(err) {
+		return nil
+	}
+	return err
+}
+
+// resume gives the unfinished Recreate of a marked ReplicaSet to a guard, and returns that guard. It returns nil if there
+// is no such Recreate, or if a guard has it already.
+func (c Cleaner) resume(ctx context.Context, key types.NamespacedName) (*v1alpha1.RolloutGuard, error) {
+	live := observe.Live(c.Client)
+	set, snapshot, err := live.ReplicaSet(ctx, key)
+	if err != nil || snapshot.Deployment() == nil || !rollout.IsFallback(set) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if _, err := (Sweeper{Live: live, Guards: c.Client}).leaveToAGuard(ctx, snapshot.Deployment()); err != nil {
+		return nil, err
+	}
+	guards, err := live.Guards(ctx, key.Namespace, snapshot.Workload.Target())
+	if err != nil || len(guards) == 0 || slices.ContainsFunc(guards, plan.Recreating) {
+		return nil, ignoreNotInstalled(err)
+	}
+	if snapshot, err = c.snapshot(ctx, guards[0]); err != nil {
+		return nil, err
+	}
+	return guards[0], c.store(ctx, guards[0], plan.Resume(guards[0], snapshot, time.Now()))
+}
+
+func (c Cleaner) unmark(ctx context.Context, key types.NamespacedName) error {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
+		return Sweeper{Live: observe.Live(c.Client), Actor: c.Actor}.Sweep(ctx, key)
+	})
+	if wait.Interrupted(err) {
+		return errors.New("a remedy keeps using it; see whether the controller still runs")
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package observe
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// ownedConfigMaps names, for each pod, the ConfigMaps that would be deleted with it. It leaves out leader locks.
+func (o Observer) ownedConfigMaps(ctx context.Context, q Query) (map[types.UID][]string, error) {
+	from, options := o.orCache(), []client.ListOption{client.InNamespace(q.Guard.Namespace)}
+	if o.purpose == rollout.ForExplaining {
+		from = *o.cache
+	}
+	if !from.IsLive() {
+		options = append(options, client.MatchingFields{indexOwned: "true"}, client.UnsafeDisableDeepCopy)
+	}
+	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
+	if err := from.reader.List(ctx, &list, options...); err != nil {
+		return nil, err
+	}
+	owned := map[types.UID][]string{}
+	for i := range list.Items {
+		configMap := &list.Items[i]
+		owner, found := q.FindPod(func(pod rollout.Pod) bool { return pod.IsOwnerOf(configMap) })
+		if !found {
+			continue
+		}
+		lock, isLock := rollout.ConfigMapLock(configMap, true)
+		if named := slices.Contains(q.Guard.KnownLocks(), lock.LockReference); isLock && !named {
+			var err error
+			if isLock, err = o.isRealLock(ctx, lock, q.Pods); err != nil {
+				return nil, err
+			}
+		}
+		if !isLock {
+			owned[owner.UID] = append(owned[owner.UID], configMap.Name)
+			slices.Sort(owned[owner.UID])
+		}
+	}
+	return owned, nil
+}
+
+// ownedPods names, for each pod, the running pods that would be deleted with it. It goes through all the cached pods of the namespace.
+func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]string, error) {
+	owned := map[types.UID][]string{}
+	if !o.beforeAWorkedPodMayGo(q) {
+		return owned, nil
+	}
+	pods, err := o.cache.podsIn(ctx, q.Guard.Namespace)
+	for i := range pods {
+		for _, owner := range pods[i].OwnerReferences {
+			if owner.Kind == "Pod" && (rollout.Pod{Pod: &pods[i]}).Active() {
+				owned[owner.UID] = append(owned[owner.UID], pods[i].Name)
+				slices.Sort(owned[owner.UID])
+			}
+		}
+	}
+	return owned, err
+}
+
+// beforeAWorkedPodMayGo reports whether this is the controller's live read, and a pod that has worked could be removed. Slow
+// reads wait for that, so that a pod which never worked is replaced at once.
+func (o Observer) beforeAWorkedPodMayGo(q Query) bool {
+	_, found := q.FindPod(func(pod rollout.Pod) bool { return pod.WasEverReady() && (!pod.Ready() || q.Deployment() != nil) })
+	return found && o.IsLive() && o.cache != nil
+}

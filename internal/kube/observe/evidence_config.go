@@ -1,0 +1,37 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// readConfig reads what a new pod would get anew: ConfigMaps, Secrets and its ServiceAccount's pull Secrets.
+func (g *gatherer) readConfig(ctx context.Context, pod rollout.Pod) {
+	keys := pod.ConfigKeys()
+	objects := slices.SortedFunc(maps.Keys(keys), rollout.Reference.Compare)
+	for _, object := range objects[:min(len(objects), mostPerPod)] {
+		if _, known := g.evidence.Config[object]; known {
+			continue
+		}
+		config, _, err := g.configObject(ctx, g.Query.Guard.Namespace, object)
+		if g.worked("ConfigMaps", err) && config.Object != nil {
+			g.evidence.Config[object] = rollout.ConfigState{Written: config.Written(keys[object]), Digest: config.Digest(keys[object])}
+		}
+	}
+	var account corev1.ServiceAccount
+	if pod.Status.Phase == corev1.PodPending && g.get(ctx, "ServiceAccounts", cmp.Or(pod.Spec.ServiceAccountName, "default"), &account) {
+		g.evidence.PullSecrets = nil
+		if len(account.ManagedFields) > 0 { // An account that was created empty, as the default one is, never gets any.
+			g.evidence.PullSecretsWritten = rollout.LastWritten(&account, "f:imagePullSecrets")
+		}
+		for _, secret := range account.ImagePullSecrets {
+			g.evidence.PullSecrets = append(g.evidence.PullSecrets, secret.Name)
+		}
+	}
+}

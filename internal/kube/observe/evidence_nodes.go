@@ -1,0 +1,76 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// readNodes reads why the nodes do not take a pod, and how much room an old pod would leave.
+func (g *gatherer) readNodes(ctx context.Context, unscheduled rollout.Pod) {
+	if g.evidence.Nodes != nil {
+		return
+	}
+	var nodes corev1.NodeList
+	g.evidence.AllNodes = g.worked("Nodes", g.reader.List(ctx, &nodes, client.Limit(mostNodes))) && nodes.Continue == "" && len(nodes.Items) > 0
+	for i := range nodes.Items {
+		g.evidence.Nodes = append(g.evidence.Nodes, &nodes.Items[i])
+	}
+	g.evidence.HasAutoscaler = g.hasAutoscaler(ctx, unscheduled)
+	if g.StatefulSet() != nil || len(unscheduled.Requests()) == 0 {
+		return
+	}
+	const mostMeasured = 5
+	for _, old := range g.OldPods() {
+		name, intended := old.Spec.NodeName, unscheduled.IntendedNode()
+		if _, measured := g.evidence.Free[name]; !measured && name != "" && (intended == "" || intended == name) && len(g.evidence.Free) < mostMeasured {
+			g.evidence.Free[name] = g.freeOn(ctx, name)
+		}
+	}
+}
+
+// freeOn returns nil if the node's pods cannot be read, as with watchNamespaces.
+func (g *gatherer) freeOn(ctx context.Context, name string) corev1.ResourceList {
+	var node corev1.Node
+	var pods corev1.PodList
+	if g.reader.Get(ctx, types.NamespacedName{Name: name}, &node) != nil || g.reader.List(ctx, &pods, client.MatchingFields{"spec.nodeName": name}) != nil {
+		return nil
+	}
+	if !slices.ContainsFunc(g.evidence.Nodes, func(known *corev1.Node) bool { return known.Name == name }) {
+		g.evidence.Nodes = append(g.evidence.Nodes, &node)
+	}
+	free := node.Status.Allocatable.DeepCopy()
+	for i := range pods.Items {
+		pod := rollout.Pod{Pod: &pods.Items[i]}
+		for resource, requested := range pod.Requests() {
+			if left, known := free[resource]; known && pod.Spec.NodeName == name && !pod.Finished() {
+				left.Sub(requested)
+				free[resource] = left
+			}
+		}
+	}
+	return free
+}
+
+// hasAutoscaler looks for the marks that Karpenter leaves on its nodes, and for the cluster autoscaler's status.
+func (g *gatherer) hasAutoscaler(ctx context.Context, unscheduled rollout.Pod) bool {
+	for _, node := range g.evidence.Nodes {
+		if rollout.NodeRefusal(node, unscheduled) != "" {
+			continue // More nodes of its kind would not help.
+		}
+		for _, key := range slices.Concat(slices.Collect(maps.Keys(node.Labels)), slices.Collect(maps.Keys(node.Annotations))) {
+			if strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, "cluster-autoscaler.kubernetes.io/") {
+				return true
+			}
+		}
+	}
+	return g.reader.Get(ctx, types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}, configMapMetadata()) == nil
+}

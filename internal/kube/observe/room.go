@@ -1,0 +1,65 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// readRoom reads the limits on a namespace's pods. Until a remedy has retired its holder, it also reads who else waits for room.
+func (o Observer) readRoom(ctx context.Context, q Query, into *rollout.Prerequisites) error {
+	here := client.InNamespace(q.Guard.Namespace)
+	var quotas corev1.ResourceQuotaList
+	var ranges corev1.LimitRangeList
+	reads := []func() error{
+		func() error { return o.reader.List(ctx, &quotas, here) },
+		func() error { return o.reader.List(ctx, &ranges, here) },
+	}
+	remedy := q.Guard.Status.Remedy
+	mayRetire := remedy == nil || remedy.Preparing() || remedy.Handover != nil && remedy.Handover.Turn != nil
+	if mayRetire {
+		reads = append(reads, func() error { return o.readUnscheduled(ctx, q.Guard.Namespace, &into.Rivals) })
+	}
+	err := o.runAll(reads...)
+	into.Quotas, into.LimitRanges = pointersTo(quotas.Items), pointersTo(ranges.Items)
+	if err != nil || !mayRetire {
+		return err
+	}
+	if len(into.Quotas) > 0 {
+		var events corev1.EventList
+		err := o.reader.List(ctx, &events, here, client.MatchingFields{"reason": "FailedCreate"}, client.Limit(mostEvents))
+		into.Rivals.Refusals, into.Rivals.RefusalsKnown = events.Items, err == nil && events.Continue == ""
+	}
+	into.Rivals.Neighbours, err = cmp.Or(o.cache, &o).podsIn(ctx, q.Guard.Namespace)
+	return err
+}
+
+// readUnscheduled reads the pods without a node. With watchNamespaces it may read only those of the namespace.
+// The API server answers from its own cache, which has an index by node.
+func (o Observer) readUnscheduled(ctx context.Context, namespace string, into *rollout.Rivals) error {
+	var pods corev1.PodList
+	reader, unscheduled := fromWatchCache{o.reader}, client.MatchingFields{"spec.nodeName": ""}
+	err := reader.List(ctx, &pods, unscheduled)
+	if into.AllUnscheduled = err == nil; apierrors.IsForbidden(err) {
+		err = reader.List(ctx, &pods, unscheduled, client.InNamespace(namespace))
+	}
+	for _, pod := range pointersTo(pods.Items) {
+		if pod.Spec.NodeName == "" { // A reader of files ignores field selectors.
+			into.Unscheduled = append(into.Unscheduled, pod)
+		}
+	}
+	return err
+}
+
+func pointersTo[T any](items []T) []*T {
+	pointers := make([]*T, len(items))
+	for i := range items {
+		pointers[i] = &items[i]
+	}
+	return pointers
+}

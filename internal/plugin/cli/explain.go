@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/incident"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/scan"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/warnings"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "explain KIND/NAME",
+		Short:             "Show why one workload is stuck, and what comes next",
+		Example:           "  kubectl guard explain statefulset/zk",
+		Args:              oneTarget(false),
+		ValidArgsFunction: a.completeWorkloads,
+	}
+	in, output := inputFlags(command), outputFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		target, targetErr := parseTarget(args)
+		options, err := in.options(a.flags)
+		if err := cmp.Or(targetErr, err); err != nil {
+			return err
+		}
+		scanner, namespace, err := a.read(command.Context(), in, scan.Source{Thorough: true}, false)
+		if err != nil {
+			return err
+		}
+		options = asOf(scanner, options)
+		explanation, err := scanner.Explain(command.Context(), namespace, target, options)
+		if err != nil {
+			return err
+		}
+		if len(in.files) == 0 && explanation.Guard != "" {
+			outage := a.outageOfGuard(command.Context(), explanation.Namespace, explanation.Guard)
+			if a.warn(outage); strings.HasPrefix(outage, notRunning) {
+				explanation.Next = "Get the guardian running again, or do without it"
+			}
+		}
+		if output.structured() {
+			return a.out.structured(*output, explanation)
+		}
+		a.printState(explanation, options.Now, *output == "wide")
+		a.printOutlook(explanation, options.Now)
+		return nil
+	}
+	return command
+}
+
+func (a *app) heading(look style, text string) {
+	a.out.line(plain, "")
+	a.out.line(look, text)
+}
+
+func (a *app) printState(e scan.Explanation, now time.Time, wide bool) {
+	state, guard := "not stuck", "none"
+	if len(e.Findings) > 0 {
+		state = "stuck"
+	}
+	if e.Guard != "" {
+		guard = fmt.Sprintf("%s (%s)", e.Guard, e.Mode)
+	}
+	a.out.line(bold, title(e.Workload)+": "+state)
+	a.out.line(plain, "Guard: "+guard)
+
+	a.heading(bold, "Pods")
+	rows := [][]string{{"NAME", "REVISION", "STATE", "FOR", "NODE"}}
+	for _, pod := range e.Pods {
+		revision := strings.TrimPrefix(pod.Revision, e.Name+"-")
+		if pod.Revision == e.TargetRevision {
+			revision += " (target)"
+		}
+		rows = append(rows, []string{pod.Name, revision, pod.State, age(pod.Since.Time, now), pod.Node})
+	}
+	a.out.table("  ")(narrowed(rows, wide, 1)...)
+	a.printPodTrouble(e)
+
+	if len(e.Locks) > 0 {
+		a.heading(bold, "Locks")
+	}
+	for _, lock := range e.Locks {
+		a.out.paragraph("  ", fmt.Sprintf("%s is held%s by %s.", lock.LockReference, map[bool]string{true: " for life"}[lock.ForLife],
+			strings.Join(lock.Holders, " or ")))
+	}
+	if len(e.Differences) > 0 {
+		a.heading(bold, fmt.Sprintf("Template of %s (-) and of the target (+)", e.StuckRevision))
+	}
+	for _, difference := range e.Differences {
+		a.out.line(plain, "  "+difference.Path)
+		a.out.paragraph("    - ", fmt.Sprintf("%.300s", cmp.Or(difference.Stuck, "(not set)")))
+		a.out.paragraph("    + ", fmt.Sprintf("%.300s", cmp.Or(difference.Target, "(not set)")))
+	}
+}
+
+// printPodTrouble says why pods do not work, leaving out what a finding or another pod says, and which are missing.
+func (a *app) printPodTrouble(e scan.Explanation) {
+	var said []string
+	for _, finding := range e.Findings {
+		said = append(said, finding.Cause)
+	}
+	for _, pod := range e.Pods {
+		if pod.Why != nil && !slices.ContainsFunc(said, func(text string) bool { return strings.Contains(text, pod.Why.Message) }) {
+			said = append(said, pod.Why.Message)
+			a.out.paragraph("  ", pod.Name+": "+pod.Why.Message)
+		}
+	}
+	if e.MissingPods > 0 {
+		text := "Missing: " + plural(e.MissingPods, "pod")
+		if len(e.MissingPodNames) > 0 {
+			text += " (" + strings.Join(e.MissingPodNames, ", ") + ")"
+		}
+		a.out.paragraph("  ", text+".")
+	}
+	if e.HeldBy != "" {
+		a.out.paragraph("  ", "Kubernetes leaves the rollout as it is on purpose: "+e.HeldBy+".")
+	}
+}
+
+// narrowed drops the last columns, which only -o wide shows.
+func narrowed(rows [][]string, wide bool, extra int) [][]string {
+	for i := range rows {
+		if !wide {
+			rows[i] = rows[i][:len(rows[i])-extra]
+		}
+	}
+	return rows
+}
+
+func (a *app) printOutlook(e scan.Explanation, now time.Time) {
+	for _, finding := range e.Findings {
+		a.heading(red, fmt.Sprintf("%s for %s", finding.Type, age(finding.Since.Time, now)))
+		a.printFinding(finding, true)
+	}
+	for _, warning := range e.Warnings {
+		label := "Warning: "
+		if warning.Level() == warnings.SeverityNote {
+			label = "Note: "
+		}
+		a.heading(styleOf(warning), label+warning.Type)
+		a.out.paragraph("  ", warning.Message)
+	}
+	if len(e.History) > 0 {
+		a.heading(bold, "History")
+	}
+	for i := range e.History {
+		record := &e.History[i]
+		a.out.line(plain, fmt.Sprintf("  %s ago: %s for %s: %s", age(record.FinishedAt.Time, now), record.Action, record.Type, record.Outcome))
+		a.out.paragraph("    ", record.Message+" "+incident.RecoverySentence(record))
+	}
+	a.heading(bold, "Next: "+e.Next)
+	a.printNotes(e.Notes)
+}

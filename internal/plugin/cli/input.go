@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	sources "github.com/rollout-guardian/rollout-guardian/internal/plugin/input"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/scan"
+)
+
+// inputOptions holds the flags that scan and explain share.
+type inputOptions struct {
+	command     *cobra.Command
+	files       []string
+	values, set []string
+	at          string
+	stuckAfter  time.Duration
+}
+
+func inputFlags(command *cobra.Command) *inputOptions {
+	in := &inputOptions{command: command}
+	command.Flags().StringArrayVarP(&in.files, "filename", "f", nil, "read this file, folder, chart, archive or -,\nand no cluster")
+	command.Flags().StringSliceVar(&in.values, "values", nil, "a file of values for the charts, as in Helm")
+	command.Flags().StringArrayVar(&in.set, "set", nil, "values for the charts, as in Helm")
+	command.Flags().StringVar(&in.at, "at", "", "when the dump was taken\n(default its latest timestamp)")
+	command.Flags().DurationVar(&in.stuckAfter, "stuck-after", 0, "how long a pod must have been failing\n(default the guard's stuckAfter, or 1m)")
+	return in
+}
+
+func (in *inputOptions) options(flags *genericclioptions.ConfigFlags) (options scan.Options, err error) {
+	options.Now, options.Dated = time.Now(), in.at != ""
+	for _, flag := range [][2]string{
+		{"kubeconfig", *flags.KubeConfig},
+		{"context", *flags.Context},
+		{"cluster", *flags.ClusterName},
+		{"server", *flags.APIServer},
+	} {
+		if flag[1] != "" && len(in.files) == 0 {
+			options.Connection += " " + scan.Quote("--"+flag[0]+"="+flag[1])
+		}
+	}
+	if in.at != "" {
+		if options.Now, err = time.Parse(time.RFC3339, in.at); err != nil {
+			return options, fmt.Errorf("--at is %.64q; write it as in 2026-03-01T12:00:00Z", in.at)
+		}
+	}
+	if in.stuckAfter < 0 {
+		return options, fmt.Errorf("--stuck-after is %s; use zero or more", in.stuckAfter)
+	}
+	if in.command.Flags().Changed("stuck-after") {
+		options.StuckAfter = &in.stuckAfter
+	}
+	return options, nil
+}
+
+// asOf judges a dump as of the time that it was taken, unless the user has given one.
+func asOf(scanner *scan.Scanner, options scan.Options) scan.Options {
+	if taken := scanner.Taken(); !options.Dated && !taken.IsZero() {
+		options.Now = taken
+	}
+	return options
+}
+
+// moreFiles is a cobra.PositionalArgs for -f a b, which is what a shell makes of a pattern.
+func (in *inputOptions) moreFiles(command *cobra.Command, args []string) error {
+	if len(in.files) == 0 {
+		return cobra.NoArgs(command, args)
+	}
+	in.files = append(in.files, args...)
+	return nil
+}
+
+// printPassedOver says in a line what was left out, and with verbose why.
+func (a *app) printPassedOver(passed []scan.PassedOver, verbose bool) {
+	files := map[string]bool{}
+	for _, one := range passed {
+		if files[one.File] = true; verbose {
+			a.out.paragraph("Passed over: ", one.File+": "+one.Reason)
+		}
+	}
+	switch {
+	case verbose || len(passed) == 0:
+	case len(passed) == 1:
+		a.out.paragraph("Note: ", "Passed over in "+passed[0].File+": "+passed[0].Reason)
+	default:
+		a.out.paragraph("Note: ", fmt.Sprintf("Passed over all or part of %s; -v says which and why.", plural(len(files), "file")))
+	}
+}
+
+// read returns the scanner, and the namespace that was asked for.
+func (a *app) read(ctx context.Context, in *inputOptions, source scan.Source, allNamespaces bool) (*scan.Scanner, string, error) {
+	if len(in.files) > 0 {
+		scanner, err := scan.FromFiles(in.files, sources.Options{
+			Stdin: a.streams.In, Namespace: cmp.Or(*a.flags.Namespace, "default"), ValueFiles: in.values, Set: in.set,
+		})
+		return scanner, *a.flags.Namespace, err
+	}
+	if len(in.values)+len(in.set) > 0 {
+		return nil, "", errors.New("--values and --set are for a Helm chart; name one with -f")
+	}
+	c, err := a.connect(allNamespaces)
+	if err != nil {
+		return nil, "", err
+	}
+	var showing sync.Mutex
+	source.Client, source.Config, source.Namespace = c, c.config, c.namespace
+	source.Progress = func(objects int64) {
+		showing.Lock()
+		defer showing.Unlock()
+		a.errOut.progress(fmt.Sprintf("Reading the cluster: %d objects", objects))
+	}
+	source.Progress(0)
+	defer a.errOut.progress("")
+	scanner, err := scan.FromCluster(ctx, source)
+	return scanner, c.namespace, err
+}

@@ -1,0 +1,212 @@
+package wait
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/scan"
+)
+
+const (
+	// settleTime is how long a rollout must have been seen to stand still before it fails. A pod may have been
+	// failing for long when the wait begins, and the kubelet needs a moment to notice a fix that came just before.
+	settleTime = 30 * time.Second
+	// recreateTime is how long a workload may be gone, as it is in kubectl replace --force.
+	recreateTime = 15 * time.Second
+	// guardSlack is how late a guard may be. It covers a change of the controller's leader.
+	guardSlack = time.Minute
+	// soon is the longest unreadyAfter that is worth waiting out for a repair.
+	soon = 2 * time.Minute
+)
+
+// history is what has been seen of one workload. Its times are those of this machine, and zero if they do not apply.
+type history struct {
+	uid        types.UID
+	generation int64
+	// best is the highest score of that generation. A pod that is Ready between crashes does not raise it twice.
+	best    int32
+	movedAt time.Time
+	// goneAt is when a workload that had existed was first missing, or being deleted.
+	goneAt time.Time
+	// stuckAt is when the present run of looks with an obstacle began.
+	stuckAt time.Time
+}
+
+// after returns the history after a read of the workload, which is nil if it does not exist.
+func (h history) after(w rollout.Workload, now time.Time) history {
+	if w == nil || w.GetDeletionTimestamp() != nil {
+		if h.goneAt.IsZero() && (w != nil || h.uid != "") {
+			h.goneAt = now
+		}
+		return h
+	}
+	if score := progressOf(w).score; w.GetUID() != h.uid || w.GetGeneration() != h.generation || score > h.best {
+		return history{uid: w.GetUID(), generation: w.GetGeneration(), best: score, movedAt: now}
+	}
+	return h
+}
+
+// afterLook returns the history after an examination.
+func (h history) afterLook(look scan.Look, now time.Time) history {
+	if len(look.Obstacles) == 0 {
+		h.stuckAt = time.Time{}
+	} else if h.stuckAt.IsZero() {
+		h.stuckAt = now
+	}
+	return h
+}
+
+// situation is all that judge depends on.
+type situation struct {
+	history
+
+	// workload is nil if it does not exist.
+	workload rollout.Workload
+	// look is nil if the workload has not been examined since it last moved.
+	look *scan.Look
+	// stuckAfter, if set, replaces the policy's.
+	stuckAfter *time.Duration
+	now        time.Time
+}
+
+// judge says whether a rollout is complete, cannot finish, or is worth waiting for. It leaves the workload's name out.
+func judge(s situation) Status {
+	switch {
+	case !s.goneAt.IsZero() && s.passed(s.goneAt, recreateTime):
+		return Status{State: Failed, Reason: ReasonDeleted, Message: "It was deleted."}
+	case !s.goneAt.IsZero():
+		return Status{State: Waiting, Reason: ReasonDeleted, Message: "It was deleted, and may be created again."}
+	case s.workload == nil:
+		return Status{State: Waiting, Reason: ReasonNotFound, Message: "It does not exist yet. If it should, check the name and the namespace."}
+	}
+	p := progressOf(s.workload)
+	status := Status{State: Waiting, Progress: p.text}
+	if p.complete {
+		status.State = Complete
+	}
+	if p.complete || s.look == nil {
+		return status
+	}
+	obstacles := s.obstacles()
+	for _, obstacle := range obstacles {
+		status.Findings, status.Cause = append(status.Findings, obstacle.Finding), cmp.Or(status.Cause, obstacle.RootCause)
+	}
+	status.Cause = cmp.Or(status.Cause, s.look.Why)
+	var hopeless bool
+	if status.Reason, status.Message, hopeless = s.outlook(p, obstacles); hopeless && s.passed(s.movedAt, min(settleTime, s.patience())) {
+		status.State = Failed
+	}
+	return status
+}
+
+func (s situation) passed(since time.Time, wait time.Duration) bool {
+	return !s.now.Before(since.Add(wait))
+}
+
+func (s situation) patience() time.Duration { return ptr.Deref(s.stuckAfter, s.look.Policy.StuckAfter) }
+
+// obstacles leaves out the findings about a template that a new spec may just have replaced.
+func (s situation) obstacles() []scan.Obstacle {
+	return slices.DeleteFunc(slices.Clone(s.look.Obstacles), func(o scan.Obstacle) bool {
+		return !s.workload.StatusIsCurrent() && o.Type != v1alpha1.FindingNoProgress && o.Type != v1alpha1.FindingPodRefused
+	})
+}
+
+// outlook says what holds the rollout up, and whether that will stay so unless a person acts.
+func (s situation) outlook(p progress, obstacles []scan.Obstacle) (reason, message string, hopeless bool) {
+	if repair, due := s.repair(obstacles); repair != "" {
+		if due.IsZero() || !s.passed(due, guardSlack) {
+			return ReasonRepairing, fmt.Sprintf("RolloutGuard %s %s.", s.look.Guard.Name, repair), false
+		}
+		return ReasonGuardSilent, fmt.Sprintf("RolloutGuard %s should have acted by now. Check that the guardian's controller runs.", s.look.Guard.Name), true
+	}
+	if i := slices.IndexFunc(obstacles, s.isDefinite); i >= 0 {
+		return string(obstacles[i].Type), "", true
+	}
+	// An operator that owns the workload may hold its rollout, and move it on at a pace of its own.
+	abandoned := metav1.GetControllerOf(s.workload) == nil && s.passed(s.movedAt, s.patience())
+	switch {
+	case p.heldBy == ReasonPaused:
+		return ReasonPaused, "The Deployment is paused. Resume it with kubectl rollout resume.", abandoned
+	case p.heldBy == ReasonOnDelete:
+		return ReasonOnDelete, "Its updateStrategy is OnDelete, so an old pod stays until somebody deletes it.", abandoned
+	case !p.overdueSince.IsZero():
+		// A short deadline passes before a guard has had the time to find a deadlock.
+		return ReasonProgressDeadline, "The Deployment has not moved for its progressDeadlineSeconds.",
+			s.look.Guard == nil || s.passed(p.overdueSince, s.look.Policy.StuckAfter)
+	case len(obstacles) > 0:
+		return string(obstacles[0].Type), "That may only be slow.", false
+	default:
+		return "", "", false
+	}
+}
+
+// repair says what the guard does about the rollout, or "" if nothing. due is when it must have taken its next step,
+// or zero if that cannot be told.
+func (s situation) repair(obstacles []scan.Obstacle) (repair string, due time.Time) {
+	guard, policy := s.look.Guard, s.look.Policy
+	if guard == nil {
+		return "", due
+	}
+	if remedy := guard.Status.Remedy; remedy != nil && remedy.Handover != nil && remedy.Handover.Setback != "" {
+		return "", due // That may go on for as long as no pod serves.
+	}
+	if remedy := guard.Status.Remedy; remedy != nil {
+		due = rollout.Latest(remedy.Deadline.Add(s.workload.MinReady()), rollout.LastWritten(guard, "f:status"), s.movedAt)
+		return fmt.Sprintf("is repairing it (%s, step %s)", remedy.Action, remedy.Step), due
+	}
+	i := slices.IndexFunc(obstacles, s.willBeRepaired)
+	if i < 0 || s.look.GuardCannotWork {
+		return "", due
+	}
+	obstacle := obstacles[i]
+	repair = "is about to repair the " + string(obstacle.Type)
+	// A guard that has the finding, and waits for its turn, has no reason to write.
+	stored := slices.ContainsFunc(guard.Status.Findings, func(f v1alpha1.Finding) bool { return f.Type == obstacle.Type && f.Pod == obstacle.Pod })
+	if stored && (obstacle.Deferred || vetoedBy(obstacle, v1alpha1.BlockRateLimited)) {
+		return repair, due
+	}
+	wait := policy.StuckAfter
+	if vetoedBy(obstacle, v1alpha1.BlockMayBeRecovering) {
+		wait = max(wait, policy.StaleRevision.UnreadyAfter)
+	}
+	return repair, rollout.Latest(obstacle.Since.Add(wait), rollout.LastWritten(guard, "f:status"), s.stuckAt)
+}
+
+// willBeRepaired reports whether there is a remedy, and every veto against it is waived or about to lift by itself.
+func (s situation) willBeRepaired(o scan.Obstacle) bool {
+	lasting := slices.ContainsFunc(o.BlockedBy, func(veto scan.Veto) bool {
+		return veto.Reason != v1alpha1.BlockStatusOutdated && veto.Reason != v1alpha1.BlockRateLimited &&
+			(veto.Reason != v1alpha1.BlockMayBeRecovering || s.look.Policy.StaleRevision.UnreadyAfter > soon)
+	})
+	return o.Repairable && (o.Approved || !lasting)
+}
+
+func vetoedBy(o scan.Obstacle, reason v1alpha1.BlockReason) bool {
+	return slices.ContainsFunc(o.BlockedBy, func(veto scan.Veto) bool { return veto.Reason == reason })
+}
+
+// isDefinite reports whether an obstacle is a deadlock or an error. One that a slow but healthy start would
+// show too counts only after unreadyAfter, because a failed pipeline costs more than an early finding does.
+func (s situation) isDefinite(o scan.Obstacle) bool {
+	deployment, isDeployment := s.workload.APIObject().(*appsv1.Deployment)
+	if o.Type == v1alpha1.FindingStuckTerminating && isDeployment && deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+		return false // A rolling update does not wait for a pod to go.
+	}
+	symptom := o.Type == v1alpha1.FindingFailingRevision || o.Type == v1alpha1.FindingNoProgress
+	slow := symptom && !o.Broken && (o.RootCause == nil || slices.Contains([]v1alpha1.CauseReason{
+		v1alpha1.CauseReadinessProbeFailed, v1alpha1.CauseReadinessGate, v1alpha1.CauseWaitingForPeers, v1alpha1.CauseInitContainerRunning,
+		v1alpha1.CauseStartupProbeFailed, v1alpha1.CauseSlowImagePull, v1alpha1.CauseVolumeInUse, v1alpha1.CauseAttachFailed,
+		v1alpha1.CauseClaimNotBound, v1alpha1.CauseControllerBehind, v1alpha1.CauseUnknown,
+	}, o.RootCause.Reason))
+	return !slow || s.passed(o.Since.Time, s.look.Policy.StaleRevision.UnreadyAfter)
+}

@@ -1,0 +1,56 @@
+package install
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
+)
+
+// TestControllerThatIsDown stops the controller in the middle of a Helm loop.
+func TestControllerThatIsDown(t *testing.T) {
+	t.Parallel()
+	s, ctx := stage.New(t, ownCluster(t)), t.Context()
+	s.Expect(s.Cluster.InstallStores(ctx)).To(Succeed())
+	s.Expect(s.Cluster.InstallWithoutPods(ctx, "helmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}")).To(Succeed())
+	const down = "The guardian is not running"
+	s.Expect(s.MustPlugin("status")).To(ContainSubstring(down), "before it has ever run")
+	options := cluster.ManagerOptions{Flags: []string{"--leader-election-lease-duration=10s"}}
+	manager, err := s.Cluster.StartManager(ctx, options)
+	s.Expect(err).NotTo(HaveOccurred())
+	operator := s.HelmOperator(cluster.HelmOperatorOptions{})
+	store := s.Store().Install()
+	store.AwaitClaim()
+	guard := store.Guard("store")
+	s.Allow("reader", rbacv1.PolicyRule{APIGroups: []string{v1alpha1.GroupVersion.Group}, Resources: []string{"rolloutguards"}, Verbs: []string{"list"}})
+	asTenant := func() string {
+		output, _ := s.Plugin("", "status --as=system:serviceaccount:"+s.Namespace+":default")
+		return output
+	}
+	s.Eventually(asTenant).Should(HavePrefix("GUARD"))
+	store.Set(`{"size": "1Gi"}`)
+	s.Eventually(guard.Status).Should(HaveField("FailedUpgrades", HaveLen(3)))
+	operator.Kill() // So that a new controller sees no failure of its own.
+
+	manager.Stop(time.Minute)
+
+	for _, command := range []string{"status", "status -o json", "explain deployment/store", "history"} {
+		s.Expect(s.MustPlugin(command)).To(And(HavePrefix(down), ContainSubstring("out of date")), command)
+	}
+	s.Expect(s.MustPlugin("explain deployment/store")).To(ContainSubstring("Next: Get the guardian running again"))
+	s.Expect(asTenant()).To(HavePrefix(down))
+
+	manager, err = s.Cluster.StartManager(ctx, options)
+	s.Expect(err).NotTo(HaveOccurred())
+	s.Eventually(asTenant).Should(HavePrefix("GUARD"))
+	guard.Edit(stage.InMode(v1alpha1.ModeObserve))
+	guard.AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.BlockReportOnly, v1alpha1.BlockFencingDisabled, v1alpha1.BlockObserveMode)
+
+	manager.Kill()
+	s.Eventually(asTenant).Should(HavePrefix(down + ": it last renewed its Lease"))
+}

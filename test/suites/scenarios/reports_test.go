@@ -1,0 +1,66 @@
+//go:build e2e
+
+package scenarios
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/plugin/scan"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
+)
+
+var reportsFolder = flag.String("reports", "", "play the rebuilt public reports in this folder") //nolint:gochecknoglobals // It is a flag.
+
+// TestPublicReports plays scripts that each rebuild the mechanism of one public report, and wants kubectl
+// guard explain to name the culprit. make reports runs it.
+func TestPublicReports(t *testing.T) {
+	t.Parallel()
+	scripts, err := filepath.Glob(filepath.Join(cmp.Or(*reportsFolder, "testdata/reports"), "*.sh"))
+	NewWithT(t).Expect(scripts, err).NotTo(BeEmpty())
+	if *reportsFolder == "" {
+		scripts = scripts[:3]
+	}
+	for _, path := range scripts {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".sh"), func(t *testing.T) {
+			s := newStage(t)
+			script, err := os.ReadFile(path)
+			s.Expect(err).NotTo(HaveOccurred())
+			header := func(name string) string {
+				return regexp.MustCompile(`(?m)^# ` + name + `: (.*)`).FindStringSubmatch(string(script))[1]
+			}
+			// The guard only observes, and remembers how long the pods took to start.
+			kind, name, _ := strings.Cut(header("target"), "/")
+			kinds := rollout.Kinds()
+			target := kinds[slices.IndexFunc(kinds, func(k rollout.Kind) bool { return strings.EqualFold(string(k.Name), kind) })].Name
+			s.Guard(name, v1alpha1.TargetReference{Kind: target, Name: name}, stage.InMode(v1alpha1.ModeObserve), stage.StuckAfter("10s"))
+			s.MustShell(fmt.Sprintf("set -e; NS=%s; kubectl() { command kubectl --namespace=$NS \"$@\"; }\n%s", s.Namespace, script))
+
+			// Only what explains counts, and not the pods' list or the difference between the templates.
+			var told string
+			s.Eventually(func() string {
+				var explanation scan.Explanation
+				s.Expect(json.Unmarshal([]byte(s.MustPlugin("explain --output=json "+header("target"))), &explanation)).To(Succeed())
+				told = explanation.HeldBy
+				for _, finding := range explanation.Findings {
+					told += fmt.Sprintf(" [%s] %s %s", finding.Type, finding.Cause, finding.Cure)
+				}
+				return told
+			}).WithTimeout(150 * time.Second).WithPolling(5 * time.Second).Should(MatchRegexp(header("culprit")))
+			t.Log(told)
+		})
+	}
+}

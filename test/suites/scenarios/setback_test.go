@@ -1,0 +1,99 @@
+package scenarios
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
+)
+
+// These scenarios are about a Recreate that must not end with nothing serving. With no guard, release v1 keeps serving in each.
+
+func TestReleaseThatMigratedItsDataIsReturnedTo(t *testing.T) {
+	s := newStage(t)
+	s.MustKubectl("create configmap database")
+	upgrade := s.StuckUpgrade(1, forLife(stage.Args("--schema=1")), stage.Args("--schema=2"))
+	spec, guard := upgrade.Get().Spec, upgrade.Guard(stage.VerifyTimeout("1h"))
+	guard.AwaitStep(v1alpha1.StepProbation)
+
+	s.MustKubectl(`patch configmap database --patch={"data":{"away":"yes"}}`)
+	guard.AwaitStep(v1alpha1.StepUndoVerify)
+	s.Expect(meta.IsStatusConditionTrue(guard.Status().Conditions, v1alpha1.ConditionNeedsAttention)).To(BeTrue())
+	s.MustKubectl(`patch configmap database --patch={"data":{"away":null}}`)
+
+	s.Eventually(s.ReleasesThatLed).Should(HaveExactElements("v1", "v2", "v1", "v2"))
+	s.AwaitLeader("v2")
+	guard.Edit(quickVerify())
+	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
+	upgrade.AwaitRolledOut().ExpectNoTrace(spec)
+}
+
+func TestDeploymentThatIsOrphanedAndAppliedAgainMidway(t *testing.T) {
+	t.Parallel()
+	for name, history := range map[string]int32{"with history": 10, "with none": 0} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
+			upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = &history })
+			spec, guard := upgrade.Get().Spec, upgrade.Guard(stage.VerifyTimeout("20s"))
+			guard.AwaitStep(v1alpha1.StepVerify)
+
+			s.MustKubectl("delete deployment app --cascade=orphan")
+			s.Create(&appsv1.Deployment{ObjectMeta: s.Meta("app"), Spec: spec})
+
+			guard.AwaitOutcome(v1alpha1.OutcomeUndone)
+			upgrade.ExpectUndone(spec)
+		})
+	}
+}
+
+func removeByForce(s *stage.Stage, guard stage.Guard) {
+	s.T.Helper()
+	s.Delete(guard.Object())
+	s.MustKubectl(`patch rolloutguard app --type=merge --patch={"metadata":{"finalizers":null}}`)
+	guard.AwaitGone()
+}
+
+func TestGuardThatIsRemovedByForceDuringAnUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade, guard, release := heldMidUndo(s)
+	spec := upgrade.Get().Spec
+
+	removeByForce(s, guard)
+	release()
+
+	s.AwaitLeader("v1")
+	upgrade.ExpectUndone(spec)
+	s.Eventually(s.MustKubectl).WithArguments("get rolloutguards --output=name").Should(BeEmpty())
+}
+
+func TestGuardThatIsReplacedByForceWhileASuccessorIsVerified(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, onLease(stage.Liveness), neverReadyLeader())
+	spec, guard := upgrade.Get().Spec, upgrade.Guard(stage.NamingLock(v1alpha1.LockLease), stage.VerifyTimeout("1h"))
+	guard.AwaitStep(v1alpha1.StepVerify)
+
+	removeByForce(s, guard)
+	upgrade.Guard(quickVerify())
+
+	s.Eventually(s.ReleasesThatLed).Should(HaveExactElements("v1", "v2", "v1"))
+	s.AwaitLeader("v1")
+	upgrade.ExpectUndone(spec)
+}
+
+func TestFailedLeaderKeepsItsLockUntilItHasEnded(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), stage.Args("--leading=live", "--linger=1h"), stage.GracePeriod(25))
+	guard := upgrade.Guard(quickVerify())
+	guard.AwaitStep(v1alpha1.StepVerify)
+	failed := s.AwaitHolder("v2", func(pod *corev1.Pod) bool { return pod.UID != upgrade.Waiter.UID && pod.DeletionTimestamp == nil })
+
+	s.AwaitLeader("v1")
+
+	s.Expect(s.MustKubectl("get pods --output=name")).NotTo(ContainSubstring(failed.Name), "two releases ran as the leader")
+}
