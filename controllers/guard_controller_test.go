@@ -178,7 +178,7 @@ func TestGuardOverTheRateWaitsWithoutALiveRead(t *testing.T) {
 	r.Expect(r.reconciler.rate.take(types.NamespacedName{Namespace: "other"}, time.Now())).To(BeTrue())
 	r.Expect(r.reconcile()).To(Succeed())
 	r.Expect(r.calls).To(HaveExactElements("store"))
-	r.Expect(r.status().Findings).To(HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.BlockRateLimited))))
+	r.Expect(r.status().Findings).To(HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.VetoRateLimited))))
 	r.Expect(r.reconciler.rate.waiting).To(HaveKey(guardKey()))
 }
 

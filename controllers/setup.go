@@ -101,7 +101,7 @@ func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error
 		if r.releases, err = addReleaseWatch(mgr, config.HelmReleases); err != nil {
 			return nil, fmt.Errorf("preparing to watch Helm releases: %w", err)
 		}
-		installation.ReadRelease = func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release {
+		installation.ReadRelease = func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.HelmRelease {
 			settings := config.Resolve(guard, nil, policy.OptIn{}).Policy.Release
 			return r.releases.Read(ctx, releases.Query{
 				Workload: workload, Policy: settings, Held: guard.Status.Hold != nil, Failures: guard.Status.FailedUpgrades, Live: live,

@@ -120,7 +120,7 @@ type FindingRecord struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +optional
-	BlockedBy []BlockReason `json:"blockedBy,omitempty"`
+	BlockedBy []VetoReason `json:"blockedBy,omitempty"`
 
 	// OpenedAt is when the guardian found it.
 	OpenedAt metav1.Time `json:"openedAt"`

@@ -41,50 +41,50 @@ const (
 	FindingSecretLeak FindingType = "SecretLeak"
 )
 
-// BlockReason names a veto. The name is the same in status, Events and metrics.
+// VetoReason names a veto. The name is the same in status, Events and metrics.
 //
 // +kubebuilder:validation:MaxLength=64
-type BlockReason string
+type VetoReason string
 
 // Vetoes that an approval waives.
 const (
-	BlockAwaitingApproval  BlockReason = "AwaitingApproval"
-	BlockMayBeRecovering   BlockReason = "MayBeRecovering"
-	BlockLockWaitUnproven  BlockReason = "LockWaitUnproven"
-	BlockOnDeleteStrategy  BlockReason = "OnDeleteStrategy"
-	BlockAttemptsExhausted BlockReason = "AttemptsExhausted"
-	BlockOutsideWindow     BlockReason = "OutsideWindow"
-	BlockStorm             BlockReason = "Storm"
-	BlockStillServing      BlockReason = "StillServing"
-	BlockLocalData         BlockReason = "LocalData"
-	BlockUntriedRevision   BlockReason = "UntriedRevision"
-	BlockNoWayBack         BlockReason = "NoWayBack"
-	// BlockDisruptionBudget is waived only for a pod that is not Ready.
-	BlockDisruptionBudget BlockReason = "DisruptionBudget"
+	VetoAwaitingApproval  VetoReason = "AwaitingApproval"
+	VetoMayBeRecovering   VetoReason = "MayBeRecovering"
+	VetoLockWaitUnproven  VetoReason = "LockWaitUnproven"
+	VetoOnDeleteStrategy  VetoReason = "OnDeleteStrategy"
+	VetoAttemptsExhausted VetoReason = "AttemptsExhausted"
+	VetoOutsideWindow     VetoReason = "OutsideWindow"
+	VetoStorm             VetoReason = "Storm"
+	VetoStillServing      VetoReason = "StillServing"
+	VetoLocalData         VetoReason = "LocalData"
+	VetoUntriedRevision   VetoReason = "UntriedRevision"
+	VetoNoWayBack         VetoReason = "NoWayBack"
+	// VetoDisruptionBudget is waived only for a pod that is not Ready.
+	VetoDisruptionBudget VetoReason = "DisruptionBudget"
 )
 
 // Vetoes that no approval waives.
 const (
-	BlockObserveMode        BlockReason = "ObserveMode"
-	BlockReportOnly         BlockReason = "ReportOnly"
-	BlockSuspended          BlockReason = "Suspended"
-	BlockStopped            BlockReason = "Stopped"
-	BlockNamespaceExcluded  BlockReason = "NamespaceExcluded"
-	BlockRateLimited        BlockReason = "RateLimited"
-	BlockMissingPermission  BlockReason = "MissingPermission"
-	BlockNewRevisionBroken  BlockReason = "NewRevisionBroken"
-	BlockSameRevision       BlockReason = "SameRevision"
-	BlockNodeUnreachable    BlockReason = "NodeUnreachable"
-	BlockStatusOutdated     BlockReason = "StatusOutdated"
-	BlockWorkloadPaused     BlockReason = "WorkloadPaused"
-	BlockAmbiguousHolder    BlockReason = "AmbiguousHolder"
-	BlockLastWebhookBackend BlockReason = "LastWebhookBackend"
-	BlockCannotRelease      BlockReason = "CannotRelease"
-	BlockFencingDisabled    BlockReason = "FencingDisabled"
-	BlockFenceLimit         BlockReason = "FenceLimit"
-	BlockReleaseNotOwned    BlockReason = "ReleaseNotOwned"
-	BlockWouldDeleteClaim   BlockReason = "WouldDeleteClaim"
-	BlockPodOptedOut        BlockReason = "PodOptedOut"
+	VetoObserveMode        VetoReason = "ObserveMode"
+	VetoReportOnly         VetoReason = "ReportOnly"
+	VetoSuspended          VetoReason = "Suspended"
+	VetoStopped            VetoReason = "Stopped"
+	VetoNamespaceExcluded  VetoReason = "NamespaceExcluded"
+	VetoRateLimited        VetoReason = "RateLimited"
+	VetoMissingPermission  VetoReason = "MissingPermission"
+	VetoNewRevisionBroken  VetoReason = "NewRevisionBroken"
+	VetoSameRevision       VetoReason = "SameRevision"
+	VetoNodeUnreachable    VetoReason = "NodeUnreachable"
+	VetoStatusOutdated     VetoReason = "StatusOutdated"
+	VetoWorkloadPaused     VetoReason = "WorkloadPaused"
+	VetoAmbiguousHolder    VetoReason = "AmbiguousHolder"
+	VetoLastWebhookBackend VetoReason = "LastWebhookBackend"
+	VetoCannotRelease      VetoReason = "CannotRelease"
+	VetoFencingDisabled    VetoReason = "FencingDisabled"
+	VetoFenceLimit         VetoReason = "FenceLimit"
+	VetoReleaseNotOwned    VetoReason = "ReleaseNotOwned"
+	VetoWouldDeleteClaim   VetoReason = "WouldDeleteClaim"
+	VetoPodOptedOut        VetoReason = "PodOptedOut"
 )
 
 // The condition types.

@@ -36,13 +36,13 @@ type Intent struct {
 	PodUID types.UID `json:"podUID,omitempty"`
 
 	// Evidence is what the guardian saw.
-	Evidence Evidence `json:"evidence"`
+	Evidence RemedyEvidence `json:"evidence"`
 
 	// Waived lists the vetoes that an approval set aside.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +optional
-	Waived []BlockReason `json:"waived,omitempty"`
+	Waived []VetoReason `json:"waived,omitempty"`
 
 	// Approval says who approved, as far as the guard showed it.
 	// +optional
@@ -73,8 +73,8 @@ type Approval struct {
 	User string `json:"user,omitempty"`
 }
 
-// Evidence preserves what a pod showed before it was removed.
-type Evidence struct {
+// RemedyEvidence preserves what a pod showed before it was removed.
+type RemedyEvidence struct {
 	// Reason is the container's waiting reason, such as ImagePullBackOff, or else
 	// Unschedulable or NotReady.
 	// +kubebuilder:validation:MaxLength=253

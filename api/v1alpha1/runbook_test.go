@@ -22,7 +22,7 @@ func TestRunbookHasEveryFindingAndVeto(t *testing.T) {
 	for _, name := range regexp.MustCompile(`CauseReason += "(\w+)"`).FindAllStringSubmatch(string(causes), -1) {
 		g.Expect(string(runbook)).To(ContainSubstring("| `"+name[1]+"` |"), name[1])
 	}
-	names := regexp.MustCompile(`(?:FindingType|BlockReason) += "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	names := regexp.MustCompile(`(?:FindingType|VetoReason) += "(\w+)"`).FindAllStringSubmatch(string(source), -1)
 	g.Expect(names).NotTo(BeEmpty())
 	for _, name := range names {
 		g.Expect(headings).To(ContainElement("### " + name[1]))

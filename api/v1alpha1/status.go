@@ -221,7 +221,7 @@ type Finding struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +optional
-	BlockedBy []BlockReason `json:"blockedBy,omitempty"`
+	BlockedBy []VetoReason `json:"blockedBy,omitempty"`
 }
 
 // ShortOfSpec is what the guardian noted when the workload last fell short of its spec.

@@ -59,7 +59,7 @@ func BenchmarkPruning(b *testing.B) {
 	s.Expect(group.Wait()).To(Succeed())
 
 	peak("peak-MiB", func() {
-		s.Expect(guard.AwaitFinding(v1alpha1.FindingSecretLeak, v1alpha1.BlockReportOnly).Message).To(ContainSubstring("delete %d Secrets", 2*leakedPairs))
+		s.Expect(guard.AwaitFinding(v1alpha1.FindingSecretLeak, v1alpha1.VetoReportOnly).Message).To(ContainSubstring("delete %d Secrets", 2*leakedPairs))
 		guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.ReleaseLoop.PruneSecrets = true })
 		s.Eventually(guard.Status, 20*time.Minute, time.Second).Should(HaveField("History", HaveLen(1)))
 	})

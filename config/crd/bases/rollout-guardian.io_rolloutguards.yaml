@@ -469,8 +469,8 @@ spec:
                                 description: BlockedBy lists what last held the remedy
                                   back.
                                 items:
-                                  description: BlockReason names a veto. The name
-                                    is the same in status, Events and metrics.
+                                  description: VetoReason names a veto. The name is
+                                    the same in status, Events and metrics.
                                   maxLength: 64
                                   type: string
                                 maxItems: 32
@@ -723,8 +723,8 @@ spec:
                                 description: Waived lists the vetoes that an approval
                                   set aside.
                                 items:
-                                  description: BlockReason names a veto. The name
-                                    is the same in status, Events and metrics.
+                                  description: VetoReason names a veto. The name is
+                                    the same in status, Events and metrics.
                                   maxLength: 64
                                   type: string
                                 maxItems: 32
@@ -1574,7 +1574,7 @@ spec:
                     waived:
                       description: Waived lists the vetoes that an approval set aside.
                       items:
-                        description: BlockReason names a veto. The name is the same
+                        description: VetoReason names a veto. The name is the same
                           in status, Events and metrics.
                         maxLength: 64
                         type: string
@@ -1608,7 +1608,7 @@ spec:
                       description: BlockedBy lists every reason for which the guardian
                         holds back.
                       items:
-                        description: BlockReason names a veto. The name is the same
+                        description: VetoReason names a veto. The name is the same
                           in status, Events and metrics.
                         maxLength: 64
                         type: string
@@ -1829,7 +1829,7 @@ spec:
                     waived:
                       description: Waived lists the vetoes that an approval set aside.
                       items:
-                        description: BlockReason names a veto. The name is the same
+                        description: VetoReason names a veto. The name is the same
                           in status, Events and metrics.
                         maxLength: 64
                         type: string
@@ -2034,8 +2034,8 @@ spec:
                   waived:
                     description: Waived lists the vetoes that an approval set aside.
                     items:
-                      description: BlockReason names a veto. The name is the same
-                        in status, Events and metrics.
+                      description: VetoReason names a veto. The name is the same in
+                        status, Events and metrics.
                       maxLength: 64
                       type: string
                     maxItems: 32
@@ -2073,7 +2073,7 @@ spec:
                         blockedBy:
                           description: BlockedBy lists what last held the remedy back.
                           items:
-                            description: BlockReason names a veto. The name is the
+                            description: VetoReason names a veto. The name is the
                               same in status, Events and metrics.
                             maxLength: 64
                             type: string
@@ -2324,7 +2324,7 @@ spec:
                           description: Waived lists the vetoes that an approval set
                             aside.
                           items:
-                            description: BlockReason names a veto. The name is the
+                            description: VetoReason names a veto. The name is the
                               same in status, Events and metrics.
                             maxLength: 64
                             type: string
@@ -2741,8 +2741,8 @@ spec:
                   waived:
                     description: Waived lists the vetoes that an approval set aside.
                     items:
-                      description: BlockReason names a veto. The name is the same
-                        in status, Events and metrics.
+                      description: VetoReason names a veto. The name is the same in
+                        status, Events and metrics.
                       maxLength: 64
                       type: string
                     maxItems: 32
@@ -3123,8 +3123,8 @@ spec:
                   waived:
                     description: Waived lists the vetoes that an approval set aside.
                     items:
-                      description: BlockReason names a veto. The name is the same
-                        in status, Events and metrics.
+                      description: VetoReason names a veto. The name is the same in
+                        status, Events and metrics.
                       maxLength: 64
                       type: string
                     maxItems: 32

@@ -29,12 +29,12 @@ func (in Input) failingRevision() []Finding {
 		}
 		if found == nil || health.Broken() && !found[0].Health.Broken() {
 			found = []Finding{{
-				Pod:      pod,
-				Culprit:  pod,
-				Health:   health,
-				Since:    health.Since,
-				Summary:  fmt.Sprintf("Pod %s %s on revision %s, which is the latest template.", pod.Name, health.Describe(), target) + in.restartWarning(health),
-				Blockers: Vetoes(in.whyRemovalCannotHelp(pod)),
+				Pod:       pod,
+				Culprit:   pod,
+				Health:    health,
+				Since:     health.Since,
+				Summary:   fmt.Sprintf("Pod %s %s on revision %s, which is the latest template.", pod.Name, health.Describe(), target) + in.restartWarning(health),
+				OwnVetoes: Vetoes(in.whyRemovalCannotHelp(pod)),
 			}}
 		}
 	}
@@ -42,9 +42,9 @@ func (in Input) failingRevision() []Finding {
 }
 
 func (in Input) whyRemovalCannotHelp(pod rollout.Pod) *Veto {
-	veto := &Veto{Reason: v1alpha1.BlockSameRevision, Advice: "Deleting the pod would not help.", Next: "Remove the cause", FollowsCause: true}
+	veto := &Veto{Reason: v1alpha1.VetoSameRevision, Advice: "Deleting the pod would not help.", Next: "Remove the cause", FollowsCause: true}
 	if in.Clock.Health(pod).State != rollout.Unready && in.Workload.CurrentRevision() != in.Workload.TargetRevision() {
-		veto.Reason = v1alpha1.BlockNewRevisionBroken
+		veto.Reason = v1alpha1.VetoNewRevisionBroken
 	}
 	return cmp.Or(NodeUnreachable(pod), veto)
 }

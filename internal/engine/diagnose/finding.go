@@ -42,10 +42,10 @@ type Finding struct {
 
 	// Remedy is what would repair it. The zero value only reports.
 	Remedy Remedy
-	// Blockers are the detector's own reasons not to apply the remedy. The gate adds the shared ones.
-	Blockers []Veto
+	// OwnVetoes are the detector's own reasons not to apply the remedy. The gate adds the shared ones.
+	OwnVetoes []Veto
 	// WaitingFor names something that passes by itself and must pass first, as in "zk-1 to start".
-	// Unlike a blocker it needs nobody's attention, and does not change the finding's ID.
+	// Unlike a veto it needs nobody's attention, and does not change the finding's ID.
 	WaitingFor string
 
 	// Held names the lock or resource that Pod holds.

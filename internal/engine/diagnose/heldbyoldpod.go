@@ -58,7 +58,7 @@ func (in Input) findingFromEvidence(waiter rollout.Pod, held holding) Finding {
 		cause.Include(finding.Cause, cause.OfPod(in.Snapshot, waiter, in.Clock.Now()))
 	}
 	if in.DaemonSet() != nil {
-		finding.Remedy, finding.Blockers, finding.WaitingFor = Remedy{}, noRemedy(), ""
+		finding.Remedy, finding.OwnVetoes, finding.WaitingFor = Remedy{}, noRemedy(), ""
 		return finding
 	}
 	return in.withEventsOf(waiter, finding)

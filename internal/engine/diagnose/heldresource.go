@@ -57,8 +57,8 @@ func (in Input) withEventsOf(waiter rollout.Pod, finding Finding) Finding {
 		finding.WaitingFor, finding.AwaitsEvidence = cmp.Or(finding.WaitingFor, "the new pod's Events to be read"), true
 	case waiter.Spec.NodeName != "":
 	case !in.Evidence.EventsOf[waiter.Name]:
-		finding.Blockers = append(finding.Blockers, Veto{
-			Reason: v1alpha1.BlockLockWaitUnproven, Next: "Check the new pod", Waivable: true,
+		finding.OwnVetoes = append(finding.OwnVetoes, Veto{
+			Reason: v1alpha1.VetoLockWaitUnproven, Next: "Check the new pod", Waivable: true,
 			Advice: "The pod's Events could not be read, so a node autoscaler may be adding a node for it.",
 		})
 	case in.nodeMayCome(waiter):
@@ -146,10 +146,10 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},
 	}
 	if held.obstacle != "" {
-		finding.Blockers = []Veto{{Reason: v1alpha1.BlockCannotRelease, Advice: held.obstacle, Next: "Change the manifest"}}
+		finding.OwnVetoes = []Veto{{Reason: v1alpha1.VetoCannotRelease, Advice: held.obstacle, Next: "Change the manifest"}}
 	}
 	if held.doubt != "" {
-		finding.Blockers = append(finding.Blockers, Veto{Reason: v1alpha1.BlockLockWaitUnproven, Advice: held.doubt, Next: "Check the new pod", Waivable: true})
+		finding.OwnVetoes = append(finding.OwnVetoes, Veto{Reason: v1alpha1.VetoLockWaitUnproven, Advice: held.doubt, Next: "Check the new pod", Waivable: true})
 	}
 	// The new pods that already have what they need show whether their revision works.
 	placed := slices.DeleteFunc(in.ReachableTargetPods(), func(pod rollout.Pod) bool {
@@ -157,7 +157,7 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		runsAndWaits := (waiter.State == rollout.CrashLooping || waiter.State == rollout.Unready) && !pod.Ready()
 		return pod.Spec.NodeName == "" || waitsForVolume || runsAndWaits
 	})
-	finding.Blockers = append(finding.Blockers, Vetoes(in.targetFailure(placed))...)
+	finding.OwnVetoes = append(finding.OwnVetoes, Vetoes(in.targetFailure(placed))...)
 	for _, pod := range placed {
 		if !pod.Available(in.Workload.MinReady(), in.Clock) {
 			finding.WaitingFor = "pod " + pod.Name + " to be available" // Kubernetes then retires an old pod itself.

@@ -18,10 +18,10 @@ func (in Input) lockFinding(wait lockWait) Finding {
 		Cause:        heldBy(wait.holder, wait.lock.String()),
 		PermanentFix: in.lockFix(wait.lock),
 		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.LeaderLock.Action, Setting: leaderLockSetting},
-		Blockers:     Vetoes(in.weakEvidence(wait), in.cannotReleaseLock(wait.holder)),
+		OwnVetoes:    Vetoes(in.weakEvidence(wait), in.cannotReleaseLock(wait.holder)),
 	}
 	if deployment, old := in.Deployment(), in.OldPods(); deployment == nil {
-		finding.Blockers = append(finding.Blockers, Vetoes(FirstVeto(old, NodeUnreachable), FirstVeto(old, in.sameRevision), in.onDeleteStrategy())...)
+		finding.OwnVetoes = append(finding.OwnVetoes, Vetoes(FirstVeto(old, NodeUnreachable), FirstVeto(old, in.sameRevision), in.onDeleteStrategy())...)
 	} else if rollout.WantedPods(deployment.New) == 0 {
 		finding.WaitingFor = "the rollout to resume"
 	}
@@ -32,7 +32,7 @@ func (in Input) weakEvidence(wait lockWait) *Veto {
 	switch {
 	case wait.evidence == holderAmbiguous:
 		return &Veto{
-			Reason: v1alpha1.BlockAmbiguousHolder,
+			Reason: v1alpha1.VetoAmbiguousHolder,
 			Advice: "The lock's holder identity fits more than one pod, as it does when pods share a hostname or the host's network. " +
 				"Have the program use its pod's name as its identity.",
 			Next: "Find the holder",
@@ -46,7 +46,7 @@ func (in Input) weakEvidence(wait lockWait) *Veto {
 	if wait.lock.Namespace != in.Guard.Namespace {
 		advice = "The lock is in another namespace, so anybody who can write there could have forged it. Check it and the new pod's logs."
 	}
-	return &Veto{Reason: v1alpha1.BlockLockWaitUnproven, Advice: advice, Next: "Read the new pod's logs", Waivable: true}
+	return &Veto{Reason: v1alpha1.VetoLockWaitUnproven, Advice: advice, Next: "Read the new pod's logs", Waivable: true}
 }
 
 // cannotReleaseLock vetoes a handover after which nobody would lead. A waiter must watch an expiring
@@ -60,7 +60,7 @@ func (in Input) cannotReleaseLock(leader rollout.Pod) *Veto {
 		}
 		if slices.ContainsFunc(in.TargetPods(), func(pod rollout.Pod) bool { return !pod.CanWait(lock.Duration) }) {
 			return &Veto{
-				Reason: v1alpha1.BlockCannotRelease,
+				Reason: v1alpha1.VetoCannotRelease,
 				Advice: fmt.Sprintf("The guardian may not free %s, and the new pod does not live long enough to see it expire, "+
 					"so nobody would lead. Give the pod's probes more time than the lock's duration.", lock),
 				Next: "Lengthen the probes",

@@ -61,8 +61,8 @@ func (in Input) surplusPodWithQuota(gap rollout.Gap, since time.Time) []Finding 
 		v1alpha1.CauseSurplusPod, "OrderedReady scales down only once the lower pods exist, and the API server says "+cause.Quote(refusal.Message)+".")
 	finding.Unwatched = true
 	if pod.Ready() && !in.TargetWorks() {
-		finding.Blockers = []Veto{{
-			Reason: v1alpha1.BlockUntriedRevision, Next: "Raise the quota", Waivable: true,
+		finding.OwnVetoes = []Veto{{
+			Reason: v1alpha1.VetoUntriedRevision, Next: "Raise the quota", Waivable: true,
 			Advice: fmt.Sprintf("Pod %s is Ready, and no pod has yet worked on the revision that %s would get. Raise the quota, or check the template.",
 				pod.Name, gap.MissingNames[0]),
 		}}

@@ -51,7 +51,7 @@ func TestWhichContainerMustBeUnready(t *testing.T) {
 
 		got := notTheLock
 		if finding := diagnose.Diagnose(in, diagnose.Detectors()).Findings[0]; finding.Type == v1alpha1.FindingLeaderLock {
-			got = map[bool]string{true: proven, false: unproven}[len(finding.Blockers) == 0]
+			got = map[bool]string{true: proven, false: unproven}[len(finding.OwnVetoes) == 0]
 		}
 		NewWithT(t).Expect(got).To(Equal(tc.want), name)
 	}

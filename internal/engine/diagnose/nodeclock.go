@@ -27,7 +27,7 @@ func (in Input) waitsForNodeClock(pod rollout.Pod) bool {
 // nodeClockFinding blames the clock for a Ready pod, and leaves a broken one to the rules for its failure.
 func (in Input) nodeClockFinding(pod rollout.Pod, since time.Time) Finding {
 	node, health := pod.Spec.NodeName, in.Clock.Health(pod)
-	finding := Finding{Pod: pod, Since: in.sinceFirstFound(v1alpha1.FindingNoProgress, since), Blockers: noRemedy()}
+	finding := Finding{Pod: pod, Since: in.sinceFirstFound(v1alpha1.FindingNoProgress, since), OwnVetoes: noRemedy()}
 	if health.Broken() {
 		finding.Culprit, finding.Health = pod, health
 		finding.Summary = fmt.Sprintf("Pod %s %s. The clock of node %s seems to be ahead, which delays any repair.", pod.Name, health.Describe(), node)

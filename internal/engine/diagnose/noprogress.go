@@ -35,7 +35,7 @@ func (in Input) noProgress() []Finding {
 		return nil
 	}
 	target, gap := in.Workload.Target(), in.Workload.Gap(in.Pods)
-	finding := Finding{Since: in.sinceFirstFound(v1alpha1.FindingNoProgress, since), Blockers: noRemedy()}
+	finding := Finding{Since: in.sinceFirstFound(v1alpha1.FindingNoProgress, since), OwnVetoes: noRemedy()}
 	finding.Summary = fmt.Sprintf("%s is not where its spec says, and has stopped moving towards it.", target)
 	failing := slices.DeleteFunc(in.unreadyPods(), func(pod rollout.Pod) bool { return !in.hasHadItsTime(pod) })
 	lost := slices.DeleteFunc(slices.Clone(in.Pods), func(pod rollout.Pod) bool { return !pod.NodeUnreachable || pod.Finished() })

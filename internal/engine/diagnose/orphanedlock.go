@@ -34,7 +34,7 @@ func (in Input) orphanedLock() []Finding {
 			continue
 		}
 		return []Finding{{
-			Conclusive: true, Waiter: waiter.Name, Since: rollout.Latest(waiter.CreationTimestamp.Time, lock.CreatedAt), Blockers: noRemedy(),
+			Conclusive: true, Waiter: waiter.Name, Since: rollout.Latest(waiter.CreationTimestamp.Time, lock.CreatedAt), OwnVetoes: noRemedy(),
 			Held:    "ConfigMap " + waiter.Namespace + "/" + lock.Name,
 			Summary: fmt.Sprintf("ConfigMap %s is a leader lock with no owner, so no pod of %s can become the leader.", lock.Name, in.Workload.Target()),
 			Cause: cause.New(v1alpha1.CauseLockWithoutOwner, "ConfigMap/"+lock.Name, "Delete ConfigMap "+lock.Name,

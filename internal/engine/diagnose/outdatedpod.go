@@ -58,11 +58,11 @@ func (in Input) outdatedFinding(pod rollout.Pod, missed change, newer []rollout.
 	}
 	cause.Include(finding.Cause, cause.OfPod(in.Snapshot, pod, in.Clock.Now()))
 	if in.DaemonSet() != nil {
-		finding.Blockers = noRemedy()
+		finding.OwnVetoes = noRemedy()
 		return finding
 	}
 	finding.Remedy = Remedy{Kind: RemovePod, Action: in.Policy.OutdatedPodAction, Setting: "outdatedPod.action"}
-	finding.Blockers = Vetoes(in.outdatedMayBeRecovering(pod, health), in.changeIsUntried(pod, missed, newer), in.onDeleteStrategy())
+	finding.OwnVetoes = Vetoes(in.outdatedMayBeRecovering(pod, health), in.changeIsUntried(pod, missed, newer), in.onDeleteStrategy())
 	for _, other := range newer {
 		if !in.Proven(other, missed.at, in.Clock) && !in.hasHadItsTime(other) && !in.hasMissed(other) {
 			finding.WaitingFor = other.Name + " to show whether the change helps"
@@ -82,7 +82,7 @@ func (in Input) outdatedMayBeRecovering(pod rollout.Pod, health rollout.Health) 
 	}
 	if pod.WasEverReady() || len(pod.AllClaimNames()) > 0 || in.StatefulSet() != nil {
 		return &Veto{
-			Reason:   v1alpha1.BlockMayBeRecovering,
+			Reason:   v1alpha1.VetoMayBeRecovering,
 			Advice:   "The pod runs, so it may be recovering its data or waiting for its peers. Read its logs.",
 			Next:     "Read the pod's logs",
 			Waivable: true,
@@ -99,7 +99,7 @@ func (in Input) changeIsUntried(pod rollout.Pod, missed change, newer []rollout.
 		return nil
 	}
 	return &Veto{
-		Reason: v1alpha1.BlockUntriedRevision,
+		Reason: v1alpha1.VetoUntriedRevision,
 		Advice: fmt.Sprintf("The pod has worked with its own copy of %s, and no pod has worked with the new content. "+
 			"So the change may be no fix, and may not work itself. Check both.", missed.object),
 		Next:     "Check " + missed.object,

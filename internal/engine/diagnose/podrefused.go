@@ -26,7 +26,7 @@ func (in Input) podRefused() []Finding {
 		return nil
 	}
 	target := in.Workload.Target()
-	finding := Finding{Conclusive: true, Since: since, Blockers: noRemedy()}
+	finding := Finding{Conclusive: true, Since: since, OwnVetoes: noRemedy()}
 	if rejected, why := in.kubeletRejection(); rejected {
 		finding.Summary, finding.Cause = fmt.Sprintf("Each new pod of %s fails before it starts.", target), why
 		return []Finding{finding}

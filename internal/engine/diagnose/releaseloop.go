@@ -49,7 +49,7 @@ func (in Input) releaseLoop() []Finding {
 		latest[len(latest)-1].Status == rollout.StatusDeployed && !in.Clock.Reached(latest[0].SeenAt.Add(churnWindow)) {
 		return []Finding{{
 			Release: in.Release.Name,
-			Blockers: reportOnly("Fix the chart",
+			OwnVetoes: reportOnly("Fix the chart",
 				"A hold would also stop upgrades that work. Look for something in the chart that renders differently each time, such as a random value."),
 			Since:   in.sinceFirstFound(v1alpha1.FindingReleaseLoop, latest[0].SeenAt),
 			Summary: fmt.Sprintf("The operator of Helm release %s upgrades it again and again, though the upgrades succeed.", in.Release.Name),
@@ -144,8 +144,8 @@ func (in Input) unownedLoop(since time.Time) Finding {
 	return Finding{
 		Release: in.Release.Name, Since: since, Summary: fmt.Sprintf("Upgrades of Helm release %s keep failing.", in.Release.Name),
 		Remedy: Remedy{Kind: NoRemedy, Action: in.Policy.Release.Action},
-		Blockers: []Veto{{
-			Reason: v1alpha1.BlockReleaseNotOwned,
+		OwnVetoes: []Veto{{
+			Reason: v1alpha1.VetoReleaseNotOwned,
 			Advice: "No operator that owns the release makes these upgrades, so the guardian does not block them. Read helm history for their errors.",
 			Next:   "Read helm history",
 		}},

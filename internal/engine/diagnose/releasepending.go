@@ -22,7 +22,7 @@ func (in Input) releasePending() []Finding {
 		return nil
 	}
 	finding := Finding{
-		Blockers:     reportOnly("Check the Helm operation", "The guardian never interrupts Helm or deletes a hook."),
+		OwnVetoes:    reportOnly("Check the Helm operation", "The guardian never interrupts Helm or deletes a hook."),
 		Release:      in.Release.Name,
 		Since:        record.CreatedAt,
 		Summary:      fmt.Sprintf("Version %d of Helm release %s stays %s.", record.Version, in.Release.Name, record.Status),

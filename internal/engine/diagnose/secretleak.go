@@ -38,7 +38,7 @@ func (in Input) secretLeak() []Finding {
 	}
 	if !in.Policy.Release.PruneSecrets {
 		finding.Remedy.Action = v1alpha1.ActionReport
-		finding.Blockers = reportOnly("Set pruneSecrets", fmt.Sprintf("Set releaseLoop.pruneSecrets on the guard to have the guardian delete %d Secrets. "+
+		finding.OwnVetoes = reportOnly("Set pruneSecrets", fmt.Sprintf("Set releaseLoop.pruneSecrets on the guard to have the guardian delete %d Secrets. "+
 			"First check that no custom resource, and nothing outside the cluster, uses one of them.", len(orphans)))
 	}
 	return []Finding{finding}

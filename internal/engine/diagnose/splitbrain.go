@@ -131,7 +131,7 @@ func (in Input) splitFinding(old rollout.Pod, oldLock string, next leadership, s
 		Summary:      fmt.Sprintf("Old pod %s leads under %s while new pod %s leads under %s.", old.Name, oldLock, next.pod.Name, next.lock),
 		PermanentFix: "To end this for good, keep the lock the same across versions, or upgrade with the Recreate strategy.",
 		Remedy:       Remedy{Kind: FencePod, Action: in.Policy.SplitBrainAction, Setting: "splitBrain.action"},
-		Blockers:     Vetoes(in.failingLeader(next.pod, since)),
+		OwnVetoes:    Vetoes(in.failingLeader(next.pod, since)),
 	}
 }
 

@@ -42,7 +42,7 @@ func (in Input) staleRevision() []Finding {
 			Summary: fmt.Sprintf("Pod %s %s on revision %s, and StatefulSet %s is not replacing it with revision %s.",
 				pod.Name, health.Describe(), pod.Revision, in.Workload.GetName(), target),
 			Remedy:     in.staleRemedy(pod),
-			Blockers:   Vetoes(NodeUnreachable(pod), in.sameRevision(pod), targetBroken[pod.WasEverReady()], in.mayBeRecovering(pod, health), in.onDeleteStrategy()),
+			OwnVetoes:  Vetoes(NodeUnreachable(pod), in.sameRevision(pod), targetBroken[pod.WasEverReady()], in.mayBeRecovering(pod, health), in.onDeleteStrategy()),
 			WaitingFor: waitingFor,
 		}
 		if broken := targetBroken[pod.WasEverReady()]; broken != nil && broken.pod.Pod != nil {
@@ -72,7 +72,7 @@ func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
 	pods := in.ReachableTargetPods()
 	if len(pods) == 0 && in.BrokenRevision() != "" {
 		return &Veto{
-			Reason: v1alpha1.BlockNewRevisionBroken,
+			Reason: v1alpha1.VetoNewRevisionBroken,
 			Advice: "A pod failed on the target revision, and has been deleted since. Fix or revert the template; " +
 				"if the cause was elsewhere and is gone, delete the stale pod by hand.",
 			Next: "Fix the template",
@@ -132,7 +132,7 @@ func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 	}
 	if in.OnRolledOutRevision(pod) {
 		return &Veto{
-			Reason: v1alpha1.BlockMayBeRecovering,
+			Reason: v1alpha1.VetoMayBeRecovering,
 			Advice: "The pod runs on the revision of the last complete rollout, " +
 				"so it may be recovering its data or waiting for its peers. Read its logs.",
 			Next:     "Read the pod's logs",
@@ -141,7 +141,7 @@ func (in Input) mayBeRecovering(pod rollout.Pod, health rollout.Health) *Veto {
 	}
 	if _, works := in.FindPod(func(other rollout.Pod) bool { return other.Revision == pod.Revision && other.Ready() }); works && len(pod.ClaimNames()) > 0 {
 		return &Veto{
-			Reason:   v1alpha1.BlockMayBeRecovering,
+			Reason:   v1alpha1.VetoMayBeRecovering,
 			Advice:   "The pod runs and has a claim, and another member is Ready on its revision, so it may be recovering its data. Read its logs.",
 			Next:     "Read the pod's logs",
 			Waivable: true,
@@ -156,7 +156,7 @@ func (in Input) mayStillBecomeReady(pod rollout.Pod, health rollout.Health) *Vet
 		return nil
 	}
 	return &Veto{
-		Reason: v1alpha1.BlockMayBeRecovering,
+		Reason: v1alpha1.VetoMayBeRecovering,
 		Advice: fmt.Sprintf("The pod runs and may still become Ready. It is given staleRevision.unreadyAfter (%s), "+
 			"and at least its startup probe's budget.", policy.FormatDuration(unreadyAfter)),
 		Next:      "Wait for unreadyAfter",

@@ -18,7 +18,7 @@ func (in Input) stuckTerminating() []Finding {
 		// Once the containers have ended, the kubelet moves the deletion time back to when it was asked for.
 		since := rollout.Latest(pod.DeletionTimestamp.Time, pod.SteadySince())
 		if !pod.NodeUnreachable && in.Clock.Reached(since.Add(in.Policy.StuckAfter)) {
-			return []Finding{{Pod: pod, Culprit: pod, Since: since, Summary: fmt.Sprintf("Pod %s was deleted, but stays Terminating.", pod.Name), Blockers: noRemedy()}}
+			return []Finding{{Pod: pod, Culprit: pod, Since: since, Summary: fmt.Sprintf("Pod %s was deleted, but stays Terminating.", pod.Name), OwnVetoes: noRemedy()}}
 		}
 	}
 	return nil

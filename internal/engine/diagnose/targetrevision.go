@@ -24,7 +24,7 @@ func (in Input) failure(pod rollout.Pod, health rollout.Health, patience time.Du
 		return nil
 	}
 	return &Veto{
-		Reason:       v1alpha1.BlockNewRevisionBroken,
+		Reason:       v1alpha1.VetoNewRevisionBroken,
 		Advice:       fmt.Sprintf("Pod %s is already on the target revision and %s. Remove the cause of that first.", pod.Name, health.Describe()),
 		Next:         "Repair " + pod.Name,
 		FollowsCause: true,

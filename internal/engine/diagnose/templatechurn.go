@@ -30,7 +30,7 @@ func (in Input) templateChurn() []Finding {
 		if _, long := in.shortFor(); !long || in.Workload.GetGeneration()-in.short.Generation < changesInAChurn-1 || in.Read.Has(rollout.InputWholeObjects) {
 			return nil
 		}
-		return []Finding{{Since: in.short.Since.Time, Summary: "The spec keeps changing.", Blockers: noRemedy()}}
+		return []Finding{{Since: in.short.Since.Time, Summary: "The spec keeps changing.", OwnVetoes: noRemedy()}}
 	}
 	revisions := in.Revisions()
 	if len(revisions) <= changesInAChurn {
@@ -47,7 +47,7 @@ func (in Input) templateChurn() []Finding {
 	// It is not conclusive, since a person who tries fix after fix on a failing pod also looks like this.
 	target := in.Workload.Target()
 	return []Finding{{
-		Since: in.sinceFirstFound(v1alpha1.FindingTemplateChurn, revisions[1].CreatedAt), Blockers: noRemedy(),
+		Since: in.sinceFirstFound(v1alpha1.FindingTemplateChurn, revisions[1].CreatedAt), OwnVetoes: noRemedy(),
 		Summary: fmt.Sprintf("The template of %s keeps changing, so its pods keep being replaced.", target),
 		Cause: cause.New(v1alpha1.CauseFieldKeepsChanging, target.String(), "Stop the field from changing",
 			fmt.Sprintf("Each of its latest revisions differs from the one before only in %.400s.", fields),

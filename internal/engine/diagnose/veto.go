@@ -9,7 +9,7 @@ import (
 
 // Veto is a named reason not to act.
 type Veto struct {
-	Reason v1alpha1.BlockReason
+	Reason v1alpha1.VetoReason
 	// Advice says why, and what to do, in whole sentences. Next says it in a few words.
 	Advice string
 	Next   string
@@ -51,19 +51,19 @@ func NodeUnreachable(pod rollout.Pod) *Veto {
 		return nil
 	}
 	return &Veto{
-		Reason: v1alpha1.BlockNodeUnreachable,
+		Reason: v1alpha1.VetoNodeUnreachable,
 		Advice: fmt.Sprintf("Node %s is not Ready, so %s may still be running and a deletion could not finish. "+
 			"Bring the node back, or delete the Node once you are sure that the machine is off.", pod.Spec.NodeName, pod.Name),
 		Next: "Repair the node",
 	}
 }
 
-// noRemedy is the blocker of a finding whose cause says what to do.
+// noRemedy is the veto of a finding whose cause says what to do.
 func noRemedy() []Veto {
-	return []Veto{{Reason: v1alpha1.BlockReportOnly, Advice: "The guardian only reports this.", Next: "Repair by hand", FollowsCause: true}}
+	return []Veto{{Reason: v1alpha1.VetoReportOnly, Advice: "The guardian only reports this.", Next: "Repair by hand", FollowsCause: true}}
 }
 
-// reportOnly is the blocker of a finding that has no remedy.
+// reportOnly is the veto of a finding that has no remedy.
 func reportOnly(next, advice string) []Veto {
-	return []Veto{{Reason: v1alpha1.BlockReportOnly, Advice: advice, Next: next}}
+	return []Veto{{Reason: v1alpha1.VetoReportOnly, Advice: advice, Next: next}}
 }

@@ -39,7 +39,7 @@ func (g Gate) alreadyUndone(v Verdict) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason:   v1alpha1.BlockAttemptsExhausted,
+		Reason:   v1alpha1.VetoAttemptsExhausted,
 		Advice:   "This revision failed when it took over, and that had to be undone. Read status.history, then fix or revert the template.",
 		Next:     "Fix the template",
 		Waivable: true,
@@ -53,7 +53,7 @@ func (g Gate) changeWasTried(v Verdict) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason:   v1alpha1.BlockAttemptsExhausted,
+		Reason:   v1alpha1.VetoAttemptsExhausted,
 		Advice:   fmt.Sprintf("The change was tried on pod %s, and that did not help. Read status.history; another change allows another try.", last.Pod),
 		Next:     "Read the history",
 		Waivable: true,
@@ -76,7 +76,7 @@ func (g Gate) changesKeepComing(v Verdict) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockAttemptsExhausted,
+		Reason: v1alpha1.VetoAttemptsExhausted,
 		Advice: fmt.Sprintf("Pods were replaced for at least %d earlier changes within a day, and they still fail, so the cause is probably elsewhere. "+
 			"Read status.history and the pod's logs.", g.Policy.MaxAttempts),
 		Next:     "Read the history",
@@ -93,7 +93,7 @@ func (g Gate) attemptsExhausted(limit int32) *diagnose.Veto {
 	if last := LastPodRemedy(g.Guard.Status.History); last != nil && g.Attempts.Failed > 0 {
 		advice += fmt.Sprintf(" The last one ended with: %.600s", last.Message)
 	}
-	return &diagnose.Veto{Reason: v1alpha1.BlockAttemptsExhausted, Advice: advice, Next: "Read the history", Waivable: true}
+	return &diagnose.Veto{Reason: v1alpha1.VetoAttemptsExhausted, Advice: advice, Next: "Read the history", Waivable: true}
 }
 
 // fixesKeepFailing stops at maxAttempts bad templates. A revert still goes ahead at once, and a
@@ -103,7 +103,7 @@ func (g Gate) fixesKeepFailing(v Verdict) *diagnose.Veto {
 	if v.Type != v1alpha1.FindingStaleRevision || fixes == nil || fixes.Count < g.Policy.MaxAttempts || fixes.TargetCounted {
 		return nil
 	}
-	veto := &diagnose.Veto{Reason: v1alpha1.BlockAttemptsExhausted, Waivable: true}
+	veto := &diagnose.Veto{Reason: v1alpha1.VetoAttemptsExhausted, Waivable: true}
 	advice := fmt.Sprintf("Pods were replaced for at least %d templates in a row, and none of those worked. ", g.Policy.MaxAttempts)
 	switch {
 	case slices.Contains(fixes.Broken, fixes.Target):

@@ -58,7 +58,7 @@ func (g Gate) stopped() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockStopped,
+		Reason: v1alpha1.VetoStopped,
 		Advice: fmt.Sprintf("The guardian is stopped on Namespace %s (%.200q). Remove its annotation %s to start it again.",
 			g.Stop.Namespace, g.Stop.Reason, v1alpha1.AnnotationStop),
 		Next: "Start the guardian",
@@ -70,7 +70,7 @@ func (g Gate) namespaceExcluded() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockNamespaceExcluded,
+		Reason: v1alpha1.VetoNamespaceExcluded,
 		Advice: "The chart's limits.excludeNamespaces covers this namespace, so the guardian only reports here. Repair it by hand, or change that value.",
 		Next:   "Repair by hand",
 	}
@@ -82,7 +82,7 @@ func (g Gate) outsideWindow() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason:    v1alpha1.BlockOutsideWindow,
+		Reason:    v1alpha1.VetoOutsideWindow,
 		Advice:    fmt.Sprintf("None of the guard's allowedWindows is open. The next opens at %s.", until.UTC().Format(time.RFC3339)),
 		Next:      "Wait for the window",
 		Waivable:  true,
@@ -106,7 +106,7 @@ func (g Gate) storm() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockStorm,
+		Reason: v1alpha1.VetoStorm,
 		Advice: fmt.Sprintf("At least %d remedies in this namespace have failed within half an hour, so none starts until that has passed. "+
 			"Read the guards' history for a common cause.", failuresInAStorm),
 		Next:     "Look for a common cause",
@@ -122,14 +122,14 @@ func (g Gate) startVeto() *diagnose.Veto {
 		const lookAgain = 30 * time.Second
 		g.Clock.WakeAt(g.Clock.Now().Add(lookAgain))
 		return &diagnose.Veto{
-			Reason: v1alpha1.BlockMissingPermission,
+			Reason: v1alpha1.VetoMissingPermission,
 			Advice: fmt.Sprintf("The guardian may not %s here, so it could not finish or undo the remedy. Restore its RBAC, with helm upgrade for example.",
 				strings.Join(g.MissingPermissions, " or ")),
 			Next: "Restore the RBAC",
 		}
 	case !g.Clock.Reached(g.RateLimitedUntil):
 		return &diagnose.Veto{
-			Reason:    v1alpha1.BlockRateLimited,
+			Reason:    v1alpha1.VetoRateLimited,
 			Advice:    "The chart's limits.remediesPerMinute is used up. The remedy starts when it is this namespace's turn. Raise the limit if that takes too long.",
 			Next:      "Wait for its turn",
 			Temporary: true,

@@ -42,7 +42,7 @@ func (g Gate) podWorks(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason:   v1alpha1.BlockStillServing,
+		Reason:   v1alpha1.VetoStillServing,
 		Advice:   fmt.Sprintf("Pod %s is Ready, and may be serving clients. Check that it can be restarted.", pod.Name),
 		Next:     "Check what the pod serves",
 		Waivable: true,
@@ -79,7 +79,7 @@ func (g Gate) disruptionBudget(pods []rollout.Pod, setting string) *diagnose.Vet
 	if setting != "" {
 		advice += ", or set " + setting + " to Delete"
 	}
-	return &diagnose.Veto{Reason: v1alpha1.BlockDisruptionBudget, Advice: advice + ".", Next: "Relax the PDB", Waivable: !pod.Ready()}
+	return &diagnose.Veto{Reason: v1alpha1.VetoDisruptionBudget, Advice: advice + ".", Next: "Relax the PDB", Waivable: !pod.Ready()}
 }
 
 func (g Gate) lastWebhookBackend(leaving, staying []rollout.Pod) *diagnose.Veto {
@@ -88,7 +88,7 @@ func (g Gate) lastWebhookBackend(leaving, staying []rollout.Pod) *diagnose.Veto 
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockLastWebhookBackend,
+		Reason: v1alpha1.VetoLastWebhookBackend,
 		Advice: fmt.Sprintf("The old pod is the last Ready backend of webhook %s, which fails closed and must admit what would replace it. "+
 			"Exclude namespace %s with the webhook's namespaceSelector.", webhook, g.Guard.Namespace),
 		Next: "Narrow the webhook",
@@ -100,7 +100,7 @@ func (g Gate) workloadPaused() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockWorkloadPaused,
+		Reason: v1alpha1.VetoWorkloadPaused,
 		Advice: fmt.Sprintf("The Deployment is paused. To resume it, run `kubectl rollout resume -n %s deployment/%s`.",
 			g.Guard.Namespace, g.Deployment().Name),
 		Next: "Resume the Deployment",

@@ -29,7 +29,7 @@ func (g Gate) holdVetoes(v Verdict) []diagnose.Veto {
 }
 
 func (g Gate) fencingDisabled(fence v1alpha1.RolloutFenceSpec) *diagnose.Veto {
-	veto := &diagnose.Veto{Reason: v1alpha1.BlockFencingDisabled, Next: "Turn fencing on"}
+	veto := &diagnose.Veto{Reason: v1alpha1.VetoFencingDisabled, Next: "Turn fencing on"}
 	switch fencing := g.Fencing; {
 	case !fencing.Enabled:
 		veto.Advice = "Fencing is off. Set fencing.enabled in the guardian's chart, which needs Kubernetes 1.30 or later."
@@ -46,7 +46,7 @@ func (g Gate) fenceLimit(fence v1alpha1.RolloutFenceSpec) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockFenceLimit,
+		Reason: v1alpha1.VetoFenceLimit,
 		Advice: fmt.Sprintf("This namespace has its limit of %d fences. List them with kubectl get rolloutfences, and repair those workloads first.",
 			MaxFencesPerNamespace),
 		Next: "Lift other fences",

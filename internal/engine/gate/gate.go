@@ -41,7 +41,7 @@ func (g Gate) Judge(finding diagnose.Finding) Verdict {
 	}
 	v.ID = g.findingID(v)
 	v.Approved = v.Approvable() && strings.TrimSpace(g.Guard.Annotations[v1alpha1.AnnotationApprove]) == v.ID
-	if v.Approved && v.Action == v1alpha1.ActionEvict && slices.Contains(v.BlockedBy(), v1alpha1.BlockDisruptionBudget) {
+	if v.Approved && v.Action == v1alpha1.ActionEvict && slices.Contains(v.BlockedBy(), v1alpha1.VetoDisruptionBudget) {
 		v.Action = v1alpha1.ActionDelete // An eviction cannot be told to skip the budget.
 	}
 	v.WaitingFor = g.waitingFor(v)
@@ -89,25 +89,25 @@ func (g Gate) vetoes(v Verdict) []diagnose.Veto {
 	lost := g.lossVetoes(g.mayRemove(v), v.Remedy.Kind != diagnose.RemovePod)
 	switch v.Remedy.Kind {
 	case diagnose.RemovePod, diagnose.HandOver:
-		return slices.Concat(lost, v.Blockers, g.busyVetoes(v), g.disruptionVetoes(v),
+		return slices.Concat(lost, v.OwnVetoes, g.busyVetoes(v), g.disruptionVetoes(v),
 			diagnose.Vetoes(g.statusOutdated(), g.attemptsVeto(v), g.storm(), g.outsideWindow()), g.consentVetoes(v))
 	case diagnose.ResumeHandOver:
 		// It carries on a Recreate that was allowed before, so it needs no new approval and no window.
-		return slices.Concat(lost, v.Blockers, diagnose.Vetoes(diagnose.NodeUnreachable(v.Pod), g.workloadPaused(), g.statusOutdated(), g.reportOnly(v)),
+		return slices.Concat(lost, v.OwnVetoes, diagnose.Vetoes(diagnose.NodeUnreachable(v.Pod), g.workloadPaused(), g.statusOutdated(), g.reportOnly(v)),
 			g.Halted(), diagnose.Vetoes(g.observeMode(v), g.attemptsExhausted(g.Policy.MaxAttempts+1)))
 	case diagnose.FencePod:
-		return slices.Concat(diagnose.Vetoes(podOptedOut(v.Pod)), v.Blockers, g.fenceVetoes(g.Guard.PodFence(v.Subject())),
+		return slices.Concat(diagnose.Vetoes(podOptedOut(v.Pod)), v.OwnVetoes, g.fenceVetoes(g.Guard.PodFence(v.Subject())),
 			diagnose.Vetoes(g.statusOutdated()), g.consentVetoes(v))
 	case diagnose.HoldRelease:
-		return slices.Concat(v.Blockers, g.holdVetoes(v), g.consentVetoes(v))
+		return slices.Concat(v.OwnVetoes, g.holdVetoes(v), g.consentVetoes(v))
 	case diagnose.PruneSecrets:
-		return slices.Concat(v.Blockers, diagnose.Vetoes(g.reportOnly(v)), g.Halted(), diagnose.Vetoes(g.outsideWindow(), g.mode(v)))
+		return slices.Concat(v.OwnVetoes, diagnose.Vetoes(g.reportOnly(v)), g.Halted(), diagnose.Vetoes(g.outsideWindow(), g.mode(v)))
 	default:
-		if slices.ContainsFunc(v.Blockers, func(veto diagnose.Veto) bool { return !veto.Waivable }) {
-			return v.Blockers
+		if slices.ContainsFunc(v.OwnVetoes, func(veto diagnose.Veto) bool { return !veto.Waivable }) {
+			return v.OwnVetoes
 		}
-		return append(slices.Clip(v.Blockers), diagnose.Veto{
-			Reason: v1alpha1.BlockReportOnly, Advice: "The guardian has no remedy for this, so repair it by hand.", Next: "Repair by hand",
+		return append(slices.Clip(v.OwnVetoes), diagnose.Veto{
+			Reason: v1alpha1.VetoReportOnly, Advice: "The guardian has no remedy for this, so repair it by hand.", Next: "Repair by hand",
 		})
 	}
 }

@@ -25,9 +25,9 @@ func (g Gate) Recheck(v Verdict, intent v1alpha1.Intent) Recheck {
 	result := Recheck{Wait: v.WaitingFor != ""}
 	for i, veto := range v.Vetoes {
 		switch {
-		case veto.Reason == v1alpha1.BlockStatusOutdated:
+		case veto.Reason == v1alpha1.VetoStatusOutdated:
 			result.Wait = true // Kubernetes catches up within moments.
-		case veto.Reason == v1alpha1.BlockLockWaitUnproven && g.StatefulSet() != nil && len(g.OldPods()) == 1:
+		case veto.Reason == v1alpha1.VetoLockWaitUnproven && g.StatefulSet() != nil && len(g.OldPods()) == 1:
 			// The standbys were the proof, and the remedy itself has retired them.
 		case withdrawn || !waived(veto, intent):
 			return Recheck{Veto: &v.Vetoes[i]}
@@ -50,7 +50,7 @@ func (g Gate) CheckEffect(effect effects.Effect, remedy *v1alpha1.Remedy) *diagn
 	undoing := remedy.Handover != nil && remedy.Handover.UndoReason != ""
 	g.Guard = withRemedy(g.Guard, remedy)
 	for _, veto := range g.lossVetoes(effect.Removes(g.Snapshot), remedy.Handover != nil) {
-		if !waived(veto, remedy.Intent) && (!undoing || veto.Reason != v1alpha1.BlockNoWayBack) {
+		if !waived(veto, remedy.Intent) && (!undoing || veto.Reason != v1alpha1.VetoNoWayBack) {
 			return &veto
 		}
 	}

@@ -39,7 +39,7 @@ func podOptedOut(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockPodOptedOut,
+		Reason: v1alpha1.VetoPodOptedOut,
 		Advice: fmt.Sprintf("Pod %[1]s has the label %[2]s=false, which keeps every remedy off it. To allow one, run `kubectl label -n %[3]s pod %[1]s %[2]s-`.",
 			pod.Name, v1alpha1.LabelEnabled, pod.Namespace),
 		Next: "Remove the pod's label",
@@ -58,7 +58,7 @@ func wouldDeleteClaim(pod rollout.Pod) *diagnose.Veto {
 		return -1
 	}, string(pod.UID))
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockWouldDeleteClaim,
+		Reason: v1alpha1.VetoWouldDeleteClaim,
 		Advice: fmt.Sprintf("Pod %s owns PersistentVolumeClaim %s, which would be deleted with it. A scale-down under whenScaled: Delete leaves that behind. "+
 			"To keep the data and allow the remedy, run `kubectl patch -n %s pvc %s -p "+`'{"metadata":{"ownerReferences":[{"$patch":"delete","uid":"%s"}]}}'`+"`.",
 			pod.Name, strings.Join(pod.OwnedClaims, ", "), pod.Namespace, strings.Join(pod.OwnedClaims, " "), uid),
@@ -72,7 +72,7 @@ func (g Gate) keepsADeletedClaim(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockWouldDeleteClaim,
+		Reason: v1alpha1.VetoWouldDeleteClaim,
 		Advice: fmt.Sprintf("PersistentVolumeClaim %s has been deleted, and stays only while a pod such as %s uses it. "+
 			"To keep the data, set its PersistentVolume's reclaim policy to Retain first.", strings.Join(pod.DeletedClaims, ", "), pod.Name),
 		Next:     "Save the claim's data",
@@ -100,7 +100,7 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason:   v1alpha1.BlockLocalData,
+		Reason:   v1alpha1.VetoLocalData,
 		Advice:   fmt.Sprintf("Removing pod %s would also delete %s. Copy out what you need.", pod.Name, strings.Join(lost, ", and ")),
 		Next:     "Save the pod's data",
 		Waivable: true,
@@ -117,7 +117,7 @@ func (g Gate) successorsData(retired []rollout.Pod, handover bool) *diagnose.Vet
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockLocalData,
+		Reason: v1alpha1.VetoLocalData,
 		Advice: fmt.Sprintf("If the new pod fails after it has served, an undo would delete whatever it keeps in volume %s. Check that it can lose that.",
 			strings.Join(volumes, ", ")),
 		Next:     "Check the new pod's data",
@@ -137,7 +137,7 @@ func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockUntriedRevision,
+		Reason: v1alpha1.VetoUntriedRevision,
 		Advice: fmt.Sprintf("Pod %s is broken on an abandoned revision, and no pod has run the latest template. If that is bad too, "+
 			"%s would be lost as well. Let %s recover, and the template is tried on %s first.", broken.Name, pod.Name, pod.Name, broken.Name),
 		Next:     "Read the pod's logs",
@@ -153,7 +153,7 @@ func (g Gate) templateIsNoFix(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockUntriedRevision,
+		Reason: v1alpha1.VetoUntriedRevision,
 		Advice: fmt.Sprintf("Pod %s still worked when the template was changed, so the template is no fix for it, and no pod has run that template yet. "+
 			"Read the pod's logs; it may recover by itself.", pod.Name),
 		Next:     "Read the pod's logs",

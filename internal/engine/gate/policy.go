@@ -25,7 +25,7 @@ func (g Gate) statusOutdated() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockStatusOutdated,
+		Reason: v1alpha1.VetoStatusOutdated,
 		Advice: "Kubernetes has not yet processed the workload's latest change, so its target revision is not known. " +
 			"If this lasts, check the workload's Events, the namespace's quotas and kube-controller-manager.",
 		Next:      "Wait for Kubernetes",
@@ -45,7 +45,7 @@ func (g Gate) reportOnly(v Verdict) *diagnose.Veto {
 		how = fmt.Sprintf("Set it to %s", action)
 	}
 	return &diagnose.Veto{
-		Reason:       v1alpha1.BlockReportOnly,
+		Reason:       v1alpha1.VetoReportOnly,
 		Advice:       fmt.Sprintf("%s is Report. %s to have the guardian %s, or do that by hand.", v.Remedy.Setting, how, v.Proposal),
 		Next:         "Repair by hand",
 		FollowsCause: v.Remedy.Kind == diagnose.RemovePod && v.Type != v1alpha1.FindingStaleRevision,
@@ -57,7 +57,7 @@ func (g Gate) suspended() *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockSuspended,
+		Reason: v1alpha1.VetoSuspended,
 		Advice: "The guard is suspended. Set spec.suspend to false to let it act.",
 		Next:   "Resume the guard",
 	}
@@ -68,7 +68,7 @@ func (g Gate) mode(v Verdict) *diagnose.Veto {
 		return g.observeMode(v)
 	}
 	return &diagnose.Veto{
-		Reason:   v1alpha1.BlockAwaitingApproval,
+		Reason:   v1alpha1.VetoAwaitingApproval,
 		Advice:   fmt.Sprintf("The mode is Approve, so a person must agree before the guardian may %s.", v.Proposal),
 		Next:     "Approve",
 		Waivable: true,
@@ -88,5 +88,5 @@ func (g Gate) observeMode(v Verdict) *diagnose.Veto {
 	if g.Policy.ModeLimit != "" {
 		advice = fmt.Sprintf("The chart's %s lets the guardian only observe. Change that to have it %s.", g.Policy.ModeLimit, v.Proposal)
 	}
-	return &diagnose.Veto{Reason: v1alpha1.BlockObserveMode, Advice: advice, Next: "Would " + v.Proposal}
+	return &diagnose.Veto{Reason: v1alpha1.VetoObserveMode, Advice: advice, Next: "Would " + v.Proposal}
 }

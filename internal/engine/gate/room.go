@@ -37,7 +37,7 @@ func (g Gate) noQuotaForMember(pod rollout.Pod) *diagnose.Veto {
 	}
 	g.Clock.WakeAt(g.Clock.Now().Add(LookAgain))
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockNoWayBack, Next: "Raise the quota", Waivable: true,
+		Reason: v1alpha1.VetoNoWayBack, Next: "Raise the quota", Waivable: true,
 		Advice: fmt.Sprintf("Pod %s has worked and may recover, and could not be replaced: %s. Raise that quota.", pod.Name, refusal),
 	}
 }

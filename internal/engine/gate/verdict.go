@@ -17,7 +17,7 @@ type Verdict struct {
 	Action v1alpha1.Action
 	// Proposal words the remedy as an order, such as "evict zk-2". It is empty if there is none.
 	Proposal string
-	// Vetoes are the finding's blockers and the gate's own.
+	// Vetoes are the finding's vetoes and the gate's own.
 	Vetoes []diagnose.Veto
 	// Approved is true when a person has waived all the vetoes.
 	Approved bool
@@ -47,11 +47,11 @@ func (v Verdict) Approvable() bool {
 }
 
 // BlockedBy names the vetoes.
-func (v Verdict) BlockedBy() []v1alpha1.BlockReason {
+func (v Verdict) BlockedBy() []v1alpha1.VetoReason {
 	if len(v.Vetoes) == 0 {
 		return nil
 	}
-	reasons := make([]v1alpha1.BlockReason, len(v.Vetoes))
+	reasons := make([]v1alpha1.VetoReason, len(v.Vetoes))
 	for i, veto := range v.Vetoes {
 		reasons[i] = veto.Reason
 	}
@@ -67,4 +67,4 @@ func (v Verdict) NextStep(veto diagnose.Veto) string {
 }
 
 // RateLimited reports whether the remedy only waits for a slot of limits.remediesPerMinute.
-func (v Verdict) RateLimited() bool { return slices.Contains(v.BlockedBy(), v1alpha1.BlockRateLimited) }
+func (v Verdict) RateLimited() bool { return slices.Contains(v.BlockedBy(), v1alpha1.VetoRateLimited) }

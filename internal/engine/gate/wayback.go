@@ -34,7 +34,7 @@ func (g Gate) noWayBack(pods []rollout.Pod, handover bool) *diagnose.Veto {
 	}
 	g.Clock.WakeAt(g.Clock.Now().Add(LookAgain))
 	return &diagnose.Veto{
-		Reason:   v1alpha1.BlockNoWayBack,
+		Reason:   v1alpha1.VetoNoWayBack,
 		Advice:   advice + " Retiring the old pod could leave none that works, so check that first.",
 		Next:     "Check the way back",
 		Waivable: true,

@@ -41,7 +41,7 @@ func (g Gate) stillServing(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockStillServing,
+		Reason: v1alpha1.VetoStillServing,
 		Advice: fmt.Sprintf("Container %s of pod %s is still Ready, and may be serving clients. Move its work elsewhere, or check that it can be restarted.",
 			strings.Join(serving, ", "), pod.Name),
 		Next:     "Check what the pod serves",
@@ -67,7 +67,7 @@ func beingDebugged(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockMayBeRecovering,
+		Reason: v1alpha1.VetoMayBeRecovering,
 		Advice: fmt.Sprintf("Ephemeral container %s runs in pod %s, so somebody may be repairing it. Wait until that container has ended.", container, pod.Name),
 		Next:   "End the debug container", Waivable: true,
 	}
@@ -79,7 +79,7 @@ func (g Gate) initializing(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason: v1alpha1.BlockMayBeRecovering,
+		Reason: v1alpha1.VetoMayBeRecovering,
 		Advice: fmt.Sprintf("Container %s of pod %s is still initializing the pod. It may be in the middle of a migration, which must not be cut short. "+
 			"Read its logs.", container, pod.Name),
 		Next:     "Read the pod's logs",
@@ -92,7 +92,7 @@ func (g Gate) withinBudget(pod rollout.Pod) *diagnose.Veto {
 		return nil
 	}
 	return &diagnose.Veto{
-		Reason:    v1alpha1.BlockMayBeRecovering,
+		Reason:    v1alpha1.VetoMayBeRecovering,
 		Advice:    fmt.Sprintf("Pod %s is still within its startup probe's budget or its readiness probe's initial delay, so it may only be slow.", pod.Name),
 		Next:      "Wait for the pod to start",
 		Waivable:  true,
@@ -107,7 +107,7 @@ func (g Gate) newWriter(v Verdict) func(rollout.Pod) *diagnose.Veto {
 		for _, name := range pod.SideWriters(g.Clock.Now()) {
 			if !slices.ContainsFunc(v.Pod.Containers(), func(c rollout.Container) bool { return c.Spec.Name == name }) {
 				return &diagnose.Veto{
-					Reason: v1alpha1.BlockMayBeRecovering,
+					Reason: v1alpha1.VetoMayBeRecovering,
 					Advice: fmt.Sprintf("New container %s of pod %s runs and can write to a claim, and the remedy would restart it. Read its logs.", name, pod.Name),
 					Next:   "Read the pod's logs", Waivable: true,
 				}
@@ -127,7 +127,7 @@ func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
 	for _, c := range rollout.TemplatePod(g.Deployment().New).Containers() {
 		if c.OneShot && differences.Touches("initContainers["+c.Spec.Name+"]") {
 			return &diagnose.Veto{
-				Reason: v1alpha1.BlockUntriedRevision,
+				Reason: v1alpha1.VetoUntriedRevision,
 				Advice: fmt.Sprintf("Init container %s is new or has changed, and cannot run until the old pod is gone. It may migrate data, so no undo would "+
 					"interrupt it, and the workload would be down for as long as it takes. Check what it does.", c.Spec.Name),
 				Next:     "Check the init container",

@@ -71,7 +71,7 @@ func (r Review) update(record *v1alpha1.FindingRecord, v gate.Verdict) {
 		return // The proposal stays the one of that moment.
 	}
 	record.Proposal = v.Proposal
-	if slices.Equal(record.BlockedBy, []v1alpha1.BlockReason{v1alpha1.BlockObserveMode}) && v.WaitingFor == "" {
+	if slices.Equal(record.BlockedBy, []v1alpha1.VetoReason{v1alpha1.VetoObserveMode}) && v.WaitingFor == "" {
 		record.WouldActAt = new(r.Clock.After(0))
 	}
 }

@@ -118,14 +118,14 @@ type Totals struct {
 	WouldHaveActed      int   `json:"wouldHaveActed"`
 	StuckInsteadSeconds int64 `json:"stuckInsteadSeconds"`
 	// HeldBack had a remedy that something else held back, and Vetoes counts them by each reason.
-	HeldBack int                          `json:"heldBack"`
-	Vetoes   map[v1alpha1.BlockReason]int `json:"vetoes,omitempty"`
-	NoRemedy int                          `json:"noRemedy"`
+	HeldBack int                         `json:"heldBack"`
+	Vetoes   map[v1alpha1.VetoReason]int `json:"vetoes,omitempty"`
+	NoRemedy int                         `json:"noRemedy"`
 }
 
 // Sum adds incidents up.
 func Sum(entries []Entry) Totals {
-	totals := Totals{Incidents: len(entries), Vetoes: map[v1alpha1.BlockReason]int{}}
+	totals := Totals{Incidents: len(entries), Vetoes: map[v1alpha1.VetoReason]int{}}
 	for i := range entries {
 		entry := &entries[i]
 		if totals.StuckSeconds += entry.StuckSeconds; entry.EndedAt == nil {
@@ -152,10 +152,10 @@ func Sum(entries []Entry) Totals {
 }
 
 // HeldBackBy returns the vetoes of the findings that have a remedy, but for the mode Observe.
-func (e *Entry) HeldBackBy() (vetoes []v1alpha1.BlockReason) {
+func (e *Entry) HeldBackBy() (vetoes []v1alpha1.VetoReason) {
 	for i := range e.Findings {
 		for _, reason := range e.Findings[i].BlockedBy {
-			if e.Findings[i].Proposal != "" && reason != v1alpha1.BlockObserveMode && !slices.Contains(vetoes, reason) {
+			if e.Findings[i].Proposal != "" && reason != v1alpha1.VetoObserveMode && !slices.Contains(vetoes, reason) {
 				vetoes = append(vetoes, reason)
 			}
 		}

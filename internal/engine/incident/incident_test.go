@@ -119,7 +119,7 @@ func TestObserveCountsOnlyWhatItWouldHaveRepaired(t *testing.T) {
 	s.see(time.Hour, optedOut)
 
 	s.Expect(incident.Sum(s.history())).To(And(HaveField("Incidents", 2), HaveField("Open", 1), HaveField("WouldHaveActed", 1),
-		HaveField("StuckInsteadSeconds", int64(20*60)), HaveField("Vetoes", Equal(map[v1alpha1.BlockReason]int{v1alpha1.BlockPodOptedOut: 1}))))
+		HaveField("StuckInsteadSeconds", int64(20*60)), HaveField("Vetoes", Equal(map[v1alpha1.VetoReason]int{v1alpha1.VetoPodOptedOut: 1}))))
 }
 
 func TestPodsThatComeAndGoDoNotCrowdOutTheFirstFinding(t *testing.T) {
@@ -158,7 +158,7 @@ func TestUndoNeverWaitsForALog(t *testing.T) {
 	s.guard.Status.Remedy = &v1alpha1.Remedy{
 		Intent: v1alpha1.Intent{
 			Type: v1alpha1.FindingHeldResource, Action: v1alpha1.ActionRecreate, TargetUID: "app", Since: Ago(time.Hour), StartedAt: Ago(time.Minute),
-			Evidence: v1alpha1.Evidence{TargetRevision: "b"},
+			Evidence: v1alpha1.RemedyEvidence{TargetRevision: "b"},
 		},
 		Step: v1alpha1.StepUndoRescale, Deadline: Ago(-time.Minute), Handover: &v1alpha1.Handover{Fallback: "a", UndoReason: "It crashes."},
 	}

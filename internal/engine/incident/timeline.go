@@ -89,7 +89,7 @@ func endingSentence(ending v1alpha1.Ending) string {
 	}
 }
 
-func list(reasons []v1alpha1.BlockReason) string {
+func list(reasons []v1alpha1.VetoReason) string {
 	names := make([]string, len(reasons))
 	for i, reason := range reasons {
 		names[i] = string(reason)

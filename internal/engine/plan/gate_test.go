@@ -34,7 +34,7 @@ func TestGateStopsACarelessStep(t *testing.T) {
 		effects.ScaleDown{ReplicaSet: set}, effects.Rescale{ReplicaSet: set}, effects.DeleteReplicaSet{ReplicaSet: set}, effects.DeletePod{Pod: pod},
 	}
 	for _, tc := range []struct {
-		veto     v1alpha1.BlockReason
+		veto     v1alpha1.VetoReason
 		snapshot rollout.Snapshot
 		writes   []effects.Effect
 		waivable bool
@@ -59,7 +59,7 @@ func TestGateStopsACarelessStep(t *testing.T) {
 			g.Expect(stopped.Effect).To(BeNil(), "%s %T", tc.veto, effect)
 			g.Expect(stopped.Ended.Message).To(ContainSubstring(string(tc.veto)))
 
-			approved := &v1alpha1.Remedy{Intent: v1alpha1.Intent{Waived: []v1alpha1.BlockReason{tc.veto}}}
+			approved := &v1alpha1.Remedy{Intent: v1alpha1.Intent{Waived: []v1alpha1.VetoReason{tc.veto}}}
 			g.Expect(checked(checks, step.Result{Remedy: approved, Effect: effect}).Effect != nil).To(Equal(tc.waivable), "%s %T", tc.veto, effect)
 		}
 	}

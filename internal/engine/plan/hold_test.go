@@ -20,7 +20,7 @@ const failed, deployed = rollout.StatusFailed, rollout.StatusDeployed
 func upgraded(interval time.Duration, statuses ...rollout.ReleaseStatus) *world {
 	w := newWorld(StatefulSet(1, "a", "a", Pod("zk-0", "a"))).withFencing()
 	owner := metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Store", Name: "store", UID: "store"}
-	w.Snapshot.Release = &rollout.Release{
+	w.Snapshot.Release = &rollout.HelmRelease{
 		Name: "store", Known: true,
 		Records: []rollout.ReleaseRecord{{Status: deployed, Owner: &owner}},
 		Owner:   &rollout.ReleaseOwner{OwnerReference: owner, Resource: "stores", Generation: 2},
@@ -97,9 +97,9 @@ func TestHowAHoldEnds(t *testing.T) {
 	for because, change := range map[string]func(*world){
 		"Store store was changed":    func(w *world) { w.Snapshot.Release.Owner.Generation++ },
 		"another owner":              func(w *world) { w.Snapshot.Release.Owner.UID = "new" },
-		"uninstalled":                func(w *world) { w.Snapshot.Release = &rollout.Release{Name: "store", Known: true} },
+		"uninstalled":                func(w *world) { w.Snapshot.Release = &rollout.HelmRelease{Name: "store", Known: true} },
 		"an upgrade succeeded":       func(w *world) { w.upgrade(deployed) },
-		"cannot watch its Secrets":   func(w *world) { w.Snapshot.Release = &rollout.Release{Name: "store"} },
+		"cannot watch its Secrets":   func(w *world) { w.Snapshot.Release = &rollout.HelmRelease{Name: "store"} },
 		"ObserveMode":                func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve },
 		"no longer watches":          func(w *world) { w.Snapshot = rollout.Snapshot{} },
 		"no longer tries to upgrade": func(*world) {},
@@ -120,6 +120,6 @@ func TestHoldOutlastsARestart(t *testing.T) {
 	t.Parallel()
 	w := upgraded(time.Second, failed, failed, failed)
 	hold := w.decide().Background.Hold
-	w.Snapshot.Release = &rollout.Release{Name: "store"}
+	w.Snapshot.Release = &rollout.HelmRelease{Name: "store"}
 	NewWithT(t).Expect(w.decide().Background.Hold).To(Equal(hold))
 }

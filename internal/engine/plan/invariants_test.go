@@ -141,7 +141,7 @@ func (w *world) checkStalePod(g *WithT, pod rollout.Pod, remedy *v1alpha1.Remedy
 	g.Expect(pod.Revision).NotTo(Equal(set.Status.UpdateRevision))
 	switch strategy := set.Spec.UpdateStrategy; {
 	case strategy.Type == "OnDelete":
-		g.Expect(remedy.Waived).To(ContainElement(v1alpha1.BlockOnDeleteStrategy))
+		g.Expect(remedy.Waived).To(ContainElement(v1alpha1.VetoOnDeleteStrategy))
 	case strategy.RollingUpdate == nil:
 		g.Expect(ordinal >= set.Status.CurrentReplicas || set.Status.CurrentRevision == set.Status.UpdateRevision).To(BeTrue())
 	case strategy.RollingUpdate.Partition != nil:

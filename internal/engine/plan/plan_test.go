@@ -95,7 +95,7 @@ func TestRevertDoesNotLiftThePartition(t *testing.T) {
 	snapshot := With(StatefulSet(1, "a", "a", Pod("zk-0", "b", CrashingFor(time.Hour))), func(set *appsv1.StatefulSet) {
 		set.Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1))
 	})
-	NewWithT(t).Expect(newWorld(snapshot).decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockSameRevision))
+	NewWithT(t).Expect(newWorld(snapshot).decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.VetoSameRevision))
 }
 
 func TestRevertNeedsNoRollingUpdateBlock(t *testing.T) {
@@ -108,14 +108,14 @@ func TestRevertNeedsNoRollingUpdateBlock(t *testing.T) {
 
 func TestApprovalDoesNotWaive(t *testing.T) {
 	t.Parallel()
-	for veto, cause := range map[v1alpha1.BlockReason]func(*world){
-		v1alpha1.BlockObserveMode:       func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve },
-		v1alpha1.BlockReportOnly:        func(w *world) { w.Policy.StaleRevision.Action = v1alpha1.ActionReport },
-		v1alpha1.BlockSuspended:         func(w *world) { w.Policy.Suspend = true },
-		v1alpha1.BlockNodeUnreachable:   func(w *world) { w.Snapshot.Pods[0].NodeUnreachable = true },
-		v1alpha1.BlockStatusOutdated:    func(w *world) { w.Snapshot.StatefulSet().Generation++ },
-		v1alpha1.BlockNewRevisionBroken: func(w *world) { w.Snapshot = stuckSet(Pod("zk-1", "b", CrashingFor(time.Hour))) },
-		v1alpha1.BlockSameRevision: func(w *world) {
+	for veto, cause := range map[v1alpha1.VetoReason]func(*world){
+		v1alpha1.VetoObserveMode:       func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve },
+		v1alpha1.VetoReportOnly:        func(w *world) { w.Policy.StaleRevision.Action = v1alpha1.ActionReport },
+		v1alpha1.VetoSuspended:         func(w *world) { w.Policy.Suspend = true },
+		v1alpha1.VetoNodeUnreachable:   func(w *world) { w.Snapshot.Pods[0].NodeUnreachable = true },
+		v1alpha1.VetoStatusOutdated:    func(w *world) { w.Snapshot.StatefulSet().Generation++ },
+		v1alpha1.VetoNewRevisionBroken: func(w *world) { w.Snapshot = stuckSet(Pod("zk-1", "b", CrashingFor(time.Hour))) },
+		v1alpha1.VetoSameRevision: func(w *world) {
 			w.Snapshot.StatefulSet().Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(1))
 		},
 	} {
@@ -126,7 +126,7 @@ func TestApprovalDoesNotWaive(t *testing.T) {
 			w.Policy.MaxAttempts = 0
 			cause(w)
 			verdict := w.decide().Verdicts[0]
-			g.Expect(verdict.BlockedBy()).To(ConsistOf(veto, v1alpha1.BlockAttemptsExhausted))
+			g.Expect(verdict.BlockedBy()).To(ConsistOf(veto, v1alpha1.VetoAttemptsExhausted))
 
 			w.approve(verdict.ID)
 
@@ -207,7 +207,7 @@ func TestEvidenceAgainstTheTargetOutlastsItsPod(t *testing.T) {
 	w.decide()
 
 	w.Snapshot.Pods = w.Snapshot.Pods[:1]
-	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockNewRevisionBroken))
+	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.VetoNewRevisionBroken))
 
 	w.Snapshot.StatefulSet().Status.UpdateRevision = "c"
 	g.Expect(w.decide().Effect).NotTo(BeNil())
@@ -215,7 +215,7 @@ func TestEvidenceAgainstTheTargetOutlastsItsPod(t *testing.T) {
 
 func TestCrashingSidecarDoesNotCostARecovery(t *testing.T) {
 	t.Parallel()
-	for ready, want := range map[bool][]v1alpha1.BlockReason{false: {v1alpha1.BlockMayBeRecovering}, true: {v1alpha1.BlockStillServing}} {
+	for ready, want := range map[bool][]v1alpha1.VetoReason{false: {v1alpha1.VetoMayBeRecovering}, true: {v1alpha1.VetoStillServing}} {
 		w := newWorld(stuckSet())
 		pod := w.Snapshot.Pods[0]
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "db"})
@@ -227,7 +227,7 @@ func TestCrashingSidecarDoesNotCostARecovery(t *testing.T) {
 func TestAdoptedPodIsNotOnAnAbandonedRevision(t *testing.T) {
 	t.Parallel()
 	adopting := With(StatefulSet(1, "b", "b", Pod("zk-0", "a", UnreadyFor(time.Hour))), func(set *appsv1.StatefulSet) { set.CreationTimestamp = Ago(time.Hour) })
-	NewWithT(t).Expect(newWorld(adopting).decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockMayBeRecovering))
+	NewWithT(t).Expect(newWorld(adopting).decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.VetoMayBeRecovering))
 }
 
 func TestErrorDoesNotOutliveASuccess(t *testing.T) {

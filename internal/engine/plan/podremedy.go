@@ -25,7 +25,7 @@ func newIntent(g gate.Gate, v gate.Verdict) v1alpha1.Intent {
 		Type:      v.Type,
 		Action:    v.Action,
 		TargetUID: workload.GetUID(),
-		Evidence: v1alpha1.Evidence{
+		Evidence: v1alpha1.RemedyEvidence{
 			Reason:          fmt.Sprintf("%.64s", v.Health.Reason),
 			Container:       v.Health.Container,
 			ExitCode:        v.Health.ExitCode,

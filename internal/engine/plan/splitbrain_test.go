@@ -95,7 +95,7 @@ func TestNamespaceNeverGetsMoreFencesThanItsLimit(t *testing.T) {
 	t.Parallel()
 	var guards []*v1alpha1.RolloutGuard
 	for _, name := range "abcdefghijklmnopqrstuvwxyz" {
-		hold := &v1alpha1.Hold{Phase: v1alpha1.PhaseHolding, Intent: v1alpha1.Intent{Evidence: v1alpha1.Evidence{Release: string(name)}}}
+		hold := &v1alpha1.Hold{Phase: v1alpha1.PhaseHolding, Intent: v1alpha1.Intent{Evidence: v1alpha1.RemedyEvidence{Release: string(name)}}}
 		guards = append(guards, &v1alpha1.RolloutGuard{ObjectMeta: metav1.ObjectMeta{Name: string(name)}, Status: v1alpha1.RolloutGuardStatus{Hold: hold}})
 	}
 	NewWithT(t).Expect(plan.SyncFences(guards, nil)).To(HaveLen(gate.MaxFencesPerNamespace))

@@ -189,7 +189,7 @@ func TestLockThatAnUndoneRevisionRetakes(t *testing.T) {
 	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.LeaderLock.Lock}
 	spec := &w.Snapshot.Deployment().Spec
 	spec.Paused, spec.RevisionHistoryLimit = true, new(int32)
-	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.BlockWorkloadPaused))
+	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.VetoWorkloadPaused))
 
 	spec.Paused = false
 	w.carryOut(w.decide().Effect) // The fallback's label.

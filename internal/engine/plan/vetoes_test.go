@@ -26,8 +26,8 @@ func optOut(pod *rollout.Pod) { pod.Labels[v1alpha1.LabelEnabled] = "False" }
 func ownClaim(pod *rollout.Pod) { pod.OwnedClaims = []string{"data"} }
 
 // causes brings each veto about in any world whose first pod is the one that would go.
-func causes() map[v1alpha1.BlockReason]func(*world) {
-	return map[v1alpha1.BlockReason]func(*world){
+func causes() map[v1alpha1.VetoReason]func(*world) {
+	return map[v1alpha1.VetoReason]func(*world){
 		"AwaitingApproval":  func(w *world) { w.Policy.Mode = v1alpha1.ModeApprove },
 		"ObserveMode":       func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve },
 		"Suspended":         func(w *world) { w.Policy.Suspend = true },
@@ -105,7 +105,7 @@ func retaken() *world {
 // Each remedy acts in its world, and each veto that applies to it is enough to stop it.
 func TestEachVetoStopsEachRemedy(t *testing.T) {
 	t.Parallel()
-	type reasons = []v1alpha1.BlockReason
+	type reasons = []v1alpha1.VetoReason
 	halts := reasons{"ObserveMode", "Suspended", "Stopped", "NamespaceExcluded", "ReportOnly"}
 	consent := append(reasons{"AwaitingApproval"}, halts...)
 	ofPods := append(reasons{

@@ -126,7 +126,7 @@ func TestNoDryRunIsSentForARemedyThatCouldNotStart(t *testing.T) {
 	t.Parallel()
 	for veto, sent := range map[string]bool{"AwaitingApproval": true, "ObserveMode": false, "Suspended": false, "Stopped": false} {
 		w := lockedOut()
-		causes()[v1alpha1.BlockReason(veto)](w)
+		causes()[v1alpha1.VetoReason(veto)](w)
 		decision := w.decide()
 		NewWithT(t).Expect(decision.DryRuns != nil).To(Equal(sent), veto)
 	}

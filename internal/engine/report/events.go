@@ -65,7 +65,7 @@ func undoReason(remedy *v1alpha1.Remedy) string {
 
 func (r Report) findingEvents(v gate.Verdict) []Event {
 	var news []Event
-	var knownVetoes []v1alpha1.BlockReason
+	var knownVetoes []v1alpha1.VetoReason
 	pod, podUID := v.Subject()
 	before, related := r.Guard.Status.Findings, r.podReference(pod, podUID)
 	if i := slices.IndexFunc(before, func(f v1alpha1.Finding) bool { return f.Type == v.Type && f.Pod == pod }); i >= 0 {

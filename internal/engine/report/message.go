@@ -62,7 +62,7 @@ func (r Report) next() string {
 		return capitalize(verdict.Proposal)
 	}
 	veto := firstToResolve(verdict.Vetoes)
-	if veto.Reason == v1alpha1.BlockAwaitingApproval {
+	if veto.Reason == v1alpha1.VetoAwaitingApproval {
 		return veto.Next + " " + verdict.ID
 	}
 	return verdict.NextStep(veto)

@@ -71,7 +71,7 @@ func TestFailedRemedyWithAPodStillMissingNeedsAttention(t *testing.T) {
 	t.Parallel()
 	guard := observingGuard()
 	guard.Status.History = []v1alpha1.RemedyRecord{{Outcome: v1alpha1.OutcomeFailed, Intent: v1alpha1.Intent{
-		Type: v1alpha1.FindingStaleRevision, Evidence: v1alpha1.Evidence{TargetRevision: "b"},
+		Type: v1alpha1.FindingStaleRevision, Evidence: v1alpha1.RemedyEvidence{TargetRevision: "b"},
 	}}}
 	attention := ContainElement(And(HaveField("Type", "NeedsAttention"), HaveField("Reason", "RemedyFailed")))
 

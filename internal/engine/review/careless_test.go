@@ -46,7 +46,7 @@ func TestGateStopsACarelessDetector(t *testing.T) {
 	pod := func(change PodOption) func(*review.Input) {
 		return func(in *review.Input) { change(&in.Snapshot.Pods[0]) }
 	}
-	for veto, cause := range map[v1alpha1.BlockReason]func(*review.Input){
+	for veto, cause := range map[v1alpha1.VetoReason]func(*review.Input){
 		"ObserveMode":       func(in *review.Input) { in.Policy.Mode = v1alpha1.ModeObserve },
 		"AwaitingApproval":  func(in *review.Input) { in.Policy.Mode = v1alpha1.ModeApprove },
 		"Suspended":         func(in *review.Input) { in.Policy.Suspend = true },
@@ -92,7 +92,7 @@ func TestCarelessDetectorGetsNoPodThatWorks(t *testing.T) {
 		in := carelessInput()
 		in.Snapshot = snapshot
 		NewWithT(t).Expect(review.Run(in)).To(And(HaveField("Effect", BeNil()),
-			HaveField("Status.Findings", HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.BlockStillServing))))))
+			HaveField("Status.Findings", HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.VetoStillServing))))))
 	}
 }
 
@@ -111,7 +111,7 @@ func TestRemedyThatIsNotKnownIsOnlyReported(t *testing.T) {
 		in := carelessInput()
 		in.Detectors = careless(remedy)
 		NewWithT(t).Expect(review.Run(in)).To(And(HaveField("Effect", BeNil()), HaveField("Status.Remedy", BeNil()),
-			HaveField("Status.Findings", HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.BlockReportOnly))))), "%+v", remedy)
+			HaveField("Status.Findings", HaveExactElements(HaveField("BlockedBy", ConsistOf(v1alpha1.VetoReportOnly))))), "%+v", remedy)
 	}
 }
 

@@ -76,7 +76,7 @@ func TestIncompleteInputIsReviewedWithoutAPanic(t *testing.T) {
 		for _, strip := range []func(*v1alpha1.Remedy){
 			func(r *v1alpha1.Remedy) { r.Handover = nil },
 			func(r *v1alpha1.Remedy) { r.Handover = &v1alpha1.Handover{} },
-			func(r *v1alpha1.Remedy) { r.Evidence, r.Action = v1alpha1.Evidence{}, "" },
+			func(r *v1alpha1.Remedy) { r.Evidence, r.Action = v1alpha1.RemedyEvidence{}, "" },
 			func(r *v1alpha1.Remedy) { r.Evidence.PodRevision = "" },
 		} {
 			if in := c.Read(t, reviewtest.Live(objects)); in.Guard.Status.Remedy != nil {

@@ -35,9 +35,9 @@ func (s ReleaseStatus) Pending() bool {
 	return s == StatusPendingInstall || s == StatusPendingUpgrade || s == StatusPendingRollback
 }
 
-// Release is a Helm release of the workload's namespace. Anybody who can edit that namespace can
+// HelmRelease is a Helm release of the workload's namespace. Anybody who can edit that namespace can
 // forge all of it.
-type Release struct {
+type HelmRelease struct {
 	Name string
 	// Known is false until the watch has caught up. Nothing below says anything until then.
 	Known bool
@@ -115,7 +115,7 @@ func ReleaseOf(object metav1.Object) string {
 // Before version 1.27, helm-operator owned only the chart's objects. But a workload also has an
 // owner and Helm's annotations when a person's chart holds a custom resource, whose operator copies
 // them. So the workload's owner counts only if the workload and the records have one writer.
-func (r *Release) OwnerReference(workload metav1.Object) *metav1.OwnerReference {
+func (r *HelmRelease) OwnerReference(workload metav1.Object) *metav1.OwnerReference {
 	for _, record := range slices.Backward(r.Records) {
 		if record.Owner != nil {
 			return record.Owner
@@ -128,7 +128,7 @@ func (r *Release) OwnerReference(workload metav1.Object) *metav1.OwnerReference 
 }
 
 // ByOwner reports whether the release's operator made an upgrade, as opposed to a person.
-func (r *Release) ByOwner(upgrade Upgrade, workload metav1.Object) bool {
+func (r *HelmRelease) ByOwner(upgrade Upgrade, workload metav1.Object) bool {
 	if upgrade.WasByOwner {
 		return true
 	}
@@ -144,7 +144,7 @@ func (r ReleaseRecord) wroteTo(object metav1.Object) bool {
 }
 
 // Pending returns the newest record, if Helm is still at work on it.
-func (r *Release) Pending() (ReleaseRecord, bool) {
+func (r *HelmRelease) Pending() (ReleaseRecord, bool) {
 	if len(r.Records) == 0 {
 		return ReleaseRecord{}, false
 	}
@@ -153,13 +153,13 @@ func (r *Release) Pending() (ReleaseRecord, bool) {
 }
 
 // UpgradesSince returns the upgrades that began or ended at t or later.
-func (r *Release) UpgradesSince(t time.Time) []Upgrade {
+func (r *HelmRelease) UpgradesSince(t time.Time) []Upgrade {
 	return slices.DeleteFunc(slices.Clone(r.Upgrades), func(upgrade Upgrade) bool { return upgrade.SeenAt.Before(t) })
 }
 
 // WithRemembered returns the upgrades that the watch has seen, after those failures from a guard's status that it has not.
 // It leaves the failures out if the records show that the release may have got better since.
-func (r *Release) WithRemembered(seen []Upgrade, failures []v1alpha1.FailedUpgrade) []Upgrade {
+func (r *HelmRelease) WithRemembered(seen []Upgrade, failures []v1alpha1.FailedUpgrade) []Upgrade {
 	var before []Upgrade
 	for _, failure := range failures {
 		if failure.Release != r.Name || len(r.Records) == 0 || slices.ContainsFunc(seen, func(upgrade Upgrade) bool { return upgrade.UID == failure.UID }) {

@@ -50,7 +50,7 @@ type Snapshot struct {
 	// Config has the ConfigMaps and Secrets that the working revisions read. One that is left out could not be read.
 	Config map[Reference]ConfigObject
 	// Release is nil if the workload belongs to no Helm release.
-	Release *Release
+	Release *HelmRelease
 	Fencing Fencing
 	// OwnerlessLocks names the ConfigMaps that look like a leader-for-life lock whose owner was lost.
 	OwnerlessLocks []OwnerlessLock

@@ -46,7 +46,7 @@ type Installation struct {
 	// TriesSecrets is true for the plugin, which lists the metadata of Secrets wherever its user may.
 	TriesSecrets bool
 	// ReadRelease is nil unless Helm releases are watched. With live, the answer may be acted on.
-	ReadRelease func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.Release
+	ReadRelease func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.HelmRelease
 }
 
 // Cached reads from a cache that has had AddIndexes. It is cheap, and may be out of date. Without a

@@ -94,9 +94,9 @@ func (l *lock) renew(write func() error) error {
 	return nil
 }
 
-// release lets a standby take over at once. The elector must have stopped. Its own ReleaseOnCancel would
+// handBack lets a standby take over at once. The elector must have stopped. Its own ReleaseOnCancel would
 // also give the Lease up after a failed renewal.
-func (l *lock) release(ctx context.Context) error {
+func (l *lock) handBack(ctx context.Context) error {
 	l.holdUntil(time.Time{})
 	if !l.hasLed {
 		return nil

@@ -92,10 +92,10 @@ func (m *electedManager) Start(ctx context.Context) error {
 		return err
 	}
 	// Short enough for a pod's grace period, even if the API server hangs.
-	const releaseTimeout = 10 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	const handBackTimeout = 10 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handBackTimeout)
 	defer cancel()
-	if err := m.lock.release(ctx); err != nil {
+	if err := m.lock.handBack(ctx); err != nil {
 		m.GetLogger().Error(err, "Could not hand the Lease back; another replica takes over when it expires")
 	}
 	return nil

@@ -55,14 +55,14 @@ func stuck(since time.Time, finding v1alpha1.Finding) change {
 func failing(pod string) v1alpha1.Finding {
 	return v1alpha1.Finding{
 		ID: "id-" + pod, Type: v1alpha1.FindingFailingRevision, Pod: pod, Message: "Pod " + pod + " fails.",
-		BlockedBy: []v1alpha1.BlockReason{v1alpha1.BlockNewRevisionBroken},
+		BlockedBy: []v1alpha1.VetoReason{v1alpha1.VetoNewRevisionBroken},
 	}
 }
 
 func approvable(id string) v1alpha1.Finding {
 	return v1alpha1.Finding{
 		ID: id, Type: v1alpha1.FindingStaleRevision, Pod: "zk-0", Message: "Pod zk-0 is stale.", Approvable: true,
-		BlockedBy: []v1alpha1.BlockReason{v1alpha1.BlockAwaitingApproval},
+		BlockedBy: []v1alpha1.VetoReason{v1alpha1.VetoAwaitingApproval},
 	}
 }
 

@@ -70,10 +70,10 @@ func (e examination) unsafeByHand(v gate.Verdict, guardsVetoes []Veto) bool {
 	return refused || v.WaitingFor != "" || e.guard.Status.Remedy != nil || slices.ContainsFunc(reasons, aboutSafety)
 }
 
-func aboutSafety(reason v1alpha1.BlockReason) bool {
-	return !slices.Contains([]v1alpha1.BlockReason{
-		v1alpha1.BlockAwaitingApproval, v1alpha1.BlockObserveMode, v1alpha1.BlockReportOnly, v1alpha1.BlockSuspended, v1alpha1.BlockStopped,
-		v1alpha1.BlockNamespaceExcluded, v1alpha1.BlockOutsideWindow, v1alpha1.BlockOnDeleteStrategy, v1alpha1.BlockRateLimited,
+func aboutSafety(reason v1alpha1.VetoReason) bool {
+	return !slices.Contains([]v1alpha1.VetoReason{
+		v1alpha1.VetoAwaitingApproval, v1alpha1.VetoObserveMode, v1alpha1.VetoReportOnly, v1alpha1.VetoSuspended, v1alpha1.VetoStopped,
+		v1alpha1.VetoNamespaceExcluded, v1alpha1.VetoOutsideWindow, v1alpha1.VetoOnDeleteStrategy, v1alpha1.VetoRateLimited,
 	}, reason)
 }
 

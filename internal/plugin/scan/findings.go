@@ -25,7 +25,7 @@ func (e examination) findings() (findings []Finding) {
 			Type: v.Type, Pod: pod, Since: metav1.NewTime(v.Since), RootCause: v.Cause,
 			Cause: strings.TrimSpace(v.Summary + " " + ptr.Deref(v.Cause, v1alpha1.Cause{}).Message),
 			Cure:  v.PermanentFix, Guardian: e.wouldDo(v),
-			Evidence: v1alpha1.Evidence{
+			Evidence: v1alpha1.RemedyEvidence{
 				Reason: v.Health.Reason, Container: v.Health.Container, ExitCode: v.Health.ExitCode, Waiter: v.Waiter, Held: v.Held, Release: v.Release,
 			},
 		}

@@ -120,6 +120,6 @@ func (s *Scanner) strayFinding(ctx context.Context, key workloadKey, pod rollout
 		Type: v1alpha1.FindingNoProgress, Pod: pod.Name, Since: metav1.NewTime(health.Since), RootCause: why,
 		Cause:    fmt.Sprintf("Pod %s %s, and the input lacks %s. %s", pod.Name, health.Describe(), lacks, why.Message),
 		Guardian: partialAdvice + "statefulsets, deployments, daemonsets and replicasets.",
-		Evidence: v1alpha1.Evidence{Reason: health.Reason, Container: health.Container, ExitCode: health.ExitCode},
+		Evidence: v1alpha1.RemedyEvidence{Reason: health.Reason, Container: health.Container, ExitCode: health.ExitCode},
 	}, nil
 }

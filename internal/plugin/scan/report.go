@@ -52,7 +52,7 @@ type Finding struct {
 	// RootCause is the why, in parts.
 	RootCause *v1alpha1.Cause `json:"rootCause,omitempty"`
 	// Evidence is what the pod in question shows.
-	Evidence v1alpha1.Evidence `json:"evidence,omitzero"`
+	Evidence v1alpha1.RemedyEvidence `json:"evidence,omitzero"`
 	// Guardian says what the guardian does, or would do.
 	Guardian  string `json:"guardian"`
 	BlockedBy []Veto `json:"blockedBy,omitempty"`
@@ -67,8 +67,8 @@ type Finding struct {
 
 // Veto is a reason not to act, and the way out.
 type Veto struct {
-	Reason v1alpha1.BlockReason `json:"reason"`
-	Advice string               `json:"advice"`
+	Reason v1alpha1.VetoReason `json:"reason"`
+	Advice string              `json:"advice"`
 }
 
 // Warning is a deadlock that has not happened yet.

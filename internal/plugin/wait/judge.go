@@ -172,11 +172,11 @@ func (s situation) repair(obstacles []scan.Obstacle) (repair string, due time.Ti
 	repair = "is about to repair the " + string(obstacle.Type)
 	// A guard that has the finding, and waits for its turn, has no reason to write.
 	stored := slices.ContainsFunc(guard.Status.Findings, func(f v1alpha1.Finding) bool { return f.Type == obstacle.Type && f.Pod == obstacle.Pod })
-	if stored && (obstacle.Deferred || vetoedBy(obstacle, v1alpha1.BlockRateLimited)) {
+	if stored && (obstacle.Deferred || vetoedBy(obstacle, v1alpha1.VetoRateLimited)) {
 		return repair, due
 	}
 	wait := policy.StuckAfter
-	if vetoedBy(obstacle, v1alpha1.BlockMayBeRecovering) {
+	if vetoedBy(obstacle, v1alpha1.VetoMayBeRecovering) {
 		wait = max(wait, policy.StaleRevision.UnreadyAfter)
 	}
 	return repair, rollout.Latest(obstacle.Since.Add(wait), rollout.LastWritten(guard, "f:status"), s.stuckAt)
@@ -185,13 +185,13 @@ func (s situation) repair(obstacles []scan.Obstacle) (repair string, due time.Ti
 // willBeRepaired reports whether there is a remedy, and every veto against it is waived or about to lift by itself.
 func (s situation) willBeRepaired(o scan.Obstacle) bool {
 	lasting := slices.ContainsFunc(o.BlockedBy, func(veto scan.Veto) bool {
-		return veto.Reason != v1alpha1.BlockStatusOutdated && veto.Reason != v1alpha1.BlockRateLimited &&
-			(veto.Reason != v1alpha1.BlockMayBeRecovering || s.look.Policy.StaleRevision.UnreadyAfter > soon)
+		return veto.Reason != v1alpha1.VetoStatusOutdated && veto.Reason != v1alpha1.VetoRateLimited &&
+			(veto.Reason != v1alpha1.VetoMayBeRecovering || s.look.Policy.StaleRevision.UnreadyAfter > soon)
 	})
 	return o.Repairable && (o.Approved || !lasting)
 }
 
-func vetoedBy(o scan.Obstacle, reason v1alpha1.BlockReason) bool {
+func vetoedBy(o scan.Obstacle, reason v1alpha1.VetoReason) bool {
 	return slices.ContainsFunc(o.BlockedBy, func(veto scan.Veto) bool { return veto.Reason == reason })
 }
 

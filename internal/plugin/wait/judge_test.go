@@ -25,7 +25,7 @@ func finding(kind v1alpha1.FindingType, cause v1alpha1.CauseReason, age time.Dur
 	}
 }
 
-func deadlock(vetoes ...v1alpha1.BlockReason) change {
+func deadlock(vetoes ...v1alpha1.VetoReason) change {
 	return func(s *situation) {
 		obstacle := scan.Obstacle{Finding: scan.Finding{Type: v1alpha1.FindingLeaderLock, Since: Ago(time.Hour)}, Repairable: true}
 		for _, reason := range vetoes {
@@ -88,11 +88,11 @@ func TestJudge(t *testing.T) {
 		"which a guard has yet to see":    {all{overdue, guarded}, Waiting, ReasonProgressDeadline},
 		"a deadlock without a guard":      {all{deadlock()}, Failed, "LeaderLock"},
 		"about to be repaired":            {all{deadlock(), guarded, overdue}, Waiting, ReasonRepairing},
-		"in Observe":                      {all{deadlock(v1alpha1.BlockObserveMode), guarded}, Failed, "LeaderLock"},
-		"not approved":                    {all{deadlock(v1alpha1.BlockAwaitingApproval), guarded}, Failed, "LeaderLock"},
+		"in Observe":                      {all{deadlock(v1alpha1.VetoObserveMode), guarded}, Failed, "LeaderLock"},
+		"not approved":                    {all{deadlock(v1alpha1.VetoAwaitingApproval), guarded}, Failed, "LeaderLock"},
 		"approved":                        {all{deadlock("Storm"), guarded, func(s *situation) { s.look.Obstacles[0].Approved = true }}, Waiting, ReasonRepairing},
-		"vetoed for long":                 {all{deadlock(v1alpha1.BlockMayBeRecovering), guarded}, Failed, "LeaderLock"},
-		"vetoed for a moment":             {all{deadlock(v1alpha1.BlockMayBeRecovering), guarded, proactive}, Waiting, ReasonRepairing},
+		"vetoed for long":                 {all{deadlock(v1alpha1.VetoMayBeRecovering), guarded}, Failed, "LeaderLock"},
+		"vetoed for a moment":             {all{deadlock(v1alpha1.VetoMayBeRecovering), guarded, proactive}, Waiting, ReasonRepairing},
 		"a guard that cannot work":        {all{deadlock(), guarded, func(s *situation) { s.look.GuardCannotWork = true }}, Failed, "LeaderLock"},
 		"no controller":                   {all{deadlock(), guarded, longStuck, deferred}, Failed, ReasonGuardSilent},
 		"a guard that waits for its turn": {all{deadlock(), guarded, longStuck, deferred, stored}, Waiting, ReasonRepairing},

@@ -16,7 +16,7 @@ import (
 type Deadlock struct {
 	Finding v1alpha1.FindingType
 	// Veto is what holds the default policy back.
-	Veto v1alpha1.BlockReason
+	Veto v1alpha1.VetoReason
 	// Play brings it about, and shows that Kubernetes leaves it at that.
 	Play func(*Stage) Stuck
 }
@@ -51,7 +51,7 @@ func (s *Stage) ExpectRepaired(stuck Stuck, guard Guard) {
 
 // Deadlocks lists them by name. The scenarios and the fault suite both play them.
 func Deadlocks() map[string]Deadlock {
-	const report, outdated, leftover = v1alpha1.BlockReportOnly, v1alpha1.FindingOutdatedPod, v1alpha1.FindingLeftoverPod
+	const report, outdated, leftover = v1alpha1.VetoReportOnly, v1alpha1.FindingOutdatedPod, v1alpha1.FindingLeftoverPod
 	held := func(holding func(*Stage) []Template, waits PodState) Deadlock {
 		return Deadlock{v1alpha1.FindingHeldResource, report, func(s *Stage) Stuck { return s.HeldUpgrade(holding(s), waits).stuck() }}
 	}
@@ -66,7 +66,7 @@ func Deadlocks() map[string]Deadlock {
 		"ResourceClaim":     held((*Stage).OnlyDevice, Unschedulable),
 		"undeclared port":   held((*Stage).UndeclaredPort, CrashLooping),
 		"file lock":         held((*Stage).LockedFile, CrashLooping),
-		"budget":            {v1alpha1.FindingStaleRevision, v1alpha1.BlockDisruptionBudget, (*Stage).twoMembersBehindABudget},
+		"budget":            {v1alpha1.FindingStaleRevision, v1alpha1.VetoDisruptionBudget, (*Stage).twoMembersBehindABudget},
 	}
 }
 

@@ -116,7 +116,7 @@ func (g Guard) AwaitGone() {
 
 // AwaitFinding waits for a finding of this type with exactly these vetoes, and checks that the
 // plugin's scan comes to the same type by itself.
-func (g Guard) AwaitFinding(kind v1alpha1.FindingType, blockedBy ...v1alpha1.BlockReason) (finding v1alpha1.Finding) {
+func (g Guard) AwaitFinding(kind v1alpha1.FindingType, blockedBy ...v1alpha1.VetoReason) (finding v1alpha1.Finding) {
 	g.stage.T.Helper()
 	g.stage.Eventually(g.Status).Should(gomega.HaveField("Findings", gomega.ContainElement(gomega.Satisfy(func(f v1alpha1.Finding) bool {
 		finding = f

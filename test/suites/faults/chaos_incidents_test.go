@@ -107,7 +107,7 @@ func brokenTemplate(s *stage.Stage) {
 	zk.Apply(stage.BadImage())
 	s.AwaitPod("zk-1", stage.CannotPull)
 	s.Order("zk-0", "crash")
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockNewRevisionBroken)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoNewRevisionBroken)
 	s.Consistently(func() []types.UID { return removed(s) }).Should(BeEmpty())
 }
 

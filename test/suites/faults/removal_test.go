@@ -31,7 +31,7 @@ func recoversOnTheWire(s *stage.Stage, action stage.GuardOption) {
 	zk.Apply(stage.Release("next"))
 	await, release := shared.HoldFirstChange(s)
 	guard := zk.Guard(action)
-	guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering).ID)
+	guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering).ID)
 
 	await()
 	s.Order("zk-0", "")
@@ -86,14 +86,14 @@ func TestDeniedRemovalsUseUpTheAttempts(t *testing.T) {
 	guard := zk.Guard(func(spec *v1alpha1.RolloutGuardSpec) { spec.MaxAttempts = new(int32(2)) })
 
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeFailed, v1alpha1.OutcomeFailed).Message).To(ContainSubstring("frozen by  [31mpolicy"))
-	finding := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAttemptsExhausted)
+	finding := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAttemptsExhausted)
 	guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, "AttemptsExhausted")
 	s.Consistently(requests.Load).Should(BeEquivalentTo(2))
 
 	// An approval buys one more attempt at the very same pod, however long the annotation stays.
 	guard.Approve(finding.ID)
 	guard.AwaitHistory(v1alpha1.OutcomeFailed, v1alpha1.OutcomeFailed, v1alpha1.OutcomeFailed)
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAttemptsExhausted).ID).NotTo(Equal(finding.ID))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAttemptsExhausted).ID).NotTo(Equal(finding.ID))
 	s.Consistently(requests.Load).Should(BeEquivalentTo(3))
 
 	shared.StopMeddling(s)

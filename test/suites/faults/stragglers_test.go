@@ -89,7 +89,7 @@ func TestOldPodWithNoNodeThatHasOptedOutStays(t *testing.T) {
 	app, holder, pending := twoReplicasOnOneSlot(s)
 	optOut(s, pending)
 
-	app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockPodOptedOut)
+	app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoPodOptedOut)
 
 	s.ExpectKept(holder, pending)
 }

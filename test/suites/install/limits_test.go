@@ -29,19 +29,19 @@ func testCeilings(s *stage.Stage) {
 	zk.BreakAndRevert("zk-0")
 	manager, _ := reinstall(s, "rbac: {readOnly: true}\nhelmReleases: {enabled: true, ownerAPIGroups: [fixtures.invalid]}")
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeEnforce))
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode).Message).To(ContainSubstring("rbac.readOnly"))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode).Message).To(ContainSubstring("rbac.readOnly"))
 	rights := s.MustKubectl("auth can-i --list --as=system:serviceaccount:rollout-guardian:rollout-guardian")
 	writable := regexp.MustCompile(`(?m)^.*(create|update|patch|delete|\[\*\]$).*$`).FindAllString(rights, -1)
 	s.Expect(writable).To(HaveEach(MatchRegexp(`^(rolloutguards|events|\w+reviews)\b`)), "a read-only install may write nothing else")
 
 	manager.Kill()
 	manager, _ = reinstall(s, "limits: {maxMode: Approve, excludeNamespaces: ['*ceilings-*']}")
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval, v1alpha1.BlockNamespaceExcluded)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval, v1alpha1.VetoNamespaceExcluded)
 
 	manager.Kill()
 	s.MustPlugin("stop -A")
 	reinstall(s, "")
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockStopped).Message).To(ContainSubstring("Namespace " + cluster.Namespace))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoStopped).Message).To(ContainSubstring("Namespace " + cluster.Namespace))
 	s.ExpectNoChanges()
 	s.MustPlugin("start -A")
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
@@ -61,7 +61,7 @@ func testRateOutlastsARestart(first, second *stage.Stage) {
 
 	guard := sets[1].Guard()
 
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockRateLimited)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoRateLimited)
 	second.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).StartedAt.Sub(started.Time).Seconds()).To(BeNumerically(">=", 60))
 }
 
@@ -111,7 +111,7 @@ func testMissingVerbs(s *stage.Stage) {
 	withoutVerb(s, "delete", "replicasets")
 	guard.Edit(stage.Suspended(false))
 
-	s.Expect(guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, string(v1alpha1.BlockMissingPermission))).
+	s.Expect(guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, string(v1alpha1.VetoMissingPermission))).
 		To(ContainSubstring("may not delete replicasets"))
 	s.ExpectKept(upgrade.Old)
 	restore()

@@ -78,7 +78,7 @@ func failingUpgrade(s *stage.Stage) stage.Upgrade {
 // approved gives a failingUpgrade a guard, and vouches for the Secret that the guardian cannot read.
 func approved(upgrade stage.Upgrade, verifyTimeout v1alpha1.Duration) stage.Guard {
 	guard := upgrade.Guard(stage.VerifyTimeout(verifyTimeout))
-	guard.Approve(guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack).ID)
+	guard.Approve(guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack).ID)
 	return guard
 }
 

@@ -49,7 +49,7 @@ func TestControllerThatIsDown(t *testing.T) {
 	s.Expect(err).NotTo(HaveOccurred())
 	s.Eventually(asTenant).Should(HavePrefix("GUARD"))
 	guard.Edit(stage.InMode(v1alpha1.ModeObserve))
-	guard.AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.BlockReportOnly, v1alpha1.BlockFencingDisabled, v1alpha1.BlockObserveMode)
+	guard.AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.VetoReportOnly, v1alpha1.VetoFencingDisabled, v1alpha1.VetoObserveMode)
 
 	manager.Kill()
 	s.Eventually(asTenant).Should(HavePrefix(down + ": it last renewed its Lease"))

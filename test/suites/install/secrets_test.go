@@ -15,7 +15,7 @@ func testUnreadableSecret(s *stage.Stage) {
 	s.ExpectKept(upgrade.Old)
 	reinstall(s, "")
 
-	finding := upgrade.Guard(stage.Proactive).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack)
+	finding := upgrade.Guard(stage.Proactive).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack)
 
 	s.Expect(finding.Message).To(ContainSubstring("reads Secret settings, and the guardian cannot see whether that still exists"))
 	s.ExpectKept(upgrade.Old)

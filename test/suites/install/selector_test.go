@@ -44,9 +44,9 @@ func testNamespaceSelector(s, excluded, unwatched *stage.Stage) {
 
 	s.Expect(notes).To(ContainSubstring("observes the namespaces that optIn.namespaceSelector matches"))
 	guard, reporting := s.AwaitGuard("statefulset-zk"), excluded.AwaitGuard("statefulset-zk")
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode)
-	reporting.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockNamespaceExcluded)
-	s.Expect(s.AwaitScan(v1alpha1.FindingStaleRevision, "").BlockedBy).To(ConsistOf(HaveField("Reason", v1alpha1.BlockObserveMode)))
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode)
+	reporting.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoNamespaceExcluded)
+	s.Expect(s.AwaitScan(v1alpha1.FindingStaleRevision, "").BlockedBy).To(ConsistOf(HaveField("Reason", v1alpha1.VetoObserveMode)))
 	s.Eventually(s.MustKubectl).WithArguments("get events --field-selector=reason=GuardCreated").Should(ContainSubstring("optIn.namespaceSelector matches"))
 	s.Expect(s.MustKubectl("get rolloutguards --output=name")).NotTo(ContainSubstring("daemonset"))
 	s.Expect(unwatched.MustKubectl("get rolloutguards --output=name")).To(BeEmpty())

@@ -57,7 +57,7 @@ func testSwitches(s *stage.Stage) {
 	s.Expect(notes).To(And(ContainSubstring("set fencing.enabled=true"), ContainSubstring("set helmReleases.enabled=true")))
 	s.Expect(guardianMay(s, "list secrets")).To(BeFalse())
 	guard := app.Guard(stage.Fencing, stage.Holding, stage.VerifyTimeout("1h"))
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.BlockFencingDisabled).Message).To(ContainSubstring("Set fencing.enabled"))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.VetoFencingDisabled).Message).To(ContainSubstring("Set fencing.enabled"))
 	s.Expect(guard.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReleasesNotWatched)).To(ContainSubstring("helmReleases.enabled"))
 
 	manager.Kill()
@@ -75,7 +75,7 @@ func testSwitches(s *stage.Stage) {
 	s.Eventually(s.Fences).Should(HaveLen(1))
 
 	s.MustKubectl("delete validatingadmissionpolicybinding rollout-guardian-pod-fence")
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.BlockFencingDisabled).Message).To(ContainSubstring("its binding is missing"))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.VetoFencingDisabled).Message).To(ContainSubstring("its binding is missing"))
 	testUninstallLiftsFences(s, old)
 }
 
@@ -89,7 +89,7 @@ func testLoopWithoutFencing(s *stage.Stage) {
 	store.AwaitClaim()
 	store.Set(`{"size": "1Gi"}`)
 
-	s.RunAdvice(store.Guard("store", stage.Holding).AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.BlockFencingDisabled).Message)
+	s.RunAdvice(store.Guard("store", stage.Holding).AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.VetoFencingDisabled).Message)
 
 	s.Eventually(store.Upgrades).Should(BeNumerically(">", store.Upgrades()+1), "one may have begun before the advice")
 	secrets, err := s.AccountSecrets()

@@ -116,7 +116,7 @@ func TestFromInstallToUninstall(t *testing.T) {
 	u.run("helm install" + release + cmp.Or(*earlierChart, chart) + " --create-namespace --wait --set defaults.stuckAfter=2s")
 	u.run("kubectl label statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/mode=approve")
 	guard := u.AwaitGuard("statefulset-zk")
-	finding := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	finding := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 	u.Expect(u.run("kubectl guard explain statefulset/zk")).To(And(ContainSubstring("ImagePullBackOff"), ContainSubstring("Blocked:  AwaitingApproval")))
 	if *earlierChart == "" {
 		u.run("echo y | kubectl guard approve statefulset/zk")

@@ -105,7 +105,7 @@ func curePartition(s *stage.Stage, apply installer, strategy map[string]any) {
 	apply(s, manifest())
 	guard := s.Guard("zk", v1alpha1.TargetReference{Kind: v1alpha1.KindStatefulSet, Name: "zk"})
 
-	apply(s, following(s, manifest(), guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockSameRevision).Message))
+	apply(s, following(s, manifest(), guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoSameRevision).Message))
 
 	s.AwaitPod("zk-0", stage.Ready)
 }
@@ -183,7 +183,7 @@ func TestCureForAReleaseWhoseHelmWasKilled(t *testing.T) {
 		_, err := s.Cluster.Helm(running, binaries.Helm4, "", "upgrade", "app", chart, "--wait", "--namespace="+s.Namespace)
 		ended <- err
 	}()
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingReleasePending, v1alpha1.BlockReportOnly).Message).To(ContainSubstring("with helm rollback"))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingReleasePending, v1alpha1.VetoReportOnly).Message).To(ContainSubstring("with helm rollback"))
 	kill()
 	s.Expect(<-ended).To(HaveOccurred())
 	s.Expect(s.Cluster.Shell(t.Context(), s.AwaitScan(v1alpha1.FindingReleasePending, "").ByHand[0])).To(ContainSubstring("pending-upgrade"))
@@ -232,9 +232,9 @@ func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 			guard := app.Guard(stage.RecreatingHolders, quickVerify())
 			guard.AwaitHistory(v1alpha1.OutcomeUndone)
 			guard.Edit(observe)
-			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockAttemptsExhausted, v1alpha1.BlockObserveMode)
+			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoAttemptsExhausted, v1alpha1.VetoObserveMode)
 			s.MustKubectl("scale replicaset " + ownerOf(app.AwaitPodOf("", stage.Ready)) + " --replicas=0")
-			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockObserveMode)
+			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoObserveMode)
 			return v1alpha1.FindingHeldResource, func() { app.AwaitPodOf("", stage.Ready) }
 		},
 	} {

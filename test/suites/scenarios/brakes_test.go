@@ -18,7 +18,7 @@ func TestStopAnnotationOnTheNamespace(t *testing.T) {
 	zk.BreakAndRevert("zk-0")
 	s.Expect(s.Kubectl("", "annotate", "namespace", s.Namespace, v1alpha1.AnnotationStop+"=freeze\x1b[2J")).Error().NotTo(HaveOccurred())
 	guard := zk.Guard()
-	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockStopped, `("freeze\x1b[2J")`).ID)
+	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoStopped, `("freeze\x1b[2J")`).ID)
 	s.ExpectNoChanges()
 
 	s.MustKubectl("annotate namespace " + s.Namespace + " " + v1alpha1.AnnotationStop + "-")
@@ -39,7 +39,7 @@ func TestRemedyWaitsForItsWindow(t *testing.T) {
 	guard := zk.Guard(daily(time.Now().UTC(), "Mars/Olympus"))
 	s.Expect(guard.AwaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonInvalidSpec)).To(ContainSubstring("such as Europe/Berlin"))
 	guard.Edit(daily(time.Now().UTC(), "Asia/Tokyo"))
-	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockOutsideWindow, "The next opens at")
+	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoOutsideWindow, "The next opens at")
 	guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionFalse, v1alpha1.ReasonNothingToDo)
 
 	opens := time.Now().Add(time.Minute).Truncate(time.Minute).UTC()
@@ -64,8 +64,8 @@ func TestNamedSchedules(t *testing.T) {
 
 	s.Expect(apply("@yearly", "1ms")).Error().NotTo(HaveOccurred())
 	guard := s.AwaitGuard("zk")
-	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockOutsideWindow, "-01-01T00:00:00Z")
-	s.Expect(s.AwaitScan(v1alpha1.FindingStaleRevision, "").BlockedBy).To(ConsistOf(HaveField("Reason", v1alpha1.BlockOutsideWindow)))
+	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoOutsideWindow, "-01-01T00:00:00Z")
+	s.Expect(s.AwaitScan(v1alpha1.FindingStaleRevision, "").BlockedBy).To(ConsistOf(HaveField("Reason", v1alpha1.VetoOutsideWindow)))
 
 	s.Expect(apply("@daily", "25h")).Error().NotTo(HaveOccurred())
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
@@ -87,7 +87,7 @@ func TestStormStopsRemediesInItsNamespace(t *testing.T) {
 	s.Expect(s.Cluster.Client.Status().Update(t.Context(), failed)).To(Succeed())
 	guard := zk.Guard()
 
-	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockStorm, "common cause").ID)
+	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoStorm, "common cause").ID)
 
-	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Waived).To(ConsistOf(v1alpha1.BlockStorm))
+	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Waived).To(ConsistOf(v1alpha1.VetoStorm))
 }

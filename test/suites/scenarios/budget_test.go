@@ -43,7 +43,7 @@ func TestBudgetThatRefusesAndEachWayOut(t *testing.T) {
 			s.Expect(tryEviction(s, "zk-0")).To(MatchError(apierrors.IsTooManyRequests, "a refusal"))
 			guard := zk.Guard()
 
-			finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockDisruptionBudget, "AlwaysAllow")
+			finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoDisruptionBudget, "AlwaysAllow")
 
 			tc.wayOut(s, guard, budget, finding)
 			zk.AwaitRolledOut()
@@ -59,7 +59,7 @@ func TestOverlappingBudgets(t *testing.T) {
 	s.Budget("two", "zk", 1)
 	s.Expect(tryEviction(s, "zk-0")).To(MatchError(ContainSubstring("more than one PodDisruptionBudget")))
 
-	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockDisruptionBudget, "one, two all select zk-0")
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoDisruptionBudget, "one, two all select zk-0")
 }
 
 func TestBudgetDoesNotCoverAPodThatNeverStarted(t *testing.T) {

@@ -35,7 +35,7 @@ func TestStalePodInTheMiddleOfAMigration(t *testing.T) {
 	s.ExpectKept(migrating)
 	guard := zk.Guard(stage.Proactive, stage.UnreadyAfter("2s"))
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "in the middle of a migration")
+	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "in the middle of a migration")
 
 	guard.Approve(finding.ID)
 	zk.AwaitRolledOut()
@@ -46,7 +46,7 @@ func TestSuccessorThatMigratesForLongerThanVerifyTimeout(t *testing.T) {
 	upgrade := s.HeldUpgrade(s.Slots(1), stage.Unschedulable, stage.Init("--exit=0", "--after=30s"))
 	guard := upgrade.Guard(stage.Proactive, quickVerify())
 
-	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockUntriedRevision, "Init container init").ID)
+	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoUntriedRevision, "Init container init").ID)
 
 	migrating := upgrade.AwaitPodOf("v2", initializing)
 	s.Expect(guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed)).To(ContainSubstring("does not interrupt"))
@@ -69,14 +69,14 @@ func TestSurplusMembersWithinTheirStartupProbes(t *testing.T) {
 	zk.Edit(func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(1)) })
 	s.ExpectKept(surplus...)
 
-	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingLeftoverPod, v1alpha1.BlockMayBeRecovering, "startup probe's budget")
+	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingLeftoverPod, v1alpha1.VetoMayBeRecovering, "startup probe's budget")
 }
 
 func TestWaiterWithinItsStartupProbe(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, forLife(startupProbe(3600)))
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockMayBeRecovering, upgrade.Waiter.Name+" is still within")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoMayBeRecovering, upgrade.Waiter.Name+" is still within")
 }
 
 // Nothing is at stake in these, so nothing holds the fix back.
@@ -122,7 +122,7 @@ func TestFirstInstallUnderStandardEvidence(t *testing.T) {
 	s.AwaitPod("zk-0", stage.RunningUnready)
 	zk.Apply(stage.Release("fixed"))
 
-	expectRefusal(s, zk.Guard(stage.UnreadyAfter("2s")), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "may be recovering")
+	expectRefusal(s, zk.Guard(stage.UnreadyAfter("2s")), v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "may be recovering")
 }
 
 func TestStalePodThatSomebodyIsDebugging(t *testing.T) {
@@ -133,5 +133,5 @@ func TestStalePodThatSomebodyIsDebugging(t *testing.T) {
 	zk.Apply(stage.Release("fixed"))
 	s.ExpectKept(broken)
 
-	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "Ephemeral container repair")
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "Ephemeral container repair")
 }

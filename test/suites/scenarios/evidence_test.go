@@ -19,14 +19,14 @@ func TestOrdinaryOperatorWhoseBadReleaseLogsItsWait(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, onLease(stage.Args("--log-election", "--waiting=ready")), stage.Args("--waiting=live", "--leading=live"))
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "may be an ordinary bad release")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "may be an ordinary bad release")
 }
 
 func TestReleaseThatMovesTheProbeOfALeaderForLife(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, forLife(stage.Args("--waiting=ready")), container(func(c *corev1.Container) { c.ReadinessProbe.HTTPGet.Path = "/readyz" }))
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "may be an ordinary bad release")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "may be an ordinary bad release")
 }
 
 func TestPortThatAnotherProgramHolds(t *testing.T) {
@@ -39,7 +39,7 @@ func TestPortThatAnotherProgramHolds(t *testing.T) {
 	template := templates{s.OnOwnNodes(), stage.Args("--say=upstream is " + other.Addr().String()), func(spec *corev1.PodSpec) { spec.HostNetwork = true }}
 	upgrade := s.HeldUpgrade(template, stage.CrashLooping, stage.Args("--listen="+other.Addr().String()))
 
-	expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.BlockLockWaitUnproven, "another program on the node")
+	expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.VetoLockWaitUnproven, "another program on the node")
 }
 
 func TestClaimIsNotBlamedForAnotherMountError(t *testing.T) {
@@ -53,7 +53,7 @@ func TestClaimIsNotBlamedForAnotherMountError(t *testing.T) {
 	upgrade := s.HeldUpgrade(template, stage.Waiting("ContainerCreating"), stage.OnNode(second.Name), missingSecretFirst)
 	s.Eventually(s.Events("Pod", upgrade.Waiter.Name)).Should(ContainElements("FailedMount", "FailedAttachVolume"))
 
-	expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.BlockLockWaitUnproven, "cannot be mounted either")
+	expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.VetoLockWaitUnproven, "cannot be mounted either")
 }
 
 func TestHostPortIsKeptWhileANodeMayCome(t *testing.T) {

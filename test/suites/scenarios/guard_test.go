@@ -114,7 +114,7 @@ func TestUnknownProfile(t *testing.T) {
 	s.Expect(s.Changes()).To(BeEmpty())
 
 	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.Profile = "careful" })
-	finding := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	finding := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 	s.Expect(kstatusOf(s, guard)).To(Equal(kstatus.CurrentStatus), "a stuck workload must not fail the GitOps run that fixes it")
 	s.Expect(guard.Status().EffectivePolicy).To(And(
 		HaveField("StuckAfter", BeEquivalentTo("2s")),                           // the guard
@@ -137,7 +137,7 @@ func TestSecondGuard(t *testing.T) {
 	s.Expect(older.AwaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSharedTarget)).
 		To(ContainSubstring("also guarded by zk-too"))
 	zk.BreakAndRevert("zk-0")
-	expectRefusal(s, older, v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode, "The mode is Observe")
+	expectRefusal(s, older, v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode, "The mode is Observe")
 	younger.ExpectQuiet()
 
 	s.Delete(younger.Object())

@@ -38,7 +38,7 @@ func TestRoomThatAnotherPendingPodWouldTake(t *testing.T) {
 
 	guard := upgrade.Guard(stage.Proactive, stage.VerifyTimeout("20s"))
 
-	expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, "pending pod, rival,")
+	expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, "pending pod, rival,")
 	s.Delete(rival)
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 }
@@ -70,7 +70,7 @@ func TestPortThatNoLogShowsNeedsApproval(t *testing.T) {
 	upgrade := s.HeldUpgrade(s.UndeclaredPort(), stage.CrashLooping, container(func(c *corev1.Container) { c.Args = append([]string{"--quiet"}, c.Args...) }))
 	guard := upgrade.Guard(stage.Proactive, stage.VerifyTimeout("20s"))
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockLockWaitUnproven, "probably holds")
+	finding := expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoLockWaitUnproven, "probably holds")
 
 	guard.Approve(finding.ID)
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
@@ -87,6 +87,6 @@ func TestSuccessorThatGetsThePortAndStillFailsIsUndone(t *testing.T) {
 
 	old := upgrade.AwaitPodOf("", stage.Ready)
 	upgrade.ExpectNoTrace(spec)
-	guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockAttemptsExhausted)
+	guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoAttemptsExhausted)
 	s.ExpectKept(old)
 }

@@ -80,7 +80,7 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 			s := newStage(t)
 			app := tc.stuck(s)
 			guard := app.Guard()
-			finding := expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockReportOnly, tc.cure)
+			finding := expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoReportOnly, tc.cure)
 			s.Expect(finding.Message).To(And(ContainSubstring("old pod "+finding.Pod+" holds"), ContainSubstring(tc.held)))
 			replicas := *app.Get().Spec.Replicas
 
@@ -109,7 +109,7 @@ func TestHeldResourceSuccessorThatFailsIsUndone(t *testing.T) {
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
 	s.Expect(app.Get().Spec).To(Equal(spec))
 	old := app.AwaitPodOf("", stage.Ready)
-	guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockAttemptsExhausted)
+	guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoAttemptsExhausted)
 	s.ExpectKept(old)
 }
 
@@ -157,7 +157,7 @@ func TestPodThatWouldNotFitAnywayIsNotHeldUp(t *testing.T) {
 	s := newStage(t)
 	app := heldUpgrade(s, 1, nil, stage.TooLarge())
 
-	expectRefusal(s, app.Guard(stage.RecreatingHolders), v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "cannot be scheduled")
+	expectRefusal(s, app.Guard(stage.RecreatingHolders), v1alpha1.FindingFailingRevision, v1alpha1.VetoNewRevisionBroken, "cannot be scheduled")
 }
 
 func TestQuotaThatWouldNotSufficeAnyway(t *testing.T) {
@@ -165,7 +165,7 @@ func TestQuotaThatWouldNotSufficeAnyway(t *testing.T) {
 	quota(s, corev1.ResourceRequestsMemory, "100Mi")
 	app := heldUpgrade(s, 1, templates{requesting(corev1.ResourceMemory, "64Mi")}, requesting(corev1.ResourceMemory, "101Mi"))
 
-	finding := app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, v1alpha1.BlockCannotRelease)
+	finding := app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, v1alpha1.VetoCannotRelease)
 
 	s.Expect(finding.Message).To(And(ContainSubstring("has no room for it in requests.memory"), Not(ContainSubstring("To approve"))))
 	s.ExpectNoChanges()
@@ -177,6 +177,6 @@ func TestHeldResourceUnderABudgetOrAPause(t *testing.T) {
 	s.Budget("app", "app", 0)
 	app.Edit(func(spec *appsv1.DeploymentSpec) { spec.Paused = true })
 
-	app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.BlockDisruptionBudget, v1alpha1.BlockWorkloadPaused)
+	app.Guard(stage.RecreatingHolders).AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoDisruptionBudget, v1alpha1.VetoWorkloadPaused)
 	s.ExpectNoChanges()
 }

@@ -34,7 +34,7 @@ func TestEvidenceOutlivesThePod(t *testing.T) {
 	zk.Apply()
 	s.ExpectKept(pod)
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeApprove))
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 
 	s.MustPlugin("approve --yes zk")
 
@@ -63,7 +63,7 @@ func TestObserveRecordsWhatItWouldHaveDone(t *testing.T) {
 	s.MustKubectl("label statefulset zk team=payments")
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeObserve))
 	s.Guard("idle", v1alpha1.TargetReference{Kind: v1alpha1.KindDeployment, Name: "none"}).Status()
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode)
 	s.Expect(s.MustPlugin("history")).To(MatchRegexp(`statefulset/zk \S+ \S+ StaleRevision Stuck would evict zk-0 1 incident, 1 open`))
 	for flags, guards := range map[string][]string{"": {"idle", "zk"}, "--needs-attention": {"zk"}, "-l team=payments": {"zk"}, "-l !team": {"idle"}} {
 		listed := slices.DeleteFunc(strings.Fields(s.MustPlugin("status "+flags)), func(word string) bool { return word != "idle" && word != "zk" })

@@ -29,7 +29,7 @@ func TestUpgradeThatRewritesTheSharedConfigMap(t *testing.T) {
 
 	guard.Edit(stage.Suspended(false))
 
-	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "ConfigMap settings, which has changed")
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "ConfigMap settings, which has changed")
 	s.ExpectKept(upgrade.Old)
 
 	// Helm writes the chart's version at every upgrade. That is no change, and nor is the old content written again.
@@ -45,7 +45,7 @@ func TestSharedConfigMapThatWasWrittenBeforeThereWasAGuard(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, needsGoodMode(stage.WithMode))
 	settings.SetMode("bad")
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "may have changed")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may have changed")
 }
 
 func TestSharedSecretOfALockHolder(t *testing.T) {
@@ -55,7 +55,7 @@ func TestSharedSecretOfALockHolder(t *testing.T) {
 	guard := upgrade.Guard()
 
 	// This installation may list Secrets, and that must not make the default policy bolder.
-	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "only with the guard's evidence set to Extended")
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "only with the guard's evidence set to Extended")
 
 	guard.Edit(stage.Proactive)
 	s.AwaitLeader("v2")
@@ -73,7 +73,7 @@ func TestSharedSecretThatIsGoneOrRewritten(t *testing.T) {
 			upgrade := s.HeldUpgrade(append(s.Slots(1), stage.SecretVariable), stage.Unschedulable)
 			s.MustKubectl(command)
 
-			expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, advice)
+			expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, advice)
 		})
 	}
 }
@@ -92,7 +92,7 @@ func TestQuotaThatSomethingElseWouldTake(t *testing.T) {
 		s.Create(&batchv1.Job{ObjectMeta: s.Meta("runner"), Spec: batchv1.JobSpec{Template: spec()}})
 		s.Eventually(s.Events("Job", "runner")).Should(ContainElement("FailedCreate"))
 
-		expectRefusal(s, app.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, "Job runner is waiting")
+		expectRefusal(s, app.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, "Job runner is waiting")
 	})
 	t.Run("a runner that makes its own pods", func(t *testing.T) {
 		s := newStage(t)
@@ -101,7 +101,7 @@ func TestQuotaThatSomethingElseWouldTake(t *testing.T) {
 		s.PodQuota("1")
 		app := heldUpgrade(s, 1, nil)
 
-		expectRefusal(s, app.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, "whatever created pod build-1")
+		expectRefusal(s, app.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, "whatever created pod build-1")
 	})
 }
 
@@ -110,7 +110,7 @@ func TestQuotaThatWasLoweredUnderALockHolder(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, forLife())
 	s.PodQuota("0")
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "ResourceQuota team has no room")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "ResourceQuota team has no room")
 }
 
 func TestHolderThatWasFixedInPlace(t *testing.T) {
@@ -118,7 +118,7 @@ func TestHolderThatWasFixedInPlace(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, forLife(stage.Sidecar()))
 	s.MustKubectl("set image pod/" + upgrade.Old.Name + " sidecar=" + upgrade.Old.Spec.Containers[1].Image + "-fixed")
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "were changed in place")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "were changed in place")
 }
 
 func TestWaiterThatWasTakenOutOfItsDeployment(t *testing.T) {
@@ -127,7 +127,7 @@ func TestWaiterThatWasTakenOutOfItsDeployment(t *testing.T) {
 	s.MustKubectl("label pod " + upgrade.Waiter.Name + " app=debug --overwrite")
 	s.ExpectKept(upgrade.Old)
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, upgrade.Waiter.Name+" is not this Deployment's")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, upgrade.Waiter.Name+" is not this Deployment's")
 
 	s.Delete(upgrade.Waiter)
 	s.AwaitLeader("v2")
@@ -143,6 +143,6 @@ func TestMemberThatALoweredQuotaWouldNotLetBack(t *testing.T) {
 
 	guard := zk.Guard()
 
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockNoWayBack).Message).To(ContainSubstring("ResourceQuota team has no room"))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoNoWayBack).Message).To(ContainSubstring("ResourceQuota team has no room"))
 	s.ExpectNoChanges()
 }

@@ -23,7 +23,7 @@ func TestEveryRewriteOfAConfigMapDoesNotBuyAnEviction(t *testing.T) {
 
 	settings.SetMode("second")
 
-	guard.AwaitFinding(v1alpha1.FindingOutdatedPod, v1alpha1.BlockAttemptsExhausted)
+	guard.AwaitFinding(v1alpha1.FindingOutdatedPod, v1alpha1.VetoAttemptsExhausted)
 	s.ExpectChanges("evict zk-0")
 }
 
@@ -60,7 +60,7 @@ func TestLabelThatASyncDropsForAMoment(t *testing.T) {
 	s.Eventually(guard.Get).Should(HaveField("Annotations", HaveKey(v1alpha1.AnnotationOptedOut)))
 	s.MustKubectl("label statefulset zk rollout-guardian.io/enabled=true")
 
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockSuspended)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoSuspended)
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.ExpectKept(broken)
 }
@@ -86,7 +86,7 @@ func TestWrittenGuardTakesOverFromTheGeneratedOne(t *testing.T) {
 
 	written := zk.Guard()
 
-	written.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockSuspended)
+	written.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoSuspended)
 	generated.Edit(stage.Suspended(false))
 	generated.AwaitGone()
 	written.AwaitHistory(v1alpha1.OutcomeSucceeded, v1alpha1.OutcomeSucceeded)

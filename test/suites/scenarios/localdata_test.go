@@ -28,7 +28,7 @@ func TestCanaryThatServesWhileItsExporterCrashes(t *testing.T) {
 	zk.Apply(append(template, stage.BadImage())...)
 	s.ExpectKept(canary)
 
-	finding := zk.Guard().AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockStillServing, v1alpha1.BlockLocalData)
+	finding := zk.Guard().AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoStillServing, v1alpha1.VetoLocalData)
 
 	s.Expect(finding.Message).To(And(ContainSubstring("volume files"), ContainSubstring("ConfigMap shards")))
 	s.ExpectNoChanges()
@@ -47,7 +47,7 @@ func TestEmptyDirBesideAClaim(t *testing.T) {
 			s.ExpectKept(member)
 
 			if guard := zk.Guard(); lost {
-				expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockLocalData, "volume files")
+				expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoLocalData, "volume files")
 			} else {
 				s.ExpectChanges("evict zk-0")
 			}
@@ -59,7 +59,7 @@ func TestReadyPodKeepsItsEmptyDirFromAMisspeltImage(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.HeldUpgrade(append(s.Slots(1), stage.EmptyDir("files", "/srv/files")), stage.Unschedulable, stage.BadImage())
 
-	expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.BlockLocalData, upgrade.Old.Name)
+	expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingHeldResource, v1alpha1.VetoLocalData, upgrade.Old.Name)
 }
 
 func TestBadEditWhileAMemberIsDownForAnotherReason(t *testing.T) {
@@ -71,7 +71,7 @@ func TestBadEditWhileAMemberIsDownForAnotherReason(t *testing.T) {
 	settings.SetMode("bad")
 	s.ExpectKept(member)
 
-	zk.Guard(stage.Proactive).AwaitFinding(v1alpha1.FindingOutdatedPod, v1alpha1.BlockLocalData, v1alpha1.BlockUntriedRevision)
+	zk.Guard(stage.Proactive).AwaitFinding(v1alpha1.FindingOutdatedPod, v1alpha1.VetoLocalData, v1alpha1.VetoUntriedRevision)
 
 	s.Order("zk-0", "")
 	s.Expect(s.AwaitPod("zk-0", stage.Ready).UID).To(Equal(member.UID))
@@ -85,7 +85,7 @@ func TestStalePodThatKeepsADeletedClaim(t *testing.T) {
 	zk.Apply(stage.Release("fixed"))
 	s.ExpectKept(broken)
 
-	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.BlockWouldDeleteClaim, "data-zk-0 has been deleted")
+	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.VetoWouldDeleteClaim, "data-zk-0 has been deleted")
 }
 
 func TestHolderThatOwnsARunningPod(t *testing.T) {
@@ -96,7 +96,7 @@ func TestHolderThatOwnsARunningPod(t *testing.T) {
 	s.Create(worker)
 	s.AwaitPod(worker.Name, stage.Ready)
 
-	upgrade.Guard().AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockLocalData)
+	upgrade.Guard().AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData)
 	s.ExpectNoChanges()
 
 	s.Delete(worker)
@@ -107,5 +107,5 @@ func TestSuccessorWhoseDataAnUndoWouldDelete(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, forLife(), stage.EmptyDir("queue", "/queue"))
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockLocalData, "an undo would delete whatever it keeps in volume queue")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, "an undo would delete whatever it keeps in volume queue")
 }

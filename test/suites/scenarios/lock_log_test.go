@@ -15,7 +15,7 @@ func TestWaitersOwnLogProvesTheWaitForALease(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, onLease(stage.Args("--log-election")))
 
 	guard := upgrade.Guard()
-	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "evidence set to Extended")
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "evidence set to Extended")
 
 	guard.Edit(stage.Proactive)
 
@@ -35,7 +35,7 @@ func TestBadReleaseThatAlsoAsksForTheLease(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, onLease(stage.Args("--log-election", "--waiting=ready")), v2)
 			upgrade.AwaitPodOf("v2", func(pod *corev1.Pod) bool { return name == "has a new probe" || stage.Restarted(pod) })
-			expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "may be an ordinary bad release")
+			expectRefusal(s, upgrade.Guard(stage.Proactive), v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "may be an ordinary bad release")
 		})
 	}
 }
@@ -52,5 +52,5 @@ func TestLeaseOfANeighbourWithALongerName(t *testing.T) {
 	app, old := badRelease(s)
 	neighbour := &corev1.Pod{ObjectMeta: s.Meta(old.Name + "-backup"), Spec: stage.PodTemplate("backup", templates{stage.OnNode("nowhere")}).Spec}
 	s.Create(neighbour, lease(s.Namespace, neighbour.Name+"-manager"))
-	expectNotTheLock(s, app, old, v1alpha1.BlockSameRevision, stage.NamingLock(v1alpha1.LockLease))
+	expectNotTheLock(s, app, old, v1alpha1.VetoSameRevision, stage.NamingLock(v1alpha1.LockLease))
 }

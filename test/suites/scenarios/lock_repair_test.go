@@ -111,7 +111,7 @@ func TestTerminatedLockHolderIsDeleted(t *testing.T) {
 			s.AwaitPod(holder.Name, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
 			app.AwaitPodOf("", func(pod *corev1.Pod) bool { return pod.UID != holder.UID && tc.replacement(pod) })
 			guard := app.Guard(func(spec *v1alpha1.RolloutGuardSpec) { spec.LeaderLock.Action = v1alpha1.ActionReport })
-			expectRefusal(s, guard, v1alpha1.FindingTerminatedLockHolder, v1alpha1.BlockReportOnly, "has ended (DeadlineExceeded) but still holds")
+			expectRefusal(s, guard, v1alpha1.FindingTerminatedLockHolder, v1alpha1.VetoReportOnly, "has ended (DeadlineExceeded) but still holds")
 			s.Expect(s.Terms()).To(HaveExactElements(HaveField("Until", Not(BeZero()))), "nobody may have led since")
 
 			guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.LeaderLock.Action = "" })
@@ -152,7 +152,7 @@ func TestStatefulSetLeaderLockIsEvictedOnRequest(t *testing.T) {
 			s := newStage(t)
 			zk := lockedOutMembers(s, template)
 			guard := zk.Guard(stage.NamingLock(kind))
-			expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockReportOnly, "old pod zk-0 holds")
+			expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoReportOnly, "old pod zk-0 holds")
 
 			guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.LeaderLock.Action = v1alpha1.ActionEvict })
 

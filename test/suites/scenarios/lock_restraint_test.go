@@ -17,7 +17,7 @@ import (
 )
 
 // expectNotTheLock checks that the guardian blames the new revision, and leaves the old pod.
-func expectNotTheLock(s *stage.Stage, app stage.Deployment, old *corev1.Pod, veto v1alpha1.BlockReason, options ...stage.GuardOption) {
+func expectNotTheLock(s *stage.Stage, app stage.Deployment, old *corev1.Pod, veto v1alpha1.VetoReason, options ...stage.GuardOption) {
 	s.T.Helper()
 	guard := app.Guard(append(options, stage.UnreadyAfter("2s"))...)
 	expectRefusal(s, guard, v1alpha1.FindingFailingRevision, veto, "the latest template")
@@ -38,7 +38,7 @@ func TestNewOperatorThatFailsBeforeTheLock(t *testing.T) {
 			upgrade := s.StuckUpgrade(1, forLife(), tc.v2)
 			upgrade.AwaitPodOf("v2", tc.state)
 
-			expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.BlockNewRevisionBroken, stage.NamingLock(v1alpha1.LockConfigMap))
+			expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.VetoNewRevisionBroken, stage.NamingLock(v1alpha1.LockConfigMap))
 		})
 	}
 }
@@ -48,7 +48,7 @@ func TestOldStandbysAreReady(t *testing.T) {
 	upgrade := s.StuckUpgrade(2, onLease(stage.Args("--waiting=ready")), stage.Args("--waiting=live"))
 	s.Eventually(upgrade.Get).Should(HaveField("Status.ReadyReplicas", BeEquivalentTo(2)))
 
-	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.BlockSameRevision, stage.NamingLock(v1alpha1.LockLease))
+	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.VetoSameRevision, stage.NamingLock(v1alpha1.LockLease))
 }
 
 func TestHolderWasReadyWellBeforeItLed(t *testing.T) {
@@ -56,7 +56,7 @@ func TestHolderWasReadyWellBeforeItLed(t *testing.T) {
 	s.Create(lease(s.Namespace, "a-predecessor")) // The operator is Ready while it waits this out.
 	upgrade := s.StuckUpgrade(1, onLease(stage.Args("--waiting=ready")), stage.Args("--waiting=live"))
 
-	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.BlockSameRevision)
+	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.VetoSameRevision)
 }
 
 func lease(namespace, holder string) *coordinationv1.Lease {
@@ -70,7 +70,7 @@ func TestOrdinaryBadReleaseOfAnOperatorWithALease(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, onLease(stage.Args("--waiting=ready")), stage.Args("--waiting=live", "--leading=live"))
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "may be an ordinary bad release")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "may be an ordinary bad release")
 	s.ExpectKept(upgrade.Old)
 }
 
@@ -80,7 +80,7 @@ func TestWaiterThatExitsByItselfNeedsApproval(t *testing.T) {
 	upgrade.AwaitPodOf("v2", stage.Restarted)
 	guard := upgrade.Guard()
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "leaderLock.lockRef")
+	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "leaderLock.lockRef")
 	s.Expect(finding.Message).To(ContainSubstring("maxUnavailable to 100%"))
 
 	s.MustKubectl(stage.ApprovalCommand(finding))
@@ -100,7 +100,7 @@ func TestTwoHostNetworkPodsWithOneIdentity(t *testing.T) {
 	app := s.Deployment(1, onLease(onHost(18080))...)
 	upgrade := app.UpgradeUntilStuck(onLease(onHost(18081), stage.OnNode(s.AwaitLeader("v1").Spec.NodeName)))
 
-	expectRefusal(s, app.Guard(stage.NamingLock(v1alpha1.LockLease)), v1alpha1.FindingLeaderLock, v1alpha1.BlockAmbiguousHolder, "fits more than one pod")
+	expectRefusal(s, app.Guard(stage.NamingLock(v1alpha1.LockLease)), v1alpha1.FindingLeaderLock, v1alpha1.VetoAmbiguousHolder, "fits more than one pod")
 	s.ExpectKept(upgrade.Old)
 }
 
@@ -122,13 +122,13 @@ func TestLockInAnotherNamespaceThatNamesOurPod(t *testing.T) {
 	elsewhere.MustKubectl("create role electors --verb=update --resource=leases")
 	elsewhere.MustKubectl("create rolebinding electors --role=electors --serviceaccount=" + s.Namespace + ":default")
 
-	expectNotTheLock(s, app, old, v1alpha1.BlockSameRevision)
+	expectNotTheLock(s, app, old, v1alpha1.VetoSameRevision)
 
 	guard := s.AwaitGuard("app")
 	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) {
 		spec.LeaderLock.LockRef = &v1alpha1.LockReference{Kind: v1alpha1.LockLease, Namespace: elsewhere.Namespace, Name: stage.LockName}
 	})
-	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockLockWaitUnproven, "in another namespace")
+	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoLockWaitUnproven, "in another namespace")
 
 	// Even an approved Recreate only reads it.
 	guard.Edit(stage.VerifyTimeout("1s"))
@@ -154,10 +154,10 @@ func TestConfigMapsThatAreNotOurLock(t *testing.T) {
 	garbled.Annotations = map[string]string{"control-plane.alpha.kubernetes.io/leader": `{"holderIdentity": "` + old.Name + `", "renewTime": 7`}
 	s.Create(ownedBy(stage.LockName, bystander.Name, bystander), withData, garbled)
 
-	expectNotTheLock(s, app, old, v1alpha1.BlockSameRevision)
+	expectNotTheLock(s, app, old, v1alpha1.VetoSameRevision)
 
 	s.AwaitGuard("app").Edit(stage.NamingLock(v1alpha1.LockConfigMap))
-	expectRefusal(s, s.AwaitGuard("app"), v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision, "the latest template")
+	expectRefusal(s, s.AwaitGuard("app"), v1alpha1.FindingFailingRevision, v1alpha1.VetoSameRevision, "the latest template")
 	s.ExpectKept(old, bystander)
 }
 
@@ -173,24 +173,24 @@ func TestAnnotatedLockThatNoWaiterWouldOutlast(t *testing.T) {
 	app.Apply(stage.Release("v2"), stage.NeverReady(), stage.Args("--exit=1", "--after=2s"))
 	app.AwaitPodOf("v2", stage.Restarted)
 
-	expectRefusal(s, app.Guard(stage.NamingLock(v1alpha1.LockConfigMap)), v1alpha1.FindingLeaderLock, v1alpha1.BlockCannotRelease, "nobody would lead")
+	expectRefusal(s, app.Guard(stage.NamingLock(v1alpha1.LockConfigMap)), v1alpha1.FindingLeaderLock, v1alpha1.VetoCannotRelease, "nobody would lead")
 }
 
 func TestVetoesOfARecreate(t *testing.T) {
 	t.Parallel()
-	for veto, tc := range map[v1alpha1.BlockReason]struct {
+	for veto, tc := range map[v1alpha1.VetoReason]struct {
 		impose func(*stage.Stage, stage.Upgrade) (lift func())
 		advice string
 	}{
-		v1alpha1.BlockDisruptionBudget: {func(s *stage.Stage, _ stage.Upgrade) func() {
+		v1alpha1.VetoDisruptionBudget: {func(s *stage.Stage, _ stage.Upgrade) func() {
 			budget := s.Budget("app", "app", 0)
 			return func() { s.Edit(budget, func() { budget.Spec.MaxUnavailable = new(intstr.FromInt32(1)) }) }
 		}, "Let it allow one disruption"},
-		v1alpha1.BlockWorkloadPaused: {func(s *stage.Stage, upgrade stage.Upgrade) func() {
+		v1alpha1.VetoWorkloadPaused: {func(s *stage.Stage, upgrade stage.Upgrade) func() {
 			upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.Paused = true })
 			return func() { s.RunAdvice(s.AwaitGuard("app").Status().Findings[0].Message) }
 		}, "kubectl rollout resume"},
-		v1alpha1.BlockLastWebhookBackend: {func(s *stage.Stage, _ stage.Upgrade) func() {
+		v1alpha1.VetoLastWebhookBackend: {func(s *stage.Stage, _ stage.Upgrade) func() {
 			webhook := ownWebhook(s)
 			return func() {
 				s.Edit(webhook, func() { webhook.Webhooks[0].NamespaceSelector.MatchLabels[corev1.LabelMetadataName] = "another" })
@@ -239,8 +239,8 @@ func TestHolderOnAnUnreachableNode(t *testing.T) {
 	guard := upgrade.Guard(stage.Suspended(true))
 
 	lost.Stop()
-	guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockNodeUnreachable, v1alpha1.BlockSuspended)
+	guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoNodeUnreachable, v1alpha1.VetoSuspended)
 	guard.Edit(stage.Suspended(false))
 
-	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockNodeUnreachable, "may still be running")
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNodeUnreachable, "may still be running")
 }

@@ -71,12 +71,12 @@ func TestClaimThatAScaleDownLeftToItsPod(t *testing.T) {
 	s.ExpectKept(broken...)
 	uid, guard := claim.UID, zk.Guard()
 
-	guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockWouldDeleteClaim).ID)
-	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockWouldDeleteClaim, "data-zk-1")
+	guard.Approve(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoWouldDeleteClaim).ID)
+	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoWouldDeleteClaim, "data-zk-1")
 
 	s.RunAdvice(finding.Message)
 	s.Eventually(guard.Status).Should(HaveField("Findings", ContainElement(HaveField("Message", ContainSubstring("data-zk-2")))))
-	s.RunAdvice(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockWouldDeleteClaim).Message)
+	s.RunAdvice(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoWouldDeleteClaim).Message)
 	zk.AwaitRolledOut()
 	s.Expect(s.Read(claim)()).To(Succeed())
 	s.Expect(claim).To(And(HaveField("UID", uid), HaveField("DeletionTimestamp", BeNil())))
@@ -86,7 +86,7 @@ func TestPodThatServesWhileItsSidecarCrashes(t *testing.T) {
 	t.Parallel()
 	journal := stage.EmptyDir("wal", "/wal")
 	scratch := stage.Volume("data", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
-	type vetoes = []v1alpha1.BlockReason
+	type vetoes = []v1alpha1.VetoReason
 	for name, tc := range map[string]struct {
 		first  templates
 		claims int
@@ -144,7 +144,7 @@ func TestSecondMemberIsNotRiskedOnAnUntriedFix(t *testing.T) {
 	zk.Apply(stage.BadImage(), stage.Release("also bad"))
 	guard := zk.Guard()
 
-	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockUntriedRevision, "Let zk-0 recover")
+	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoUntriedRevision, "Let zk-0 recover")
 
 	s.Order("zk-0", "")
 	s.ExpectChanges("evict zk-2")
@@ -155,11 +155,11 @@ func TestGuardWithNoModeIsNoBolderThanTheLabels(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		label string
-		veto  v1alpha1.BlockReason
+		veto  v1alpha1.VetoReason
 	}{
-		"of the workload":   {"statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/mode=observe", v1alpha1.BlockObserveMode},
-		"of the Namespace":  {"namespace NAMESPACE rollout-guardian.io/enabled=true", v1alpha1.BlockObserveMode},
-		"through a profile": {"statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/profile=careful", v1alpha1.BlockAwaitingApproval},
+		"of the workload":   {"statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/mode=observe", v1alpha1.VetoObserveMode},
+		"of the Namespace":  {"namespace NAMESPACE rollout-guardian.io/enabled=true", v1alpha1.VetoObserveMode},
+		"through a profile": {"statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/profile=careful", v1alpha1.VetoAwaitingApproval},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
@@ -190,7 +190,7 @@ func TestBadTemplatesThatAlternate(t *testing.T) {
 
 	zk.Apply(stage.BadImage(), stage.Release("0"))
 
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAttemptsExhausted).Message).To(ContainSubstring("already failed"))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAttemptsExhausted).Message).To(ContainSubstring("already failed"))
 	s.ExpectKept(s.AwaitPod("zk-0", stage.CannotPull))
 	s.ExpectChanges("evict zk-0", "evict zk-0", "evict zk-0")
 
@@ -216,8 +216,8 @@ func TestPodThatOptsOut(t *testing.T) {
 			s.MustKubectl("label pod " + pod + " rollout-guardian.io/enabled=false")
 			guard := newGuard()
 
-			guard.Approve(guard.AwaitFinding(kind, v1alpha1.BlockPodOptedOut).ID)
-			finding := expectRefusal(s, guard, kind, v1alpha1.BlockPodOptedOut, pod)
+			guard.Approve(guard.AwaitFinding(kind, v1alpha1.VetoPodOptedOut).ID)
+			finding := expectRefusal(s, guard, kind, v1alpha1.VetoPodOptedOut, pod)
 
 			s.RunAdvice(finding.Message)
 			guard.AwaitHistory(v1alpha1.OutcomeSucceeded)

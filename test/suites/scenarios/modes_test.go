@@ -12,13 +12,13 @@ import (
 
 func TestGuardThatMayNotAct(t *testing.T) {
 	t.Parallel()
-	for veto, tc := range map[v1alpha1.BlockReason]struct {
+	for veto, tc := range map[v1alpha1.VetoReason]struct {
 		hold, release stage.GuardOption
 		advice        string
 	}{
-		v1alpha1.BlockObserveMode: {stage.InMode(v1alpha1.ModeObserve), stage.InMode(v1alpha1.ModeEnforce), "to have the guardian evict zk-0"},
-		v1alpha1.BlockReportOnly:  {stage.OnStale(v1alpha1.ActionReport), stage.OnStale(v1alpha1.ActionEvict), "staleRevision.action is Report"},
-		v1alpha1.BlockSuspended:   {stage.Suspended(true), stage.Suspended(false), "Set spec.suspend to false"},
+		v1alpha1.VetoObserveMode: {stage.InMode(v1alpha1.ModeObserve), stage.InMode(v1alpha1.ModeEnforce), "to have the guardian evict zk-0"},
+		v1alpha1.VetoReportOnly:  {stage.OnStale(v1alpha1.ActionReport), stage.OnStale(v1alpha1.ActionEvict), "staleRevision.action is Report"},
+		v1alpha1.VetoSuspended:   {stage.Suspended(true), stage.Suspended(false), "Set spec.suspend to false"},
 	} {
 		t.Run(string(veto), func(t *testing.T) {
 			s := newStage(t)
@@ -43,17 +43,17 @@ func TestApprovalIsGoodForOneFindingOnce(t *testing.T) {
 	zk.BreakAndRevert("zk-0")
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeApprove))
 	guard.Approve("true")
-	first := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval, "a person must agree")
+	first := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval, "a person must agree")
 	s.Expect(guard.Status().Next).To(Equal("Approve " + first.ID))
 
 	s.MustKubectl(stage.ApprovalCommand(first))
 	record := guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	s.Expect(record.FindingID).To(Equal(first.ID))
-	s.Expect(record.Waived).To(ConsistOf(v1alpha1.BlockAwaitingApproval))
+	s.Expect(record.Waived).To(ConsistOf(v1alpha1.VetoAwaitingApproval))
 
 	// The annotation stays, as it would under GitOps, and the same incident happens again.
 	again := zk.BreakAndRevert("zk-0")
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval).ID).NotTo(Equal(first.ID))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval).ID).NotTo(Equal(first.ID))
 	s.ExpectKept(again)
 	s.ExpectChanges("evict zk-0")
 }
@@ -61,11 +61,11 @@ func TestApprovalIsGoodForOneFindingOnce(t *testing.T) {
 func TestApprovalWaivesOnlyWhatTheApproverSaw(t *testing.T) {
 	s := newStage(t)
 	guard := crashingBeforeAFix(s).Guard(stage.InMode(v1alpha1.ModeApprove))
-	seen := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	seen := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 	s.Budget("zk", "zk", 1)
 
 	guard.Approve(seen.ID)
 
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval, v1alpha1.BlockDisruptionBudget)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval, v1alpha1.VetoDisruptionBudget)
 	s.ExpectNoChanges()
 }

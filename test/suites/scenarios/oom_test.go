@@ -22,6 +22,6 @@ func TestNewOperatorIsOOMKilled(t *testing.T) {
 		return stage.CrashLooping(pod) && pod.Status.ContainerStatuses[0].LastTerminationState.Terminated.Reason == "OOMKilled"
 	})
 
-	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.BlockNewRevisionBroken, stage.NamingLock(v1alpha1.LockConfigMap))
+	expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.VetoNewRevisionBroken, stage.NamingLock(v1alpha1.LockConfigMap))
 	s.AwaitGuard("app").AwaitCause(v1alpha1.FindingFailingRevision, "OutOfMemory", "Container app", "limit of 64Mi")
 }

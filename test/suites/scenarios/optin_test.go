@@ -50,7 +50,7 @@ func TestNamespaceLabelObservesUntilAModeIsGiven(t *testing.T) {
 
 	s.MustKubectl("label namespace " + s.Namespace + " rollout-guardian.io/enabled=true rollout-guardian.io/profile=quick")
 	guard := s.AwaitGuard("statefulset-zk")
-	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode, "The mode is Observe")
+	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode, "The mode is Observe")
 
 	s.Deployment(0)
 	later := s.AwaitGuard("deployment-app")

@@ -65,7 +65,7 @@ func TestChangeThatIsNotTheFixCostsOnePod(t *testing.T) {
 
 	guard.AwaitHistory(v1alpha1.OutcomeFailed)
 
-	guard.AwaitFinding(v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision)
+	guard.AwaitFinding(v1alpha1.FindingFailingRevision, v1alpha1.VetoSameRevision)
 	s.Consistently(s.Changes).WithTimeout(12 * time.Second).Should(HaveLen(1)) // That outlasts the pause after a failure.
 }
 
@@ -77,7 +77,7 @@ func TestOutdatedPodThatMustStay(t *testing.T) {
 		zk := s.StatefulSet(1, stage.Running(stage.WithMode, stage.NeverReady()))
 		s.AwaitPod("zk-0", stage.RunningUnready)
 		settings.SetMode("good")
-		expectRefusal(s, zk.Guard(stage.Proactive, stage.UnreadyAfter("2s")), v1alpha1.FindingOutdatedPod, v1alpha1.BlockMayBeRecovering, "Read its logs")
+		expectRefusal(s, zk.Guard(stage.Proactive, stage.UnreadyAfter("2s")), v1alpha1.FindingOutdatedPod, v1alpha1.VetoMayBeRecovering, "Read its logs")
 	})
 	t.Run("a member under OnDelete", func(t *testing.T) {
 		s := newStage(t)
@@ -85,14 +85,14 @@ func TestOutdatedPodThatMustStay(t *testing.T) {
 		zk := s.StatefulSet(1, stage.Strategy(appsv1.OnDeleteStatefulSetStrategyType), stage.Running(stage.CopiesSettings))
 		s.AwaitPod("zk-0", stage.CrashLooping)
 		settings.SetMode("good")
-		expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingOutdatedPod, v1alpha1.BlockOnDeleteStrategy, "OnDelete")
+		expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingOutdatedPod, v1alpha1.VetoOnDeleteStrategy, "OnDelete")
 	})
 	t.Run("a sealed member under OnDelete", func(t *testing.T) {
 		s := newStage(t)
 		zk := s.StatefulSet(1, stage.Strategy(appsv1.OnDeleteStatefulSetStrategyType), stage.Running(stage.NeverReady()))
 		sealed := s.AwaitPod("zk-0", stage.RunningUnready)
 		zk.Apply(stage.Release("v2"))
-		zk.Guard(stage.Proactive, stage.UnreadyAfter("2s")).AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockOnDeleteStrategy)
+		zk.Guard(stage.Proactive, stage.UnreadyAfter("2s")).AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoOnDeleteStrategy)
 		s.ExpectKept(sealed)
 	})
 	t.Run("a pod that works", func(t *testing.T) {

@@ -51,7 +51,7 @@ func TestSteeringWithThePlugin(t *testing.T) {
 	zk := s.StatefulSet(1)
 	zk.BreakAndRevert("zk-0")
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeApprove))
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 	watching, stopWatching := context.WithCancel(t.Context())
 	watched, exited := gbytes.NewBuffer(), make(chan int)
 	go func() {
@@ -64,13 +64,13 @@ func TestSteeringWithThePlugin(t *testing.T) {
 
 	s.MustPlugin("suspend statefulset/zk")
 	s.MustPlugin("stop --reason=freeze")
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval, v1alpha1.BlockSuspended, v1alpha1.BlockStopped)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval, v1alpha1.VetoSuspended, v1alpha1.VetoStopped)
 	s.Expect(s.MustPlugin("status -o wide")).To(And(ContainSubstring("Suspended,Stopped,AwaitingApproval"), ContainSubstring(`("freeze")`)))
 	refusal, _ := s.Plugin("", "approve --yes zk")
 	s.Expect(refusal).To(ContainSubstring("would not waive"))
 	s.MustPlugin("resume zk")
 	s.MustPlugin("start")
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 
 	declined, code := s.Plugin("", "approve zk")
 	s.Expect([]any{declined, code}).To(HaveExactElements(ContainSubstring("An approval waives: AwaitingApproval Approve? [y/N]"), 2))

@@ -24,7 +24,7 @@ func TestReportedByDefaultAndRepairedByProactive(t *testing.T) {
 			s := newStage(t)
 			stuck := deadlock.Play(s)
 			guard := stuck.Guard(stage.VerifyTimeout("20s"))
-			if finding := guard.AwaitFinding(deadlock.Finding, deadlock.Veto); deadlock.Veto == v1alpha1.BlockReportOnly {
+			if finding := guard.AwaitFinding(deadlock.Finding, deadlock.Veto); deadlock.Veto == v1alpha1.VetoReportOnly {
 				s.Expect(finding.Message).To(MatchRegexp(`\.action is Report\. Set it to \w+, as the profile proactive does`))
 			}
 			s.ExpectNoChanges()
@@ -50,7 +50,7 @@ func TestProactiveLeavesAMemberThatHasWorkedToItsBudget(t *testing.T) {
 	s.Budget("zk", "zk", 0)
 	crash(s, "zk-0")
 	zk.Apply(stage.Release("fixed"))
-	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.BlockDisruptionBudget, "AlwaysAllow")
+	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.VetoDisruptionBudget, "AlwaysAllow")
 }
 
 func TestStartupProbeThatKeepsKillingAPod(t *testing.T) {
@@ -79,7 +79,7 @@ func TestStartupProbeThatKeepsKillingAPod(t *testing.T) {
 		s := newStage(t)
 		zk := killedOnce(s)
 		zk.Apply(stage.Release("v2"), budget(40))
-		expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "may still become Ready")
+		expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "may still become Ready")
 	})
 }
 

@@ -34,7 +34,7 @@ func TestRollbackOfAStuckDeploymentRaisesNoAlarm(t *testing.T) {
 	guard := app.Guard(stage.StuckAfter("10s"))
 	for range 3 {
 		app.Apply(stage.BadImage())
-		guard.AwaitFinding(v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken)
+		guard.AwaitFinding(v1alpha1.FindingFailingRevision, v1alpha1.VetoNewRevisionBroken)
 		s.MustKubectl("rollout undo deployment app")
 		guard.AwaitCondition(v1alpha1.ConditionStuck, metav1.ConditionFalse, v1alpha1.ReasonHealthy)
 	}

@@ -83,9 +83,9 @@ func TestReleaseLoopIsOnlyReportedByDefault(t *testing.T) {
 
 	guard := store.Guard("store")
 
-	blockedBy := []v1alpha1.BlockReason{v1alpha1.BlockReportOnly}
+	blockedBy := []v1alpha1.VetoReason{v1alpha1.VetoReportOnly}
 	if !s.CanFence() {
-		blockedBy = append(blockedBy, v1alpha1.BlockFencingDisabled)
+		blockedBy = append(blockedBy, v1alpha1.VetoFencingDisabled)
 	}
 	guard.AwaitFinding(v1alpha1.FindingReleaseLoop, blockedBy...)
 	s.Eventually(store.Upgrades).Should(BeNumerically(">", store.Upgrades()))
@@ -128,7 +128,7 @@ func TestHookThatHangsIsReported(t *testing.T) {
 
 	guard := store.Guard("store", func(spec *v1alpha1.RolloutGuardSpec) { spec.ReleaseLoop.PendingAfter = "2s" })
 
-	expectRefusal(s, guard, v1alpha1.FindingReleasePending, v1alpha1.BlockReportOnly, "Hook Job migrate has not finished")
+	expectRefusal(s, guard, v1alpha1.FindingReleasePending, v1alpha1.VetoReportOnly, "Hook Job migrate has not finished")
 	s.Expect(guard.Status().Findings[0].Message).To(ContainSubstring("Do not delete the Job"))
 	s.MustKubectl(`patch job migrate --patch={"spec":{"activeDeadlineSeconds":1}}`)
 	s.Eventually(store.Upgrades).Should(BeNumerically(">", 1), "failing the Job as advised must end the upgrade")
@@ -161,7 +161,7 @@ func TestPersonWhoRunsHelmIsNeverHeld(t *testing.T) {
 			for range 5 {
 				s.Expect(helm("upgrade --set=size=1Gi")).To(MatchError(ContainSubstring("PersistentVolumeClaim")))
 			}
-			guard.AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.BlockReleaseNotOwned)
+			guard.AwaitFinding(v1alpha1.FindingReleaseLoop, v1alpha1.VetoReleaseNotOwned)
 			for range 11 {
 				s.Expect(helm("upgrade --reset-values")).To(Succeed())
 			}

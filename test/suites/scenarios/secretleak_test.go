@@ -74,12 +74,12 @@ func TestSecretsThatALoopLeaksAreCountedAndOnRequestPruned(t *testing.T) {
 	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) {
 		spec.ReleaseLoop = v1alpha1.ReleaseLoopSettings{LeakedAfter: "0s"}
 	})
-	s.Eventually(func() string { return guard.AwaitFinding(v1alpha1.FindingSecretLeak, v1alpha1.BlockReportOnly).Message }).
+	s.Eventually(func() string { return guard.AwaitFinding(v1alpha1.FindingSecretLeak, v1alpha1.VetoReportOnly).Message }).
 		Should(ContainSubstring("delete %d Secrets", len(all)-len(used)))
 	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) {
 		spec.Mode, spec.ReleaseLoop.PruneSecrets = v1alpha1.ModeApprove, true
 	})
-	finding := guard.AwaitFinding(v1alpha1.FindingSecretLeak, v1alpha1.BlockAwaitingApproval)
+	finding := guard.AwaitFinding(v1alpha1.FindingSecretLeak, v1alpha1.VetoAwaitingApproval)
 	s.Consistently(s.AccountSecrets).Should(ConsistOf(all))
 
 	guard.Approve(finding.ID)

@@ -73,7 +73,7 @@ func TestOldLeaderIsFencedUntilItIsGone(t *testing.T) {
 	app.AwaitRolledOut()
 	app.expectOldPodWrites()
 	guard := app.Guard()
-	expectRefusal(s, guard, v1alpha1.FindingSplitBrain, v1alpha1.BlockReportOnly, "while new pod")
+	expectRefusal(s, guard, v1alpha1.FindingSplitBrain, v1alpha1.VetoReportOnly, "while new pod")
 	app.expectOldPodWrites()
 
 	guard.Edit(stage.Fencing)
@@ -110,7 +110,7 @@ func TestFenceLifts(t *testing.T) {
 	for name, cause := range map[string]func(twoLeaders, stage.Guard){
 		"when the successor fails": func(_ twoLeaders, guard stage.Guard) {
 			guard.Edit(stage.VerifyTimeout("1s"))
-			guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.BlockNewRevisionBroken)
+			guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.VetoNewRevisionBroken)
 		},
 		"when the template is reverted": func(app twoLeaders, _ stage.Guard) { app.s.MustKubectl("rollout undo deployment/app") },
 		"when the guard is deleted":     func(app twoLeaders, guard stage.Guard) { app.s.Delete(guard.Object()) },

@@ -20,17 +20,17 @@ func TestRevertedTemplateIsRepaired(t *testing.T) {
 	for name, tc := range map[string]struct {
 		bad      stage.Template
 		state    stage.PodState
-		evidence v1alpha1.Evidence
+		evidence v1alpha1.RemedyEvidence
 	}{
-		"bad image":      {stage.BadImage(), stage.CannotPull, v1alpha1.Evidence{Reason: "ImagePullBackOff", Container: "app"}},
-		"crash loop":     {stage.Crashing(), stage.CrashLooping, v1alpha1.Evidence{Reason: "CrashLoopBackOff", Container: "app", ExitCode: new(int32(3))}},
-		"failing init":   {stage.Init("--exit=7"), stage.CrashLooping, v1alpha1.Evidence{Reason: "CrashLoopBackOff", Container: "init", ExitCode: new(int32(7))}},
-		"unschedulable":  {stage.TooLarge(), stage.Unschedulable, v1alpha1.Evidence{Reason: "Unschedulable"}},
-		"never ready":    {stage.NeverReady(), stage.RunningUnready, v1alpha1.Evidence{Reason: "NotReady"}},
-		"missing volume": {stage.MissingSecretVolume(), stage.Waiting("ContainerCreating"), v1alpha1.Evidence{Reason: "ContainerCreating"}},
+		"bad image":      {stage.BadImage(), stage.CannotPull, v1alpha1.RemedyEvidence{Reason: "ImagePullBackOff", Container: "app"}},
+		"crash loop":     {stage.Crashing(), stage.CrashLooping, v1alpha1.RemedyEvidence{Reason: "CrashLoopBackOff", Container: "app", ExitCode: new(int32(3))}},
+		"failing init":   {stage.Init("--exit=7"), stage.CrashLooping, v1alpha1.RemedyEvidence{Reason: "CrashLoopBackOff", Container: "init", ExitCode: new(int32(7))}},
+		"unschedulable":  {stage.TooLarge(), stage.Unschedulable, v1alpha1.RemedyEvidence{Reason: "Unschedulable"}},
+		"never ready":    {stage.NeverReady(), stage.RunningUnready, v1alpha1.RemedyEvidence{Reason: "NotReady"}},
+		"missing volume": {stage.MissingSecretVolume(), stage.Waiting("ContainerCreating"), v1alpha1.RemedyEvidence{Reason: "ContainerCreating"}},
 		"missing Secret": {
 			stage.MissingSecretVariable(), stage.Waiting("CreateContainerConfigError"),
-			v1alpha1.Evidence{Reason: "CreateContainerConfigError", Container: "app"},
+			v1alpha1.RemedyEvidence{Reason: "CreateContainerConfigError", Container: "app"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -184,7 +184,7 @@ func TestLateFixIsActedOnAtOnce(t *testing.T) {
 	guard := zk.Guard(stage.StuckAfter("10s"))
 	zk.Apply(stage.BadImage())
 	s.AwaitPod("zk-0", stage.CannotPull)
-	failing := guard.AwaitFinding(v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken)
+	failing := guard.AwaitFinding(v1alpha1.FindingFailingRevision, v1alpha1.VetoNewRevisionBroken)
 
 	zk.Apply()
 
@@ -201,11 +201,11 @@ func TestClockSurvivesMomentsOfReadiness(t *testing.T) {
 	s.AwaitPod("zk-0", stage.CrashLooping)
 	zk.Apply(stage.Release("fixed"))
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeObserve))
-	first := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode)
+	first := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode)
 
 	s.AwaitPod("zk-0", stage.Ready)
 	s.ExpectKept(s.AwaitPod("zk-0", stage.CrashLooping))
-	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode)).To(Equal(first))
+	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode)).To(Equal(first))
 
 	guard.Edit(stage.InMode(v1alpha1.ModeEnforce))
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeSucceeded).Since).To(Equal(first.Since))

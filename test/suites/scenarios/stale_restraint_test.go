@@ -15,7 +15,7 @@ import (
 
 // expectRefusal checks that the guardian names one veto, gives this advice, and leaves things be.
 func expectRefusal(
-	s *stage.Stage, guard stage.Guard, kind v1alpha1.FindingType, veto v1alpha1.BlockReason, advice string,
+	s *stage.Stage, guard stage.Guard, kind v1alpha1.FindingType, veto v1alpha1.VetoReason, advice string,
 ) v1alpha1.Finding {
 	s.T.Helper()
 	finding := guard.AwaitFinding(kind, veto)
@@ -52,7 +52,7 @@ func TestTemplateStillBroken(t *testing.T) {
 
 	guard := zk.Guard()
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "Deleting the pod would not help")
+	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.VetoNewRevisionBroken, "Deleting the pod would not help")
 	s.Expect(finding.Message).To(ContainSubstring(`zk-1 cannot pull image "fixtures.invalid/member:typo"`))
 	guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, "NewRevisionBroken")
 	guard.ExpectQuiet()
@@ -75,7 +75,7 @@ func TestPodOnTheTargetRevisionAlreadyFailing(t *testing.T) {
 			s.Order("zk-0", "crash")
 			s.AwaitPod("zk-0", stage.CrashLooping)
 
-			expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockNewRevisionBroken, "Pod zk-1 is already on the target revision")
+			expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoNewRevisionBroken, "Pod zk-1 is already on the target revision")
 		})
 	}
 }
@@ -84,7 +84,7 @@ func TestBelowThePartition(t *testing.T) {
 	s := newStage(t)
 	zk := crashingBeforeAFix(s, stage.Partition(1))
 
-	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockSameRevision, "rollingUpdate.partition to 0")
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoSameRevision, "rollingUpdate.partition to 0")
 
 	zk.Edit(stage.Partition(0))
 	zk.AwaitRolledOut()
@@ -98,7 +98,7 @@ func TestRollingUpdateWithoutItsBlock(t *testing.T) {
 	s.AwaitPod("zk-0", stage.CrashLooping)
 	zk.Apply(stage.Release("fixed"))
 
-	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockSameRevision, "no rollingUpdate block")
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoSameRevision, "no rollingUpdate block")
 
 	zk.Edit(stage.Partition(0))
 	zk.AwaitRolledOut()
@@ -109,7 +109,7 @@ func TestOnDelete(t *testing.T) {
 	s := newStage(t)
 	guard := crashingBeforeAFix(s, stage.Strategy(appsv1.OnDeleteStatefulSetStrategyType)).Guard()
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockOnDeleteStrategy, "Delete the pod when that is safe")
+	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoOnDeleteStrategy, "Delete the pod when that is safe")
 
 	guard.Approve(finding.ID)
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
@@ -123,7 +123,7 @@ func TestSlowlyRecoveringMember(t *testing.T) {
 	s.AwaitPod("zk-0", stage.RunningUnready)
 	zk.Apply(stage.Release("next"))
 
-	expectRefusal(s, zk.Guard(stage.UnreadyAfter("1s")), v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "recovering its data")
+	expectRefusal(s, zk.Guard(stage.UnreadyAfter("1s")), v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "recovering its data")
 
 	s.Order("zk-0", "")
 	zk.AwaitRolledOut()
@@ -151,7 +151,7 @@ func TestRunningPodOnAnAbandonedRevisionIsGivenTime(t *testing.T) {
 
 			guard := zk.Guard(stage.UnreadyAfter(tc.unreadyAfter))
 
-			expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "may still become Ready")
+			expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "may still become Ready")
 			guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionFalse, v1alpha1.ReasonNothingToDo)
 		})
 	}
@@ -198,10 +198,10 @@ func TestQuorumColdStart(t *testing.T) {
 	s.AwaitPod("zk-0", stage.RunningUnready)
 	guard := zk.Guard(stage.UnreadyAfter("1s"))
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.BlockSameRevision, "podManagementPolicy Parallel")
+	finding := expectRefusal(s, guard, v1alpha1.FindingFailingRevision, v1alpha1.VetoSameRevision, "podManagementPolicy Parallel")
 
 	zk.Apply(stage.Args("--quorum=2"), stage.Release("next"))
-	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockMayBeRecovering, "waiting for its peers")
+	expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "waiting for its peers")
 
 	s.RunAdvice(finding.Message)
 	s.StatefulSet(3, stage.Parallel, stage.Running(stage.Args("--quorum=2"))).AwaitRolledOut()
@@ -216,10 +216,10 @@ func TestPodOnAnUnreachableNode(t *testing.T) {
 	guard := zk.Guard(stage.Suspended(true))
 
 	node.Stop()
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockNodeUnreachable, v1alpha1.BlockSuspended)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoNodeUnreachable, v1alpha1.VetoSuspended)
 	guard.Edit(stage.Suspended(false))
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.BlockNodeUnreachable, "Bring the node back")
+	finding := expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoNodeUnreachable, "Bring the node back")
 	guard.Approve(finding.ID)
 	s.ExpectNoChanges()
 }
@@ -254,7 +254,7 @@ func TestStatusNotCaughtUp(t *testing.T) {
 	set := zk.Object()
 	s.Edit(set, func() { stage.Running(stage.Release("later"))(set) })
 
-	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.BlockStatusOutdated, "has not yet processed")
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoStatusOutdated, "has not yet processed")
 
 	s.Delete(quota)
 	zk.Edit(stage.MinReady(1)) // Cuts the controller's back-off short.
@@ -267,5 +267,5 @@ func TestFailingDeploymentIsOnlyReported(t *testing.T) {
 	web := s.Deployment(1).AwaitRolledOut()
 	web.Apply(stage.BadImage())
 
-	expectRefusal(s, web.Guard(), v1alpha1.FindingFailingRevision, v1alpha1.BlockNewRevisionBroken, "Deleting the pod would not help")
+	expectRefusal(s, web.Guard(), v1alpha1.FindingFailingRevision, v1alpha1.VetoNewRevisionBroken, "Deleting the pod would not help")
 }

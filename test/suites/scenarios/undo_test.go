@@ -56,7 +56,7 @@ func TestFailedSuccessorIsUndone(t *testing.T) {
 			s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v2", "v1"))
 			s.Eventually(s.Events("Deployment", "app")).Should(ContainElements("RemedyStarted", "UndoStarted", "RemedyUndone"))
 			app.AwaitPodOf("v2", stage.RunningUnready)
-			guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockAttemptsExhausted)
+			guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoAttemptsExhausted)
 			s.ExpectKept(leader)
 		})
 	}
@@ -209,7 +209,7 @@ func TestUndoneRevisionIsTriedAgainOnlyWithApproval(t *testing.T) {
 	guard := upgrade.Guard(stage.VerifyTimeout("5s"))
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
 	upgrade.AwaitPodOf("v2", stage.RunningUnready)
-	finding := guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.BlockAttemptsExhausted)
+	finding := guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoAttemptsExhausted)
 	guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, "AttemptsExhausted")
 	s.ExpectKept(s.AwaitLeader("v1"))
 

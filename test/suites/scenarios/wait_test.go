@@ -72,7 +72,7 @@ func TestWaitOutlastsARepairButNotObserve(t *testing.T) {
 	zk := s.StatefulSet(1)
 	zk.BreakAndRevert("zk-0")
 	guard := zk.Guard(stage.InMode(v1alpha1.ModeObserve))
-	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockObserveMode)
+	guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoObserveMode)
 	output, code := s.Plugin("", "wait sts/zk --stuck-after=1s")
 	s.Expect([]any{output, code}).To(HaveExactElements(And(ContainSubstring("cannot finish: StaleRevision"), ContainSubstring("ObserveMode")), 1))
 

@@ -62,7 +62,7 @@ func TestHeldPortOnANodeThatTakesNoMorePods(t *testing.T) {
 			s.MustKubectl(strings.ReplaceAll(tc.spoil, "NODE", old.Spec.NodeName))
 			guard := app.Guard(stage.RecreatingHolders)
 
-			expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.BlockNoWayBack, tc.advice)
+			expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, tc.advice)
 
 			s.MustKubectl(strings.ReplaceAll(tc.mend, "NODE", old.Spec.NodeName))
 			app.AwaitRolledOut()
@@ -77,7 +77,7 @@ func TestLockHolderOnACordonedNodeCanComeBackElsewhere(t *testing.T) {
 	spec := upgrade.Get().Spec
 	s.MustKubectl("cordon " + first.Name)
 	guard := upgrade.Guard(quickVerify())
-	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "is cordoned")
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "is cordoned")
 
 	s.AddNode("second", nil)
 
@@ -115,7 +115,7 @@ func TestOldRevisionNeedsWhatTheUpgradePruned(t *testing.T) {
 			s.MustKubectl(tc.prune)
 			guard := upgrade.Guard()
 
-			finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, tc.advice)
+			finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, tc.advice)
 			s.Expect(s.AwaitScan(v1alpha1.FindingLeaderLock, "").ByHand).To(HaveEach(MatchRegexp(" (describe|logs) ")))
 
 			guard.Approve(finding.ID)
@@ -147,7 +147,7 @@ func TestUpgradeThatTookAwayTheRightToTakeTheLock(t *testing.T) {
 	s.MustKubectl(`patch role operators --type=json --patch=[{"op":"replace","path":"/rules/1/verbs","value":["get","patch"]}]`)
 	s.ExpectKept(upgrade.Old)
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "may not create configmaps")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may not create configmaps")
 }
 
 func restricted(spec *corev1.PodSpec) {
@@ -166,7 +166,7 @@ func TestNamespaceBecomesRestrictedWhileASuccessorWaits(t *testing.T) {
 			s.MustKubectl("label namespace " + s.Namespace + " pod-security.kubernetes.io/enforce=restricted")
 			guard := upgrade.Guard()
 
-			finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "Pod Security level restricted")
+			finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "Pod Security level restricted")
 			s.Expect(finding.Message).To(ContainSubstring(advice))
 			s.ExpectKept(upgrade.Old, upgrade.Waiter)
 
@@ -196,7 +196,7 @@ func TestAdmissionPolicyThatWouldRefuseTheUndo(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, forLife())
 	lift := s.Policy(stage.Rule(admissionv1.Delete, "apps", "replicasets"), "false", "delete replicaset "+ownerOf(upgrade.Waiter))
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.BlockNoWayBack, "A dry run")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "A dry run")
 	s.ExpectKept(upgrade.Old, upgrade.Waiter)
 
 	lift()
@@ -233,7 +233,7 @@ func TestOnlyASidecarIsNotReady(t *testing.T) {
 				return len(pod.Status.ContainerStatuses) == 2 && pod.Status.ContainerStatuses[0].Ready
 			})
 
-			expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.BlockSameRevision, stage.NamingLock(v1alpha1.LockConfigMap))
+			expectNotTheLock(s, upgrade.Deployment, upgrade.Old, v1alpha1.VetoSameRevision, stage.NamingLock(v1alpha1.LockConfigMap))
 		})
 	}
 }

@@ -81,7 +81,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	earlier := guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 	guard.Edit(stage.InMode(v1alpha1.ModeApprove))
 	zk.BreakAndRevert("zk-0")
-	pending := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.BlockAwaitingApproval)
+	pending := guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoAwaitingApproval)
 
 	asIs, bad := stage.Args(), stage.Args("--leading=live", "--start-after=0s")
 	incidents := []incident{

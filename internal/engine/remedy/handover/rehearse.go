@@ -86,7 +86,7 @@ func (h handover) replacement(rehearsal *v1alpha1.Rehearsal) (rollout.Pod, bool)
 func (h handover) waitsAgain(replacement rollout.Pod) bool {
 	if h.Remedy.Evidence.Unwatched {
 		// Its log or its Events must show the wait again, and no watch tells when they do.
-		const lookAgain, unproven = time.Second, v1alpha1.BlockLockWaitUnproven
+		const lookAgain, unproven = time.Second, v1alpha1.VetoLockWaitUnproven
 		h.Clock.WakeAt(h.Clock.Now().Add(lookAgain))
 		v := h.verdict()
 		shownAgain := v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(h.Remedy.Waived, unproven))

@@ -57,7 +57,7 @@ func Resume(g gate.Gate) *v1alpha1.Remedy {
 	remedy := &v1alpha1.Remedy{Handover: &v1alpha1.Handover{Fallback: fallback.Name}, Intent: v1alpha1.Intent{
 		FindingID: fmt.Sprintf("resumed-%d", g.Attempts.Total), Type: v1alpha1.FindingHeldResource, Action: v1alpha1.ActionRecreate,
 		TargetUID: deployment.UID, Since: now, StartedAt: now,
-		Evidence: v1alpha1.Evidence{
+		Evidence: v1alpha1.RemedyEvidence{
 			Resumed: true, Held: "the old pod's place", PodRevision: fallback.Name, CurrentRevision: fallback.Name, TargetRevision: target.Name,
 		},
 	}}

@@ -35,7 +35,7 @@ type Case struct {
 	// Objects is YAML or JSON, as kubectl get prints it.
 	Objects json.RawMessage
 	// Release and Fencing stand in for their watches.
-	Release *rollout.Release
+	Release *rollout.HelmRelease
 	Fencing rollout.Fencing
 }
 

@@ -57,8 +57,8 @@ func (c Case) findings(tb testing.TB, from observe.Observer, detectors []diagnos
 	input.Detectors = detectors
 	for _, v := range review.Run(input).Decision.Judged {
 		texts := []string{fmt.Sprint(v.Type, v.Since.Unix(), v.Summary, v.PermanentFix, v.Remedy)}
-		for _, blocker := range v.Blockers {
-			texts = append(texts, string(blocker.Reason), blocker.Advice)
+		for _, veto := range v.OwnVetoes {
+			texts = append(texts, string(veto.Reason), veto.Advice)
 		}
 		found = append(found, summary{v.Provisional, fmt.Sprint(texts)})
 	}

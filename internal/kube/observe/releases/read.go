@@ -30,13 +30,13 @@ type Query struct {
 
 // Read returns a workload's release, or nil if it has none. What cannot be read is logged and left
 // out, so that it never holds up the workload's other remedies.
-func (w *Watch) Read(ctx context.Context, query Query) *rollout.Release {
+func (w *Watch) Read(ctx context.Context, query Query) *rollout.HelmRelease {
 	namespace, name := query.Workload.GetNamespace(), cmp.Or(query.Policy.Name, rollout.ReleaseOf(query.Workload))
 	s := w.scopeOf(namespace)
 	if s == nil || name == "" {
 		return nil
 	}
-	release := &rollout.Release{Name: name, Known: s.synced()}
+	release := &rollout.HelmRelease{Name: name, Known: s.synced()}
 	if !release.Known {
 		return release
 	}
@@ -69,7 +69,7 @@ func (w *Watch) Read(ctx context.Context, query Query) *rollout.Release {
 	return release
 }
 
-func recentlyFailed(release *rollout.Release) bool {
+func recentlyFailed(release *rollout.HelmRelease) bool {
 	recent := release.UpgradesSince(time.Now().Add(-time.Hour))
 	return slices.ContainsFunc(recent[max(0, len(recent)-2):], func(upgrade rollout.Upgrade) bool { return upgrade.Status == rollout.StatusFailed })
 }
