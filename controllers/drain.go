@@ -56,7 +56,6 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 		return fmt.Errorf("scaling Deployment %s/%s to zero: %w", g.Namespace, deployment, err)
 	}
 
-	undoFrom := time.Now().Add(timeout / 3) // An undo stops one revision and starts another, so it gets the greater part.
 	running, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	go func() {
@@ -64,7 +63,7 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 		select {
 		case <-running.Done():
 		case <-mgr.Elected(): // Until then the old leader could start something.
-			g.awaitRemedies(running, cleaner, undoFrom)
+			g.awaitRemedies(running, cleaner)
 		}
 	}()
 	// A manager that has not even started by the timeout returns that as an error. The cleaner does not need it.
@@ -83,13 +82,10 @@ func (g *Guardian) Drain(ctx context.Context, mgr ctrl.Manager, deployment strin
 	return client.IgnoreNotFound(cleaner.Actor.Run(ctx, g.Namespace, released))
 }
 
-// awaitRemedies returns once nothing is under way. From undoFrom on, it waits for no successor that is not Ready.
-func (g *Guardian) awaitRemedies(ctx context.Context, cleaner cleanup.Cleaner, undoFrom time.Time) {
+// awaitRemedies returns once nothing is under way.
+func (g *Guardian) awaitRemedies(ctx context.Context, cleaner cleanup.Cleaner) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { // It fails only at the timeout.
 		busy, err := cleaner.FindBusy(ctx, g.Config.Fencing.Enabled)
-		if err == nil && time.Now().After(undoFrom) {
-			err = cleaner.CutShort(ctx, busy.Guards)
-		}
 		if err != nil && ctx.Err() == nil {
 			ctrl.Log.Error(err, "Could not check the remedies that are under way; trying again")
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/loop"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
@@ -40,7 +41,7 @@ func (r *fenceReconciler) Reconcile(ctx context.Context, namespace string) (ctrl
 	var failures error
 	for _, effect := range plan.SyncFences(guards, fences) {
 		if err := r.actor.Run(ctx, namespace, effect); act.Overtaken(err) {
-			result.RequeueAfter = safetyNet
+			result.RequeueAfter = loop.SafetyNet
 		} else if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("changing a RolloutFence for namespace %s: %w", namespace, err))
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/loop"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe/releases"
 )
@@ -40,7 +41,7 @@ func (r *guardReconciler) watch(mgr ctrl.Manager) error {
 		WithOptions(controllerOptions[ctrl.Request](workers)).
 		WatchesRawSource(source.Func(r.followLeases)).
 		WatchesRawSource(source.Func(r.followRefusals))
-	for _, resource := range cachedResources(r.config) {
+	for _, resource := range cachedResources(r.Config) {
 		wake, filters := r.handlerFor(resource.Wakes)
 		if wake == nil {
 			return fmt.Errorf("no handler wakes guards for a change to a %s", resource.Kind)
@@ -86,7 +87,7 @@ func (r *guardReconciler) guardChanges() handler.EventHandler {
 		requests := append(r.guardsOfWorkload(ctx, object), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(object)})
 		guard, isGuard := object.(*v1alpha1.RolloutGuard)
 		if ranked, ok := queue.(priorityqueue.PriorityQueue[ctrl.Request]); ok && isGuard && len(guard.Status.Findings) == 0 && !plan.Busy(guard) &&
-			!r.cached.InTrouble(ctx, guard) {
+			!r.Cached.InTrouble(ctx, guard) {
 			ranked.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, requests...)
 			return
 		}
@@ -110,7 +111,7 @@ func (r *guardReconciler) workloadChanges() handler.EventHandler {
 		guards, err := r.guardsOf(ctx, object)
 		for i, request := range requestsFor(ctx, guards, err) {
 			if edited && len(guards[i].Status.Findings) > 0 && !plan.Busy(guards[i]) {
-				queue.AddAfter(request, safetyNet)
+				queue.AddAfter(request, loop.SafetyNet)
 			} else {
 				queue.Add(request)
 			}
@@ -132,7 +133,7 @@ type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 func (r *guardReconciler) followLeases(ctx context.Context, queue requestQueue) error {
 	r.leases.Start(ctx, func(namespace string) {
-		guards, err := r.cached.GuardsSeeingLocksIn(ctx, namespace)
+		guards, err := r.Cached.GuardsSeeingLocksIn(ctx, namespace)
 		for _, request := range requestsFor(ctx, guards, err) {
 			queue.Add(request)
 		}
@@ -142,8 +143,8 @@ func (r *guardReconciler) followLeases(ctx context.Context, queue requestQueue) 
 
 // followRefusals wakes guards when a right to fill the cache goes or comes back, so that their conditions say so.
 func (r *guardReconciler) followRefusals(ctx context.Context, queue requestQueue) error {
-	r.cached.OnRefusal(func(namespace string) {
-		guards, err := r.cached.GuardsIn(ctx, namespace)
+	r.Cached.OnRefusal(func(namespace string) {
+		guards, err := r.Cached.GuardsIn(ctx, namespace)
 		for _, request := range requestsFor(ctx, guards, err) {
 			queue.Add(request)
 		}
@@ -153,12 +154,12 @@ func (r *guardReconciler) followRefusals(ctx context.Context, queue requestQueue
 
 // guardsOfNamespace returns the guards that a Namespace's labels and stop annotation apply to.
 func (r *guardReconciler) guardsOfNamespace(ctx context.Context, namespace client.Object) (requests []ctrl.Request) {
-	if namespace.GetName() == r.home {
-		guards, err := r.cached.StuckGuards(ctx, metav1.NamespaceAll)
+	if namespace.GetName() == r.Home {
+		guards, err := r.Cached.StuckGuards(ctx, metav1.NamespaceAll)
 		requests = requestsFor(ctx, guards, err)
 	}
-	if r.config.Watches(namespace.GetName()) {
-		guards, err := r.cached.GuardsIn(ctx, namespace.GetName())
+	if r.Config.Watches(namespace.GetName()) {
+		guards, err := r.Cached.GuardsIn(ctx, namespace.GetName())
 		requests = append(requests, requestsFor(ctx, guards, err)...)
 	}
 	return requests
@@ -171,7 +172,7 @@ func (r *guardReconciler) followReleases(ctx context.Context, queue requestQueue
 		if change.Urgent {
 			delay = 20 * time.Millisecond
 		}
-		guards, err := r.cached.GuardsIn(ctx, change.Namespace)
+		guards, err := r.Cached.GuardsIn(ctx, change.Namespace)
 		for _, request := range requestsFor(ctx, guards, err) {
 			queue.AddAfter(request, delay)
 		}
@@ -180,10 +181,10 @@ func (r *guardReconciler) followReleases(ctx context.Context, queue requestQueue
 }
 
 func (r *guardReconciler) guardsOfFence(ctx context.Context, fence client.Object) []ctrl.Request {
-	if !r.config.Watches(fencedNamespace(fence)) {
+	if !r.Config.Watches(fencedNamespace(fence)) {
 		return nil
 	}
-	guards, err := r.cached.GuardsIn(ctx, fencedNamespace(fence))
+	guards, err := r.Cached.GuardsIn(ctx, fencedNamespace(fence))
 	return requestsFor(ctx, guards, err)
 }
 
@@ -193,35 +194,35 @@ func (r *guardReconciler) guardsOfWorkload(ctx context.Context, object client.Ob
 }
 
 func (r *guardReconciler) guardsOf(ctx context.Context, object client.Object) ([]*v1alpha1.RolloutGuard, error) {
-	target, found := r.cached.WorkloadOf(object)
+	target, found := r.Cached.WorkloadOf(object)
 	if !found {
 		return nil, nil
 	}
-	return r.cached.Guards(ctx, object.GetNamespace(), target)
+	return r.Cached.Guards(ctx, object.GetNamespace(), target)
 }
 
 // stuckGuardsBeside returns the guards that have a finding in an object's namespace, or anywhere if
 // it has none. A guard that is just storing its first finding is woken by that write.
 func (r *guardReconciler) stuckGuardsBeside(ctx context.Context, object client.Object) []ctrl.Request {
-	guards, err := r.cached.StuckGuards(ctx, object.GetNamespace())
+	guards, err := r.Cached.StuckGuards(ctx, object.GetNamespace())
 	return requestsFor(ctx, guards, err)
 }
 
 // guardsOfConfigMap returns the guards whose failing pods read a ConfigMap, and has their evidence read again.
 func (r *guardReconciler) guardsOfConfigMap(ctx context.Context, configMap client.Object) []ctrl.Request {
-	guards, err := r.cached.StuckGuards(ctx, configMap.GetNamespace())
+	guards, err := r.Cached.StuckGuards(ctx, configMap.GetNamespace())
 	guards = slices.DeleteFunc(guards, func(guard *v1alpha1.RolloutGuard) bool {
 		short := guard.Status.ShortOfSpec
 		return short == nil || !slices.ContainsFunc(short.ConfigMaps, func(seen v1alpha1.SeenConfigMap) bool { return seen.Name == configMap.GetName() })
 	})
 	for _, guard := range guards {
-		r.explained.changed(client.ObjectKeyFromObject(guard), time.Now())
+		r.EvidenceChanged(client.ObjectKeyFromObject(guard))
 	}
 	return requestsFor(ctx, guards, err)
 }
 
 func (r *guardReconciler) guardsOfLock(ctx context.Context, lock client.Object) []ctrl.Request {
-	guards, err := r.cached.GuardsSeeingLocksIn(ctx, lock.GetNamespace())
+	guards, err := r.Cached.GuardsSeeingLocksIn(ctx, lock.GetNamespace())
 	return requestsFor(ctx, guards, err)
 }
 
@@ -236,7 +237,7 @@ func requestsFor(ctx context.Context, guards []*v1alpha1.RolloutGuard, err error
 
 func (r *guardReconciler) guardsOnNode(ctx context.Context, node client.Object) []ctrl.Request {
 	var requests []ctrl.Request
-	for _, pod := range r.cached.PodsOn(node.GetName()) {
+	for _, pod := range r.Cached.PodsOn(node.GetName()) {
 		requests = append(requests, r.guardsOfWorkload(ctx, pod)...)
 	}
 	return requests

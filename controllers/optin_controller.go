@@ -21,6 +21,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/loop"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
@@ -51,7 +52,7 @@ func (r *optInReconciler) Reconcile(ctx context.Context, key workloadKey) (ctrl.
 	// Each of these means that the cache is behind.
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return ctrl.Result{RequeueAfter: safetyNet}, nil
+		return ctrl.Result{RequeueAfter: loop.SafetyNet}, nil
 	}
 	return ctrl.Result{RequeueAfter: wait}, err
 }
@@ -100,7 +101,7 @@ func (r *optInReconciler) replace(
 	case generated.Spec.Suspend:
 		return 0, nil
 	case !slices.ContainsFunc(written, func(guard *v1alpha1.RolloutGuard) bool { return guard.Status.InheritedFrom == generated.UID }):
-		return safetyNet, nil
+		return loop.SafetyNet, nil
 	default:
 		return 0, r.remove(ctx, generated, workload)
 	}

@@ -5,10 +5,9 @@ package controllers
 
 // +kubebuilder:rbac:groups=rollout-guardian.io,resources=rolloutguards,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=rollout-guardian.io,resources=rolloutguards/status,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=statefulsets;daemonsets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=apps,resources=statefulsets;deployments;daemonsets,verbs=get;list;watch
 // +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list
 // +kubebuilder:rbac:groups="",resources=events;resourcequotas;limitranges,verbs=list
-// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=apps,resources=replicasets,verbs=get;list;watch;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;delete
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create

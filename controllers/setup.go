@@ -22,6 +22,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/loop"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe/releases"
 	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
@@ -35,8 +36,8 @@ type Guardian struct {
 	Config policy.Config
 	// Namespace is its own, whose stop annotation stops everything. It may be empty.
 	Namespace string
-	// Draining makes it start nothing, and only finish or undo what is under way.
-	Draining bool
+	// UndoFrom is set for an uninstall, which starts nothing. From then on, it waits for no successor that is not Ready.
+	UndoFrom time.Time
 	// Lease names the Lease of its leader election, in Namespace. It is empty without one.
 	Lease string
 
@@ -54,18 +55,18 @@ func (g *Guardian) Setup(ctx context.Context, mgr ctrl.Manager, registry prometh
 		return err
 	}
 	if config.Fencing.Enabled {
-		fences := &fenceReconciler{cached: guards.cached, actor: guards.actor, metrics: guards.metrics, watches: config.Watches}
+		fences := &fenceReconciler{cached: guards.Cached, actor: guards.Actor, metrics: guards.metrics, watches: config.Watches}
 		if err := fences.watch(mgr); err != nil {
 			return err
 		}
 	}
 	if !config.ReadOnly {
-		sweeper := cleanup.Sweeper{Live: guards.live, Actor: guards.actor, Guards: mgr.GetClient()}
+		sweeper := cleanup.Sweeper{Live: guards.Live, Actor: guards.Actor, Guards: mgr.GetClient()}
 		if err := (&replicaSetReconciler{sweeper: sweeper}).watch(mgr); err != nil {
 			return err
 		}
 	}
-	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.cached, recorder: guards.recorder, config: config}
+	optIns := &optInReconciler{client: mgr.GetClient(), cached: guards.Cached, recorder: guards.recorder, config: config}
 	return errors.Join(registry.Register(guards.metrics), guards.watch(mgr), optIns.watch(mgr), g.setupNotifications(mgr, registry))
 }
 
@@ -76,22 +77,21 @@ func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error
 	}
 	config, pruneRate := g.Config, g.Config.HelmReleases.PruneRate()
 	r := &guardReconciler{
-		client:    mgr.GetClient(),
-		actor:     loggingActor{act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate*int(plan.PruneInterval/time.Second))}},
-		dryRunner: act.Actor{Client: clientset, DryRun: true},
-		missingPermissions: func(ctx context.Context, namespace string) ([]string, error) {
-			return observe.MissingForRecreate(ctx, clientset, namespace)
+		Loop: &loop.Loop{
+			Now: time.Now, Go: func(work func()) { go work() }, Store: loop.InCluster{Client: mgr.GetClient()},
+			Actor:     loggingActor{act.Actor{Client: clientset, PruneRate: rate.NewLimiter(rate.Limit(pruneRate), pruneRate*int(plan.PruneInterval/time.Second))}},
+			DryRunner: act.Actor{Client: clientset, DryRun: true},
+			MissingPermissions: func(ctx context.Context, namespace string) ([]string, error) {
+				return observe.MissingForRecreate(ctx, clientset, namespace)
+			},
+			Config: config, Home: g.Namespace, UndoFrom: g.UndoFrom, Controller: &v1alpha1.Controller{},
 		},
-		config:   config,
-		home:     g.Namespace,
-		draining: g.Draining,
 		leases:   observe.NewLeaseWatch(clientset),
-		rate:     newRateLimiter(config.Limits.Rate()),
 		recorder: mgr.GetEventRecorder(Name),
 		metrics:  metrics.NewCollector(),
 	}
 	if g.Lease != "" {
-		r.lease = v1alpha1.Controller{Namespace: g.Namespace, Lease: g.Lease}
+		r.Controller = &v1alpha1.Controller{Namespace: g.Namespace, Lease: g.Lease}
 	}
 	installation := observe.Installation{Config: config, Namespace: g.Namespace}
 	if config.PodLogs.Enabled {
@@ -108,8 +108,8 @@ func (g *Guardian) newGuardReconciler(mgr ctrl.Manager) (*guardReconciler, error
 			})
 		}
 	}
-	r.cached = observe.Cached(mgr.GetCache(), &g.packed, r.leases, installation)
-	r.live = r.cached.LiveFrom(mgr.GetAPIReader())
+	r.Cached = observe.Cached(mgr.GetCache(), &g.packed, r.leases, installation)
+	r.Live = r.Cached.LiveFrom(mgr.GetAPIReader())
 	return r, nil
 }
 

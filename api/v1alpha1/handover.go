@@ -51,8 +51,8 @@ type Handover struct {
 	// +optional
 	InitSeconds int32 `json:"initSeconds,omitempty"`
 
-	// Borrowed holds the owner's values of the Deployment's fields that release 0.1 changed for an
-	// undo. Later releases only give them back.
+	// Borrowed holds the owner's values of the Deployment's fields that version 0.1.0 changed for an
+	// undo. The guard's condition NeedsAttention gives the command that restores them.
 	// +optional
 	Borrowed BorrowedFields `json:"borrowed,omitzero"`
 
@@ -82,6 +82,13 @@ type Handover struct {
 	// +optional
 	Returns int32 `json:"returns,omitempty"`
 
+	// Ownerless names the ReplicaSets that had to go while some of their pods must stay.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=253
+	// +optional
+	Ownerless []string `json:"ownerless,omitempty"`
+
 	// Outcome is set at the Finish step.
 	// +optional
 	Outcome Outcome `json:"outcome,omitempty"`
@@ -91,6 +98,9 @@ type Handover struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 }
+
+// MaxOwnerless bounds Handover.Ownerless.
+const MaxOwnerless = 8
 
 // WatchedPod is a pod that a remedy has seen. Only the Lease of such a pod is ever freed.
 type WatchedPod struct {

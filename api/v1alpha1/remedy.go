@@ -167,6 +167,11 @@ type Remedy struct {
 	Handover *Handover `json:"handover,omitempty"`
 }
 
+// IsRecreate reports whether the remedy is a Recreate or its undo. The remedy may be nil.
+func (r *Remedy) IsRecreate() bool {
+	return r != nil && r.Handover != nil && r.Action == ActionRecreate
+}
+
 // Preparing reports whether the remedy has yet to remove its pod or retire its holder, so that it can be called off.
 func (r *Remedy) Preparing() bool {
 	return slices.Contains([]RemedyStep{StepRemovePod, StepRehearse, StepRetireStandbys, StepRetireHolder}, r.Step)
@@ -207,7 +212,7 @@ const (
 
 // The steps of an undo.
 const (
-	// StepUndoPause is found only in a remedy that release 0.1 began. It is run as StepUndoRescale.
+	// StepUndoPause is found only in a remedy that version 0.1.0 began. It is run as StepUndoRescale.
 	StepUndoPause          RemedyStep = "UndoPause"
 	StepUndoRescale        RemedyStep = "UndoRescale"
 	StepUndoRestartWaiters RemedyStep = "UndoRestartWaiters"

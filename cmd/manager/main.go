@@ -117,7 +117,10 @@ func run(ctx context.Context, o options) error {
 
 // runManager runs one manager, with caches and metrics of its own, until it stops.
 func runManager(ctx context.Context, o options, config policy.Config, api apiServer) error {
-	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o), Draining: o.drain != ""}
+	guardian := &controllers.Guardian{Config: config, Namespace: ownNamespace(o)}
+	if o.drain != "" {
+		guardian.UndoFrom = time.Now().Add(o.drainTimeout / 3) // An undo stops one revision and starts another, so it gets the greater part.
+	}
 	if o.leaderElect {
 		guardian.Lease = o.leaseName
 	}
@@ -133,7 +136,7 @@ func runManager(ctx context.Context, o options, config policy.Config, api apiSer
 		return err
 	}
 	defer metrics.Registry.Unregister(own)
-	if guardian.Draining {
+	if o.drain != "" {
 		return drain(ctx, guardian, mgr, o)
 	}
 	return mgr.Start(ctx)

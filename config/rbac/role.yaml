@@ -62,19 +62,11 @@ rules:
   - apps
   resources:
   - daemonsets
+  - deployments
   - statefulsets
   verbs:
   - get
   - list
-  - watch
-- apiGroups:
-  - apps
-  resources:
-  - deployments
-  verbs:
-  - get
-  - list
-  - patch
   - watch
 - apiGroups:
   - apps

@@ -11,7 +11,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rollout-
 subjects:
   - {kind: ServiceAccount, name: rollout-guardian}
 ---
-# For leader election, which still writes core Events.
+# For leader election, which still writes core Events, and for the uninstall.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -21,6 +21,8 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rollout-guardian], verbs: [get, update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rollout-guardian], verbs: [delete]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [rollout-guardian], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [rollout-guardian], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -64,8 +64,8 @@ type judge struct {
 	retired bool
 	// wayBackLost is true if what an old revision needs has been taken away since then.
 	wayBackLost bool
-	// ownerless is what the guard's records have said of pods that were kept without an owner.
-	ownerless string
+	// ownerless are the ReplicaSets of which the guard has said that their pods were kept without an owner.
+	ownerless []string
 	// off is true in a run that is only there to be compared with.
 	off bool
 }
@@ -136,9 +136,7 @@ func (w *world) noteOwnerless(guard *v1alpha1.RolloutGuard) {
 	if guard == nil || guard.Status.Remedy == nil || guard.Status.Remedy.Handover == nil {
 		return
 	}
-	if _, sets, said := strings.Cut(guard.Status.Remedy.Handover.Message, "have lost their owner"); said {
-		w.judge.ownerless += sets
-	}
+	w.judge.ownerless = append(w.judge.ownerless, guard.Status.Remedy.Handover.Ownerless...)
 }
 
 // checkLeftovers is called once nothing moves any more.
@@ -160,7 +158,7 @@ func (w *world) checkLeftovers() {
 		}
 	}
 	for _, pod := range w.pods() {
-		if len(pod.OwnerReferences) == 0 && !strings.Contains(w.judge.ownerless, "ReplicaSet "+name+"-"+w.releaseOf(pod).name+".") {
+		if len(pod.OwnerReferences) == 0 && !slices.Contains(w.judge.ownerless, name+"-"+w.releaseOf(pod).name) {
 			w.violate(NothingLeft, "pod %s has no owner, and no record of a remedy said so", pod.Name)
 		}
 	}

@@ -43,10 +43,10 @@ func oldBugs() []oldBug {
 			{"engine/rollout/prerequisites.go", "case node.Spec.Unschedulable && ", "case false && "},
 		}},
 		{"the old ReplicaSet is left to revisionHistoryLimit", sim.NoWorse, []edit{
-			{"engine/remedy/handover/detach.go", "if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {"},
+			{"engine/remedy/recreate/detach.go", "if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {"},
 		}},
 		{"a successor has no probation", sim.NoWorse, []edit{
-			{"engine/remedy/handover/verify.go", "if canUndo && !successors", "if false && canUndo && !successors"},
+			{"engine/remedy/recreate/verify.go", "if canUndo && !successors", "if false && canUndo && !successors"},
 		}},
 		{"a rewritten ConfigMap goes unnoticed", sim.WayBack, []edit{
 			{
@@ -61,16 +61,16 @@ func oldBugs() []oldBug {
 			{"engine/gate/room.go", "g.rivalForQuota(leaving[0]), ", ""},
 		}},
 		{"a failed undo ends the remedy", sim.NotGivenUp, []edit{
-			{"engine/remedy/handover/setback.go", "case h.somePodServes() || h.Draining ||", "case true || h.Draining ||"},
+			{"engine/remedy/recreate/setback.go", "case r.somePodServes() || r.Draining ||", "case true || r.Draining ||"},
 		}},
 		{"a remedy that has lost its record is dropped", sim.NoWorse, []edit{
-			{"engine/remedy/handover/resume.go", "case mayChangeNothing || ", "case true || mayChangeNothing || "},
+			{"engine/remedy/recreate/resume.go", "case mayChangeNothing || ", "case true || mayChangeNothing || "},
 		}},
 		{"a frozen ReplicaSet keeps its pods", sim.NothingLeft, []edit{
-			{"engine/remedy/handover/freeze.go", "PodsFirst: !someStay}", "PodsFirst: false}"},
+			{"engine/remedy/recreate/freeze.go", "PodsFirst: !someStay}", "PodsFirst: false}"},
 		}},
 		{"a lock is deleted while its holder runs", sim.WayBack, []edit{
-			{"engine/remedy/handover/freeze.go", "held && lock.ForLife() && ", "false && held && "},
+			{"engine/remedy/recreate/freeze.go", "held && lock.ForLife() && ", "false && held && "},
 		}},
 		{"an undo does not ask for attention", sim.StallReported, []edit{
 			{"engine/report/conditions.go", `case remedy.Handover.UndoReason != "":`, "case false:"},
@@ -82,7 +82,7 @@ func oldBugs() []oldBug {
 			{"engine/gate/losses.go", "diagnose.FirstVeto(failing, g.stillServing), ", ""},
 		}},
 		{"an undo interrupts a migration", sim.NoLoss, []edit{
-			{"engine/remedy/handover/setback.go", "return running && pod.Revision == revision", "return false && running && pod.Revision == revision"},
+			{"engine/remedy/handover/successors.go", "return running && pod.Revision == revision", "return false && running && pod.Revision == revision"},
 		}},
 		{"a pod is removed within its startup probe's budget", sim.NoLoss, []edit{
 			{"engine/gate/working.go", "diagnose.FirstVeto(pods, g.withinBudget),", ""},

@@ -33,24 +33,6 @@ overwrite a shared ConfigMap, and delete one that is named by its content, befor
         fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['rollout-guardian.io/config']"}
 {{- end -}}
 
-{{/*
-What the ConfigMap holds now, if a running replica of release 0.1 still mounts it, and otherwise nothing. Pods are listed
-only until the ConfigMap is marked as a copy. A rendering that has no cluster finds nothing.
-*/}}
-{{- define "rollout-guardian.mountedConfig" -}}
-{{- $name := print (include "rollout-guardian.fullname" .) "-config" -}}
-{{- $live := lookup "v1" "ConfigMap" .Release.Namespace $name -}}
-{{- $mounted := false -}}
-{{- if and $live (not (dig "metadata" "annotations" "rollout-guardian.io/copy-of" "" $live)) -}}
-{{- range $pod := (lookup "v1" "Pod" .Release.Namespace "").items -}}
-{{- if and (eq (dig "status" "phase" "" $pod) "Running") (eq (dig "metadata" "labels" "app.kubernetes.io/name" "" $pod) "rollout-guardian") -}}
-{{- range $pod.spec.volumes }}{{ if eq (dig "configMap" "name" "" .) $name }}{{ $mounted = true }}{{ end }}{{ end -}}
-{{- end -}}
-{{- end -}}
-{{- end -}}
-{{- if $mounted }}{{ dig "data" "config.yaml" "" $live }}{{ end -}}
-{{- end -}}
-
 {{/* Not empty if optIn.namespaceSelector has a term. */}}
 {{- define "rollout-guardian.selectsNamespaces" -}}
 {{- with (.Values.optIn).namespaceSelector }}{{ if or .matchLabels .matchExpressions }}true{{ end }}{{ end -}}

@@ -57,8 +57,7 @@ subjects:
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- if not .Values.rbac.readOnly }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [delete]}
-{{- if .Values.watchNamespaces }}
-- {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}], verbs: [get, patch]}
-{{- end }}
+- {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $name }}], verbs: [get]}
+- {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ $name }}], verbs: [patch]}
 {{- end }}
 {{- end -}}

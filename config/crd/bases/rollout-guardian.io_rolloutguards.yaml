@@ -2489,8 +2489,8 @@ spec:
                     properties:
                       borrowed:
                         description: |-
-                          Borrowed holds the owner's values of the Deployment's fields that release 0.1 changed for an
-                          undo. Later releases only give them back.
+                          Borrowed holds the owner's values of the Deployment's fields that version 0.1.0 changed for an
+                          undo. The guard's condition NeedsAttention gives the command that restores them.
                         properties:
                           generation:
                             description: Generation is the Deployment's generation
@@ -2586,6 +2586,15 @@ spec:
                         description: Outcome is set at the Finish step.
                         maxLength: 64
                         type: string
+                      ownerless:
+                        description: Ownerless names the ReplicaSets that had to go
+                          while some of their pods must stay.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-type: atomic
                       pods:
                         description: Pods are the workload's pods, and those that
                           have gone while a Lease still names them.
@@ -2871,8 +2880,8 @@ spec:
                     properties:
                       borrowed:
                         description: |-
-                          Borrowed holds the owner's values of the Deployment's fields that release 0.1 changed for an
-                          undo. Later releases only give them back.
+                          Borrowed holds the owner's values of the Deployment's fields that version 0.1.0 changed for an
+                          undo. The guard's condition NeedsAttention gives the command that restores them.
                         properties:
                           generation:
                             description: Generation is the Deployment's generation
@@ -2968,6 +2977,15 @@ spec:
                         description: Outcome is set at the Finish step.
                         maxLength: 64
                         type: string
+                      ownerless:
+                        description: Ownerless names the ReplicaSets that had to go
+                          while some of their pods must stay.
+                        items:
+                          maxLength: 253
+                          type: string
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-type: atomic
                       pods:
                         description: Pods are the workload's pods, and those that
                           have gone while a Lease still names them.

@@ -24,13 +24,48 @@ type Detector struct {
 	// ReadsWholeObjects is true if it reads fields that the cache drops. Without them it must still
 	// give a finding, which is then confirmed live before it is stored.
 	ReadsWholeObjects bool
-	// AboutRollout is true if it explains why the rollout does not move. Such a detector runs only
-	// while no earlier one has a Conclusive finding, and its findings are hidden during a handover.
-	AboutRollout bool
+	// Traits are copied to its findings.
+	Traits Traits
 	// WithoutTarget lets a detector about the rollout run while the latest template has no revision yet.
 	WithoutTarget bool
 	// Detect may leave the Type of its findings out. The workload exists and is not being deleted.
 	Detect func(Input) []Finding
+}
+
+// Traits say what the findings of one type mean, so that other packages need not know the types.
+type Traits struct {
+	// AboutRollout is true if they explain why the rollout does not move. Their detector runs only while no earlier
+	// one has a Conclusive finding, and they are hidden during a handover.
+	AboutRollout bool
+	// BlamesTarget is true if they say only that pods of the latest template fail.
+	BlamesTarget bool
+	// LastResort is true if they say only that nothing else explains the stall.
+	LastResort bool
+	// Ends says when the remedy RemovePod is over.
+	Ends Ending
+}
+
+// Ending is what the removal of a pod waits for.
+type Ending int
+
+// The endings.
+const (
+	// PodGone waits until the pod no longer exists.
+	PodGone Ending = iota
+	// PodReplaced waits until a StatefulSet has a pod of the same name on the target revision.
+	PodReplaced
+	// PodRecovered waits until the replacement has stayed Ready.
+	PodRecovered
+)
+
+// EndingOf returns how a stored remedy ends.
+func EndingOf(remedy *v1alpha1.Remedy) Ending {
+	for _, detector := range Detectors() {
+		if detector.Type == remedy.Type {
+			return detector.Traits.Ends
+		}
+	}
+	return PodGone
 }
 
 // Detectors lists the detectors in the order in which they run, which is also the order of their
@@ -96,7 +131,7 @@ func Diagnose(in Input, detectors []Detector) Diagnosis {
 			continue
 		}
 		for _, finding := range detector.Detect(in) {
-			finding.Type, finding.AboutRollout = detector.Type, detector.AboutRollout
+			finding.Type, finding.Traits = detector.Type, detector.Traits
 			finding.Provisional = detector.ReadsWholeObjects && !in.Read.Has(rollout.InputWholeObjects)
 			finding.Unwatched = finding.Unwatched || detector.Needs.Has(rollout.InputEvidence)
 			in.Findings = append(in.Findings, in.explained(finding))
@@ -111,7 +146,7 @@ func (d Detector) appliesTo(in Input) bool {
 		return false
 	case len(d.Kinds) > 0 && !slices.Contains(d.Kinds, in.Workload.Target().Kind):
 		return false
-	case d.AboutRollout:
+	case d.Traits.AboutRollout:
 		return (d.WithoutTarget || in.Workload.TargetRevision() != "") && !slices.ContainsFunc(in.Findings, func(f Finding) bool { return f.Conclusive })
 	default:
 		return true

@@ -12,7 +12,7 @@ import (
 // failingRevisionDetector finds a pod of the latest template that holds up the workload. It has no
 // remedy, because the pod would come back as it is.
 func failingRevisionDetector() Detector {
-	return Detector{Type: v1alpha1.FindingFailingRevision, AboutRollout: true, Detect: Input.failingRevision}
+	return Detector{Type: v1alpha1.FindingFailingRevision, Traits: Traits{AboutRollout: true, BlamesTarget: true}, Detect: Input.failingRevision}
 }
 
 // failingRevision reports one pod for all, since they share their cause. It prefers one with a definite error.

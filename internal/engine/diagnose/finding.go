@@ -11,9 +11,9 @@ import (
 
 // Finding is one reason for which a workload is stuck.
 type Finding struct {
-	// Type, AboutRollout and Provisional follow from the Detector, and Diagnose sets them.
-	Type         v1alpha1.FindingType
-	AboutRollout bool
+	// Traits, Type and Provisional follow from the Detector, and Diagnose sets them.
+	Traits
+	Type v1alpha1.FindingType
 	// Provisional is true if the detector had to do without fields that the cache drops.
 	Provisional bool
 	// Unwatched is true if the finding rests on evidence. Diagnose sets it if the Detector needs that.
@@ -74,6 +74,11 @@ func (f Finding) Subject() (name string, uid types.UID) {
 		return "", ""
 	}
 	return f.Pod.Name, f.Pod.UID
+}
+
+// HandsOverLock reports whether the finding's remedy passes a lock from running pods to their successors.
+func (f Finding) HandsOverLock() bool {
+	return f.Lock != nil && (f.Remedy.Kind == HandOver || f.Remedy.Kind == ResumeHandOver)
 }
 
 // Remedy is what a detector proposes.

@@ -13,7 +13,7 @@ import (
 func heldByOldPodDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingHeldResource, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment, v1alpha1.KindDaemonSet},
-		Needs: rollout.InputEvidence, AboutRollout: true, Detect: Input.heldByOldPod,
+		Needs: rollout.InputEvidence, Traits: Traits{AboutRollout: true}, Detect: Input.heldByOldPod,
 	}
 }
 

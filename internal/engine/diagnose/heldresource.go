@@ -19,7 +19,7 @@ const heldResourceSetting = "heldResource.action"
 func heldResourceDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingHeldResource, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment}, Needs: rollout.InputClaims,
-		AboutRollout: true, Detect: Input.heldResource,
+		Traits: Traits{AboutRollout: true}, Detect: Input.heldResource,
 	}
 }
 

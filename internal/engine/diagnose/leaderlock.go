@@ -16,7 +16,7 @@ const leaderLockSetting = "leaderLock.action"
 func leaderLockDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingLeaderLock, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment, v1alpha1.KindStatefulSet},
-		Needs: rollout.InputLocks, ReadsWholeObjects: true, AboutRollout: true, Detect: Input.leaderLock,
+		Needs: rollout.InputLocks, ReadsWholeObjects: true, Traits: Traits{AboutRollout: true}, Detect: Input.leaderLock,
 	}
 }
 

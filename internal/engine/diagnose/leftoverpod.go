@@ -16,7 +16,7 @@ import (
 func leftoverPodDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingLeftoverPod, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment, v1alpha1.KindStatefulSet},
-		AboutRollout: true, WithoutTarget: true, Detect: Input.leftoverPod,
+		Traits: Traits{AboutRollout: true, Ends: PodGone}, WithoutTarget: true, Detect: Input.leftoverPod,
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 // noProgressDetector reports a stall that no other detector has explained.
 func noProgressDetector() Detector {
-	return Detector{Type: v1alpha1.FindingNoProgress, AboutRollout: true, WithoutTarget: true, Detect: Input.noProgress}
+	return Detector{Type: v1alpha1.FindingNoProgress, Traits: Traits{AboutRollout: true, LastResort: true}, WithoutTarget: true, Detect: Input.noProgress}
 }
 
 func (in Input) noProgress() []Finding {

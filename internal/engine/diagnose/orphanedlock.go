@@ -17,7 +17,7 @@ import (
 func orphanedLockDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingOrphanedLock, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment, v1alpha1.KindStatefulSet},
-		Needs: rollout.InputOwnerlessLocks, ReadsWholeObjects: true, AboutRollout: true, Detect: Input.orphanedLock,
+		Needs: rollout.InputOwnerlessLocks, ReadsWholeObjects: true, Traits: Traits{AboutRollout: true}, Detect: Input.orphanedLock,
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 // podRefusedDetector finds pods that the API server or the kubelet does not let in, or not out. No such
 // pod gets old, so the time is the workload's.
 func podRefusedDetector() Detector {
-	return Detector{Type: v1alpha1.FindingPodRefused, AboutRollout: true, WithoutTarget: true, Detect: Input.podRefused}
+	return Detector{Type: v1alpha1.FindingPodRefused, Traits: Traits{AboutRollout: true}, WithoutTarget: true, Detect: Input.podRefused}
 }
 
 func (in Input) podRefused() []Finding {

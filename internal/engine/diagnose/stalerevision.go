@@ -16,7 +16,7 @@ import (
 func staleRevisionDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingStaleRevision, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindStatefulSet},
-		AboutRollout: true, Detect: Input.staleRevision,
+		Traits: Traits{AboutRollout: true, Ends: PodReplaced}, Detect: Input.staleRevision,
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 func terminatedHolderDetector() Detector {
 	return Detector{
 		Type: v1alpha1.FindingTerminatedLockHolder, Kinds: []v1alpha1.WorkloadKind{v1alpha1.KindDeployment, v1alpha1.KindStatefulSet},
-		Needs: rollout.InputLocks, AboutRollout: true, Detect: Input.terminatedLockHolder,
+		Needs: rollout.InputLocks, Traits: Traits{AboutRollout: true}, Detect: Input.terminatedLockHolder,
 	}
 }
 

@@ -34,12 +34,6 @@ func (e LabelFallback) String() string {
 	return "label ReplicaSet " + e.ReplicaSet.Name + " as the one to go back to"
 }
 
-func (e SetFields) String() string { return "restore the fields of Deployment " + e.Deployment.Name }
-
-func (e Disown) String() string {
-	return "give up the field ownership in Deployment " + e.Deployment.Name
-}
-
 func (e Nudge) String() string {
 	return fmt.Sprintf("annotate %s/%s to wake its operator", e.Resource, e.Owner.Name)
 }

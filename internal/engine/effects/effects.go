@@ -3,7 +3,6 @@
 package effects
 
 import (
-	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -35,16 +34,23 @@ type DeletePod struct{ Pod Object }
 
 // FreeLease clears the holder of a Lease. Deleting the Lease would end leadership for good where
 // the program may update it but not create it.
-type FreeLease struct{ Lease Object }
+type FreeLease struct {
+	keepsPods
+	Lease Object
+}
 
 // CheckAccess changes nothing. It fails unless a ServiceAccount of the guard's namespace may do something.
 type CheckAccess struct {
+	keepsPods
 	ServiceAccount string
 	Access         authorizationv1.ResourceAttributes
 }
 
 // DeleteLease removes the guardian's own Lease, for an uninstall.
-type DeleteLease struct{ Lease Object }
+type DeleteLease struct {
+	keepsPods
+	Lease Object
+}
 
 // ScaleDown shrinks a ReplicaSet, provided that a dry run allows the eviction of each of some pods.
 type ScaleDown struct {
@@ -65,6 +71,7 @@ type Rescale struct {
 
 // SetOwners replaces a ReplicaSet's owner references.
 type SetOwners struct {
+	keepsPods
 	ReplicaSet Object
 	Owners     []metav1.OwnerReference
 }
@@ -85,6 +92,7 @@ type DeleteReplicaSet struct {
 
 // LabelFallback sets a ReplicaSet's label v1alpha1.LabelFallback. Without a Value, it removes the label.
 type LabelFallback struct {
+	keepsPods
 	ReplicaSet Object
 	Value      string
 }
@@ -92,45 +100,43 @@ type LabelFallback struct {
 // RetryCreation annotates a ReplicaSet, which makes its controller look at it at once. Without a Stamp,
 // it removes that annotation.
 type RetryCreation struct {
+	keepsPods
 	ReplicaSet Object
 	Stamp      string
 }
 
-// SetFields changes those fields of a Deployment's spec that are not nil.
-type SetFields struct {
-	Deployment           Object
-	Paused               *bool
-	Strategy             *appsv1.DeploymentStrategy
-	RevisionHistoryLimit *int32
-}
-
-// Disown replaces a Deployment's managed fields.
-type Disown struct {
-	Deployment Object
-	Keep       []metav1.ManagedFieldsEntry
-}
-
 // Nudge annotates a release's custom resource, which makes its operator look at it at once.
 type Nudge struct {
+	keepsPods
 	APIVersion, Resource string
 	Owner                Object
 	Stamp                string
 }
 
 // DeleteSecrets deletes as many of some Secrets as the installation's rate allows just now.
-type DeleteSecrets struct{ Secrets []Object }
+type DeleteSecrets struct {
+	keepsPods
+	Secrets []Object
+}
 
 // StopController scales the guardian's own Deployment to zero, for an uninstall.
-type StopController struct{ Deployment string }
+type StopController struct {
+	keepsPods
+	Deployment string
+}
 
 // PutFence creates a fence or, given its resource version, replaces it.
 type PutFence struct {
+	keepsPods
 	Spec            v1alpha1.RolloutFenceSpec
 	ResourceVersion string
 }
 
 // DeleteFence lifts a fence.
-type DeleteFence struct{ Fence Object }
+type DeleteFence struct {
+	keepsPods
+	Fence Object
+}
 
 // First returns the first effect that is not nil.
 func First(candidates ...Effect) Effect {

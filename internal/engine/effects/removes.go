@@ -12,6 +12,12 @@ import (
 // Each effect says here which pods it removes. One that does not say does not compile, so none gets
 // past the gate unchecked.
 
+// keepsPods is embedded in the effects that remove no pod.
+type keepsPods struct{}
+
+// Removes implements Effect.
+func (keepsPods) Removes(rollout.Snapshot) []rollout.Pod { return nil }
+
 // Removes implements Effect.
 func (e EvictPod) Removes(s rollout.Snapshot) []rollout.Pod { return podPinned(s, e.Pod) }
 
@@ -46,42 +52,6 @@ func (e SetFinalizers) Removes(s rollout.Snapshot) []rollout.Pod {
 	return s.ActivePodsOf(set.Name)
 }
 
-// Removes implements Effect.
-func (StopController) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (PutFence) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (DeleteFence) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (Nudge) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (DeleteSecrets) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (FreeLease) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (DeleteLease) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (LabelFallback) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (SetOwners) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (RetryCreation) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (SetFields) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
-// Removes implements Effect.
-func (Disown) Removes(rollout.Snapshot) []rollout.Pod { return nil }
-
 func podPinned(s rollout.Snapshot, pinned Object) []rollout.Pod {
 	return s.PodsWhere(func(pod rollout.Pod) bool { return pod.UID == pinned.UID })
 }
@@ -99,6 +69,3 @@ func podsBeyond(s rollout.Snapshot, pinned Object, replicas int32) []rollout.Pod
 		return pods
 	}
 }
-
-// Removes implements Effect.
-func (CheckAccess) Removes(rollout.Snapshot) []rollout.Pod { return nil }

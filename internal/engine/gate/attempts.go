@@ -49,7 +49,7 @@ func (g Gate) alreadyUndone(v Verdict) *diagnose.Veto {
 // changeWasTried stops at one outdated pod for each change, unless its replacement worked.
 func (g Gate) changeWasTried(v Verdict) *diagnose.Veto {
 	last := LastPodRemedy(g.Guard.Status.History)
-	if v.Type != v1alpha1.FindingOutdatedPod || last == nil || last.Type != v.Type || !last.Outcome.IsFailure() || last.StartedAt.Time.Before(v.ChangedAt) {
+	if v.ChangedAt.IsZero() || last == nil || last.Type != v.Type || !last.Outcome.IsFailure() || last.StartedAt.Time.Before(v.ChangedAt) {
 		return nil
 	}
 	return &diagnose.Veto{
@@ -100,7 +100,7 @@ func (g Gate) attemptsExhausted(limit int32) *diagnose.Veto {
 // template that has not been seen to fail does once it has stayed for a while.
 func (g Gate) fixesKeepFailing(v Verdict) *diagnose.Veto {
 	fixes := g.FailedFixes
-	if v.Type != v1alpha1.FindingStaleRevision || fixes == nil || fixes.Count < g.Policy.MaxAttempts || fixes.TargetCounted {
+	if v.Ends != diagnose.PodReplaced || fixes == nil || fixes.Count < g.Policy.MaxAttempts || fixes.TargetCounted {
 		return nil
 	}
 	veto := &diagnose.Veto{Reason: v1alpha1.VetoAttemptsExhausted, Waivable: true}

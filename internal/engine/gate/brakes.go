@@ -27,10 +27,12 @@ type Brakes struct {
 	RateLimitedUntil time.Time
 	// MissingPermissions are those that a handover or its undo would lack, as in "patch leases".
 	MissingPermissions []string
-	// DryRunRefusal is the API server's answer to one of handover.DryRuns that it refused.
+	// DryRunRefusal is the API server's answer to one of recreate.DryRuns that it refused.
 	DryRunRefusal string
 	// Draining is true while the guardian is being uninstalled, which cuts a probation short.
 	Draining bool
+	// UndoFrom is when an uninstall stops waiting for a successor that is not Ready, or zero.
+	UndoFrom time.Time
 }
 
 // Stop is the stop annotation of a Namespace.

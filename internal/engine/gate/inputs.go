@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -53,7 +52,7 @@ func editedInPlace(serving []rollout.Pod) string {
 // trustsSecrets reports whether a Secret's metadata may count in favour of a removal. The right to read it must not make
 // the default policy bolder, and that policy passes on only locks.
 func (g Gate) trustsSecrets() bool {
-	forLock := slices.ContainsFunc(g.Findings, func(finding diagnose.Finding) bool { return finding.Type == v1alpha1.FindingLeaderLock })
+	forLock := slices.ContainsFunc(g.Findings, diagnose.Finding.HandsOverLock)
 	return !forLock || g.Policy.ExtendedEvidence()
 }
 

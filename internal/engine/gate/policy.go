@@ -48,7 +48,7 @@ func (g Gate) reportOnly(v Verdict) *diagnose.Veto {
 		Reason:       v1alpha1.VetoReportOnly,
 		Advice:       fmt.Sprintf("%s is Report. %s to have the guardian %s, or do that by hand.", v.Remedy.Setting, how, v.Proposal),
 		Next:         "Repair by hand",
-		FollowsCause: v.Remedy.Kind == diagnose.RemovePod && v.Type != v1alpha1.FindingStaleRevision,
+		FollowsCause: v.Remedy.Kind == diagnose.RemovePod && v.Ends != diagnose.PodReplaced,
 	}
 }
 

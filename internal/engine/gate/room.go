@@ -62,7 +62,7 @@ func (g Gate) rival(leaving []rollout.Pod) string {
 // rivalForLock names a pod of another workload, or of none, that may be waiting for the same lock. Such a pod runs the
 // holder's program under the holder's account, and is not Ready. No remedy could take the lock back from it.
 func (g Gate) rivalForLock(holder rollout.Pod) string {
-	if !slices.ContainsFunc(g.Findings, func(finding diagnose.Finding) bool { return finding.Type == v1alpha1.FindingLeaderLock }) {
+	if !slices.ContainsFunc(g.Findings, diagnose.Finding.HandsOverLock) {
 		return ""
 	}
 	for i := range g.Prerequisites.Rivals.Neighbours {

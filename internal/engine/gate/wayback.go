@@ -122,7 +122,7 @@ func (g Gate) noNode(set *appsv1.ReplicaSet, leaving []rollout.Pod, needsNode bo
 // prefers the holder's.
 func (g Gate) Fallback(holder string) string {
 	deployment, status := g.Deployment(), &g.Guard.Status
-	if remedy := status.Remedy; remedy != nil && remedy.Handover != nil && remedy.Action == v1alpha1.ActionRecreate {
+	if remedy := status.Remedy; remedy.IsRecreate() {
 		return remedy.Handover.Fallback
 	}
 	if last := status.LastWorkingRevision; last != deployment.TargetRevision() && deployment.Set(last) != nil && !g.Superseded(last) {

@@ -91,7 +91,7 @@ func (r Review) recovery(record *v1alpha1.RemedyRecord, history []v1alpha1.Remed
 		return v1alpha1.RecoveryRecovered, new(metav1.NewTime(rollout.Latest(at, record.StartedAt.Time)))
 	}
 	if record.Recovery == v1alpha1.RecoveryNotRecovered ||
-		slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool { return v.Type == v1alpha1.FindingFailingRevision }) {
+		slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool { return v.BlamesTarget }) {
 		return v1alpha1.RecoveryNotRecovered, nil
 	}
 	return v1alpha1.RecoveryPending, nil

@@ -1,13 +1,11 @@
 package plan_test
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
@@ -55,10 +53,6 @@ func (w *world) carryOut(effect effects.Effect) {
 		}
 		w.remove(func(pod rollout.Pod) bool { return e.PodsFirst && pod.Revision == set.Name })
 		deployment.Old = slices.DeleteFunc(deployment.Old, func(old *appsv1.ReplicaSet) bool { return old == set && len(set.Finalizers) == 0 })
-	case effects.SetFields:
-		spec := &deployment.Spec
-		spec.Paused, spec.Strategy = ptr.Deref(e.Paused, spec.Paused), ptr.Deref(e.Strategy, spec.Strategy)
-		spec.RevisionHistoryLimit = cmp.Or(e.RevisionHistoryLimit, spec.RevisionHistoryLimit)
 	}
 }
 

@@ -96,8 +96,6 @@ func (w *world) checkEffect(g *WithT, decision decision) {
 		g.Expect(w.Snapshot.TargetPods()).To(ContainElement(Satisfy(rollout.Pod.Launched)), "no old pod goes for a revision that has never run")
 		g.Expect(w.Snapshot.ActivePodsOf(effect.ReplicaSet.Name)).NotTo(ContainElement(Satisfy(isProtected)))
 		g.Expect(w.Snapshot.OldPods()).NotTo(ContainElement(HaveField("NodeUnreachable", true)))
-	case effects.SetFields, effects.Disown:
-		g.Expect(effect).To(BeNil(), "the Deployment is never written to")
 	case effects.Rescale:
 		if set := w.Snapshot.Deployment().Set(effect.ReplicaSet.Name); set.DeletionTimestamp == nil {
 			ready := min(int(rollout.WantedPods(set)), w.Snapshot.ReadyPodsOf(set.Name))

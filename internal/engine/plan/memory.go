@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
 )
 
@@ -54,7 +55,7 @@ func undoneAtTarget(g gate.Gate) *v1alpha1.Undone {
 // undoneAfter updates that memory when a remedy ends.
 func undoneAfter(g gate.Gate, remedy *v1alpha1.Remedy, outcome v1alpha1.Outcome) *v1alpha1.Undone {
 	switch handover := remedy.Handover; {
-	case handover == nil || remedy.Action != v1alpha1.ActionRecreate || outcome == v1alpha1.OutcomeCancelled:
+	case !remedy.IsRecreate() || outcome == v1alpha1.OutcomeCancelled:
 		return g.Undone
 	case outcome == v1alpha1.OutcomeSucceeded:
 		return nil
@@ -81,7 +82,7 @@ func failedFixesAtTarget(g gate.Gate) *v1alpha1.FailedFixes {
 // failedFixesAfter counts the template for which a remedy removed a stale pod.
 func failedFixesAfter(g gate.Gate, remedy *v1alpha1.Remedy) *v1alpha1.FailedFixes {
 	fixes := g.FailedFixes
-	if remedy.Step != v1alpha1.StepAwaitReplacement || remedy.Type == v1alpha1.FindingLeftoverPod || g.StatefulSet() == nil || g.TargetHasLasted() {
+	if remedy.Step != v1alpha1.StepAwaitReplacement || diagnose.EndingOf(remedy) != diagnose.PodReplaced || g.StatefulSet() == nil || g.TargetHasLasted() {
 		return fixes
 	}
 	if fixes == nil {
@@ -102,7 +103,7 @@ func failedFixesAfter(g gate.Gate, remedy *v1alpha1.Remedy) *v1alpha1.FailedFixe
 // would go back to a successor that never proved itself.
 func lastWorkingRevision(g gate.Gate, remedy *v1alpha1.Remedy, ended *v1alpha1.RemedyRecord) string {
 	last := g.Guard.Status.LastWorkingRevision
-	if ended != nil && remedy.Handover != nil && remedy.Action == v1alpha1.ActionRecreate {
+	if ended != nil && remedy.IsRecreate() {
 		if last = remedy.Handover.Fallback; ended.Outcome == v1alpha1.OutcomeSucceeded || ended.Outcome == v1alpha1.OutcomeUndone {
 			return ""
 		}

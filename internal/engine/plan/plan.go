@@ -11,7 +11,8 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/recreate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
@@ -29,6 +30,8 @@ type Decision struct {
 	Starts bool
 	// Ended is the pod remedy that this decision ends.
 	Ended *v1alpha1.RemedyRecord
+	// Transitions are the pod remedy's moves from step to step.
+	Transitions []step.Transition
 	// Effect is the pod remedy's next change.
 	Effect effects.Effect
 	// MissingInputs are those that the gate lacks to check an effect, which is therefore left out.
@@ -57,15 +60,13 @@ func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
 	d.Verdicts, d.DryRuns = slices.Clone(d.Judged), dryRuns(g, d.Judged)
 	d.Background = advanceBackground(g, d.Verdicts)
 
-	remedy := cmp.Or(in.Guard.Status.Remedy.DeepCopy(), resumed(g))
+	trail := &step.Trail{Clock: g.Clock}
+	remedy := cmp.Or(in.Guard.Status.Remedy.DeepCopy(), resumed(g, trail))
 	if i := slices.IndexFunc(d.Verdicts, func(v gate.Verdict) bool { return v.Remedy.Kind.RemovesPods() && v.Due() }); i >= 0 && remedy == nil {
-		remedy, d.Starts = start(g, d.Verdicts[i]), d.Verdicts[i].CountsTowardsRate()
+		remedy, d.Starts = start(g, trail, d.Verdicts[i]), d.Verdicts[i].CountsTowardsRate()
 	}
 	if remedy != nil {
-		next := checked(g, advance(g, remedy, d.Verdicts))
-		if d.Remedy, d.Ended, d.MissingInputs = next.Remedy, next.Ended, g.MissingInputs(next.Effect); d.MissingInputs == 0 {
-			d.Effect = next.Effect
-		}
+		d.take(g, trail, advance(g, trail.Runner(remedy), d.Verdicts))
 	}
 	if d.Ended != nil {
 		g.Attempts = attemptsAfter(g.Attempts, remedy, d.Ended.Outcome)
@@ -78,10 +79,19 @@ func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
 	return d
 }
 
+// take makes a step's result the decision, as far as the gate allows.
+func (d *Decision) take(g gate.Gate, trail *step.Trail, next step.Result) {
+	next = checked(g, trail, next)
+	d.Remedy, d.Ended, d.Transitions, d.MissingInputs = next.Remedy, next.Ended, trail.Transitions, g.MissingInputs(next.Effect)
+	if d.MissingInputs == 0 {
+		d.Effect = next.Effect
+	}
+}
+
 func dryRuns(g gate.Gate, verdicts []gate.Verdict) []effects.Effect {
 	for _, v := range verdicts {
 		if v.Remedy.Kind == diagnose.HandOver && v.Action == v1alpha1.ActionRecreate && (v.Allowed() || v.Approvable()) && g.Guard.Status.Remedy == nil {
-			return handover.DryRuns(g, v)
+			return recreate.DryRuns(g, v)
 		}
 	}
 	return nil
@@ -94,7 +104,7 @@ func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, en
 	if remedy != nil && remedy.Handover != nil && (ended || hasRetiredPods(g, remedy)) {
 		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool {
 			// After a setback a person is needed, and must see why the pods fail.
-			return v.AboutRollout && (ended || remedy.Handover.Setback == "" || v.Type != v1alpha1.FindingFailingRevision)
+			return v.AboutRollout && (ended || remedy.Handover.Setback == "" || !v.BlamesTarget)
 		})
 	}
 	for i := range verdicts {

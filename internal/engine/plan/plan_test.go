@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -37,6 +38,11 @@ type decision struct {
 
 func (w *world) decide() decision {
 	result := review.Run(w.Input)
+	for _, transition := range result.Decision.Transitions {
+		if !transition.Allowed() {
+			panic(fmt.Sprintf("step.Rules lacks the transition %+v", transition))
+		}
+	}
 	w.Guard.Status = result.Status
 	return decision{result.Decision, result.LookAgain}
 }

@@ -11,7 +11,11 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/endedholder"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/members"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/recreate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/removal"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 )
 
@@ -51,28 +55,30 @@ func newIntent(g gate.Gate, v gate.Verdict) v1alpha1.Intent {
 	return intent
 }
 
-// start returns a verdict's remedy at its first step, or nil for a kind that removes no pod.
-func start(g gate.Gate, v gate.Verdict) *v1alpha1.Remedy {
-	remedy := &v1alpha1.Remedy{Intent: newIntent(g, v)}
-	switch kind := v.Remedy.Kind; {
-	case kind == diagnose.RemovePod && v.Lock == nil:
-		step.NewRunner(remedy, g.Clock).Enter(v1alpha1.StepRemovePod, step.Timeout)
-	case kind == diagnose.RemovePod, kind == diagnose.HandOver, kind == diagnose.ResumeHandOver:
-		handover.Start(g, remedy, v)
+// start returns a verdict's remedy at its first step. The remedy must be of a kind that removes pods.
+func start(g gate.Gate, trail *step.Trail, v gate.Verdict) *v1alpha1.Remedy {
+	runner := trail.Runner(&v1alpha1.Remedy{Intent: newIntent(g, v)})
+	switch removesOne := v.Remedy.Kind == diagnose.RemovePod; {
+	case removesOne && v.Lock == nil:
+		runner.Enter(v1alpha1.StepRemovePod, step.Timeout)
+	case removesOne:
+		endedholder.Start(runner, v)
+	case g.Deployment() != nil:
+		recreate.Start(g, runner, v)
 	default:
-		return nil
+		members.Start(g, runner, v)
 	}
-	return remedy
+	return runner.Remedy
 }
 
 // resumed returns a Recreate that has lost its record, if there is one and this guard is the one to carry it on.
-func resumed(g gate.Gate) *v1alpha1.Remedy {
+func resumed(g gate.Gate, trail *step.Trail) *v1alpha1.Remedy {
 	const pause = 30 * time.Second // After a resumed remedy that could not remove its marks.
 	leaving := !g.Guard.DeletionTimestamp.IsZero() && len(g.Peers) > 0
 	if g.Guard.Status.Remedy != nil || g.Outranked || leaving || slices.ContainsFunc(g.Peers, Recreating) {
 		return nil
 	}
-	remedy, last := handover.Resume(g), gate.LastPodRemedy(g.Guard.Status.History)
+	remedy, last := recreate.Resume(g, trail), gate.LastPodRemedy(g.Guard.Status.History)
 	if remedy != nil && last != nil && last.Evidence.Resumed && last.TargetUID == remedy.TargetUID && !g.Clock.Reached(last.FinishedAt.Add(pause)) {
 		return nil
 	}
@@ -80,35 +86,40 @@ func resumed(g gate.Gate) *v1alpha1.Remedy {
 }
 
 // advance runs the remedy's present step, and modifies the remedy.
-func advance(g gate.Gate, remedy *v1alpha1.Remedy, verdicts []gate.Verdict) step.Result {
-	runner := step.NewRunner(remedy, g.Clock)
-	switch workload := g.Workload; {
-	case workload == nil || workload.GetUID() != remedy.TargetUID || workload.GetDeletionTimestamp() != nil:
+func advance(g gate.Gate, runner step.Runner, verdicts []gate.Verdict) step.Result {
+	switch remedy := runner.Remedy; {
+	case !workloadRemains(g, remedy):
 		return runner.End(v1alpha1.OutcomeCancelled, "The workload was deleted.")
-	case remedy.Handover != nil:
-		return handover.Advance(g, remedy, verdicts)
+	case remedy.Handover == nil:
+		return removal.Advance(g, runner, verdicts)
+	case remedy.IsRecreate():
+		return recreate.Advance(handover.New(g, runner, verdicts))
 	case remedy.Step == v1alpha1.StepRemovePod:
-		return removal{g, runner}.removePod(verdicts)
-	case remedy.Step == v1alpha1.StepAwaitReplacement:
-		return removal{g, runner}.awaitReplacement()
-	case remedy.Step == v1alpha1.StepAwaitRecovery:
-		return removal{g, runner}.awaitRecovery()
+		return endedholder.Advance(handover.New(g, runner, verdicts))
 	default:
-		return runner.End(v1alpha1.OutcomeCancelled, step.Unknown)
+		return members.Advance(handover.New(g, runner, verdicts)) // The last step is the same for both.
 	}
 }
 
+func workloadRemains(g gate.Gate, remedy *v1alpha1.Remedy) bool {
+	return g.Workload != nil && g.Workload.GetUID() == remedy.TargetUID && g.Workload.GetDeletionTimestamp() == nil
+}
+
 // checked cancels a remedy whose step asks for an effect that the gate vetoes.
-func checked(g gate.Gate, next step.Result) step.Result {
+func checked(g gate.Gate, trail *step.Trail, next step.Result) step.Result {
 	veto := g.CheckEffect(next.Effect, next.Remedy)
 	if veto == nil {
 		return next
 	}
-	remedy, message := next.Remedy, fmt.Sprintf("The remedy was stopped because of %s. %s", veto.Reason, veto.Advice)
-	if remedy.Handover != nil {
-		if next = handover.Cancel(g, remedy, message); g.CheckEffect(next.Effect, remedy) == nil {
-			return next
-		}
+	runner, message := trail.Runner(next.Remedy), fmt.Sprintf("The remedy was stopped because of %s. %s", veto.Reason, veto.Advice)
+	switch {
+	case runner.Remedy.IsRecreate():
+		next = recreate.Cancel(handover.New(g, runner, nil), message)
+	case runner.Remedy.Handover != nil:
+		next = handover.New(g, runner, nil).Conclude(v1alpha1.OutcomeCancelled, message)
 	}
-	return step.NewRunner(remedy, g.Clock).End(v1alpha1.OutcomeCancelled, message)
+	if g.CheckEffect(next.Effect, runner.Remedy) == nil {
+		return next
+	}
+	return runner.End(v1alpha1.OutcomeCancelled, message)
 }

@@ -18,13 +18,13 @@ const PruneInterval = 5 * time.Second
 
 // pruneSecrets deletes a batch at a time, each judged on references that were just read.
 func (b *background) pruneSecrets(v *gate.Verdict) {
-	pruning := b.Guard.Status.Pruning.DeepCopy()
+	pruning, trail := b.Guard.Status.Pruning.DeepCopy(), &step.Trail{Clock: b.Clock}
 	if pruning == nil {
 		if v == nil || !v.Due() {
 			return
 		}
 		pruning = &v1alpha1.Remedy{Intent: b.begin(v)}
-		step.NewRunner(pruning, b.Clock).Enter(v1alpha1.StepPrune, 0)
+		trail.Runner(pruning).Enter(v1alpha1.StepPrune, 0)
 	}
 	switch release := b.Release; {
 	case release == nil || release.Name != pruning.Evidence.Release || !b.Policy.Release.PruneSecrets:
@@ -42,7 +42,7 @@ func (b *background) pruneSecrets(v *gate.Verdict) {
 	default:
 		b.Pruning = pruning
 		if b.Effect == nil && v.WaitingFor == "" {
-			if b.Effect = step.NewRunner(pruning, b.Clock).Apply(batchOf(v)).Effect; b.Effect != nil {
+			if b.Effect = trail.Runner(pruning).Apply(batchOf(v)).Effect; b.Effect != nil {
 				pruning.RetryAt = new(b.Clock.After(PruneInterval))
 			}
 		}

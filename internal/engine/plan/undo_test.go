@@ -1,16 +1,19 @@
 package plan_test
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/recreate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
 )
@@ -66,13 +69,13 @@ func TestUndoOutlastsADenialThatPasses(t *testing.T) {
 	}
 }
 
-// firstReleaseUndoing returns an undo as release 0.1 stored it, with the Deployment's fields borrowed.
+// firstReleaseUndoing returns an undo as version 0.1.0 stored it, with the Deployment's fields borrowed.
 func firstReleaseUndoing(g *WithT, step v1alpha1.RemedyStep) *world {
 	w := undoingAt(g, v1alpha1.StepUndoRescale)
 	remedy, spec := w.Guard.Status.Remedy, &w.Snapshot.Deployment().Spec
 	remedy.Step = step
 	remedy.Handover.Borrowed = v1alpha1.BorrowedFields{Paused: new(false), RollingUpdate: &v1alpha1.RollingUpdate{}, RevisionHistoryLimit: new(int32(10))}
-	spec.Paused, spec.RevisionHistoryLimit = true, new(rollout.BorrowedHistoryLimit)
+	spec.Paused, spec.RevisionHistoryLimit = true, new(int32(1_000_003))
 	spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	return w
 }
@@ -89,19 +92,14 @@ func TestUndoThatTheFirstReleaseBeganFinishes(t *testing.T) {
 
 		until[effects.EvictPod](w)
 
-		g.Expect(w.Guard.Status.History).To(HaveExactElements(HaveField("Outcome", v1alpha1.OutcomeUndone)))
-		g.Expect(w.Snapshot.Deployment().Spec).To(And(HaveField("Paused", false), HaveField("RevisionHistoryLimit", HaveValue(BeEquivalentTo(10))),
-			HaveField("Strategy.Type", appsv1.RollingUpdateDeploymentStrategyType)))
-	}
-}
+		const patch = `{"spec":{"paused":false,"strategy":{"type":"RollingUpdate","rollingUpdate":{}},"revisionHistoryLimit":10}}`
+		g.Expect(w.Guard.Status.Remedy.Handover.Borrowed.Paused).NotTo(BeNil(), "the only copy must stay")
+		g.Expect(meta.FindStatusCondition(w.Guard.Status.Conditions, v1alpha1.ConditionNeedsAttention).Message).To(ContainSubstring(patch))
+		g.Expect(review.Leave(w.Input).Status.History).To(HaveExactElements(HaveField("Message", ContainSubstring(patch))), "after an uninstall")
 
-// Under the borrowed strategy, a resumed Deployment would remove every old pod.
-func TestStrategyIsGivenBackAsSoonAsTheOwnerResumes(t *testing.T) {
-	t.Parallel()
-	g := NewWithT(t)
-	w := firstReleaseUndoing(g, v1alpha1.StepUndoVerify)
-	w.Snapshot.Deployment().Spec.Paused = false
-	g.Expect(w.decide().Effect).To(HaveField("Strategy.Type", appsv1.RollingUpdateDeploymentStrategyType))
+		g.Expect(json.Unmarshal([]byte(patch), w.Snapshot.Deployment().Deployment)).To(Succeed())
+		g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeUndone))
+	}
 }
 
 func TestUndoThatCannotWorkRemovesNothing(t *testing.T) {
@@ -310,7 +308,7 @@ func TestFrozenSetsPodsAreOrphanedOnlyWhereTheyShouldStay(t *testing.T) {
 		set := w.Snapshot.Deployment().New
 		set.Finalizers, set.DeletionTimestamp = []string{v1alpha1.FinalizerUndo}, new(Ago(0))
 		tc.change(w)
-		deletion, _ := handover.Unmark(set, w.Snapshot).(effects.DeleteReplicaSet)
+		deletion, _ := recreate.Unmark(set, w.Snapshot).(effects.DeleteReplicaSet)
 		NewWithT(t).Expect(deletion.Orphan).To(Equal(tc.orphaned), name)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/recreate"
 )
 
 // state is a condition without its bookkeeping.
@@ -112,6 +113,9 @@ func (r Report) stuck() state {
 }
 
 func (r Report) needsAttention() state {
+	if owed := recreate.BorrowedAdvice(r.Snapshot.Deployment(), r.Decision.Remedy); owed != "" && r.Decision.Remedy.Step == v1alpha1.StepFinish {
+		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, owed + " The guard starts no other remedy until then."}
+	}
 	if remedy := r.Decision.Remedy; remedy != nil && remedy.Step == v1alpha1.StepFinish && remedy.LastError != "" {
 		return state{
 			metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed,

@@ -73,7 +73,7 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 	case v1alpha1.StepRemovePod:
 		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
 	case v1alpha1.StepAwaitReplacement:
-		if remedy.Type == v1alpha1.FindingLeftoverPod {
+		if diagnose.EndingOf(remedy) == diagnose.PodGone {
 			return "Wait for " + remedy.Pod + " to go"
 		}
 		return "Wait for the new " + remedy.Pod
@@ -107,7 +107,7 @@ func (r Report) failedWithoutFinding() *v1alpha1.RemedyRecord {
 	return last
 }
 
-func explainsItself(v gate.Verdict) bool { return v.Type != v1alpha1.FindingNoProgress }
+func explainsItself(v gate.Verdict) bool { return !v.LastResort }
 
 // firstToResolve picks the veto to deal with first: one that will not pass by itself, if there is one.
 func firstToResolve(vetoes []diagnose.Veto) diagnose.Veto {

@@ -35,12 +35,6 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 		Next:                Shorten(r.next(), v1alpha1.MaxMessageLength),
 		ShortOfSpec:         r.Diagnosis.ShortOfSpec,
 		CrashLoops:          r.Diagnosis.CrashLoops,
-		Remedy:              r.Decision.Remedy,
-		FencedPods:          r.Decision.Background.FencedPods,
-		Hold:                r.Decision.Background.Hold,
-		Pruning:             r.Decision.Background.Pruning,
-		Attempts:            r.Decision.Attempts,
-		Undone:              r.Decision.Undone,
 		FailedFixes:         r.Decision.FailedFixes,
 		LastWorkingRevision: r.Decision.LastWorkingRevision,
 		WorkingInputs:       r.Decision.WorkingInputs,
@@ -67,7 +61,19 @@ func (r Report) Status() v1alpha1.RolloutGuardStatus {
 			BlockedBy:  verdict.BlockedBy(),
 		})
 	}
-	for _, record := range r.Decision.Records() {
+	return withRemedies(status, r.Decision)
+}
+
+// AfterLeaving returns a guard's status after plan.Leave. Its findings and conditions stay as the controller left them.
+func AfterLeaving(guard *v1alpha1.RolloutGuard, decision plan.Decision) v1alpha1.RolloutGuardStatus {
+	return withRemedies(guard.Status, decision)
+}
+
+// withRemedies returns a status with the remedies that go on after a decision, and with those that it ends in the history.
+func withRemedies(status v1alpha1.RolloutGuardStatus, d plan.Decision) v1alpha1.RolloutGuardStatus {
+	status.Remedy, status.Attempts, status.Undone = d.Remedy, d.Attempts, d.Undone
+	status.FencedPods, status.Hold, status.Pruning = d.Background.FencedPods, d.Background.Hold, d.Background.Pruning
+	for _, record := range d.Records() {
 		record.Message = Shorten(record.Message, v1alpha1.MaxMessageLength)
 		history := slices.Concat([]v1alpha1.RemedyRecord{record}, status.History)
 		status.History = history[:min(len(history), v1alpha1.MaxHistory)]

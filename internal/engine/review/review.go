@@ -99,3 +99,9 @@ func Run(in Input) Result {
 	result.LookAgain = scope.Clock.Next()
 	return result
 }
+
+// Leave is Run for a guard whose controller is gone. It only undoes and drops what the guard has under way.
+func Leave(in Input) Result {
+	decision := plan.Leave(diagnose.Input{Snapshot: in.Snapshot, Guard: in.Guard, Policy: in.Policy, Clock: rollout.NewClock(in.Now)}, in.Brakes)
+	return Result{Input: in, Decision: decision, Status: report.AfterLeaving(in.Guard, decision), Effect: decision.Effect}
+}

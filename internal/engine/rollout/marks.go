@@ -14,9 +14,6 @@ import (
 // GuardKind is the kind in a detached ReplicaSet's reference to its guard.
 const GuardKind = "RolloutGuard"
 
-// BorrowedHistoryLimit is the revisionHistoryLimit that release 0.1 set during an undo.
-const BorrowedHistoryLimit int32 = 1_000_003
-
 // Frozen reports whether a ReplicaSet has the undo's finalizer.
 func Frozen(set metav1.Object) bool {
 	return slices.Contains(set.GetFinalizers(), v1alpha1.FinalizerUndo)

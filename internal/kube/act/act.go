@@ -57,25 +57,21 @@ func (a Actor) Run(ctx context.Context, namespace string, effect effects.Effect)
 				return err
 			}
 		}
-		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Spec: specPatch{Replicas: &e.Replicas}})
+		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Spec: specPatch{Replicas: &e.Replicas}})
 	case effects.Rescale:
-		return in.patch(ctx, "replicasets", e.ReplicaSet, rescale(e))
+		return in.patchReplicaSet(ctx, e.ReplicaSet, rescale(e))
 	case effects.SetOwners:
-		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{OwnerReferences: e.Owners}})
+		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Metadata: metadataPatch{OwnerReferences: e.Owners}})
 	case effects.SetFinalizers:
-		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{Finalizers: append([]string{}, e.Finalizers...)}})
+		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Metadata: metadataPatch{Finalizers: append([]string{}, e.Finalizers...)}})
 	case effects.DeleteReplicaSet:
 		return in.deleteReplicaSet(ctx, e)
 	case effects.LabelFallback:
-		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: metadataPatch{Labels: entry(v1alpha1.LabelFallback, e.Value)}})
+		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Metadata: metadataPatch{Labels: entry(v1alpha1.LabelFallback, e.Value)}})
 	case effects.RetryCreation:
-		return in.patch(ctx, "replicasets", e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, e.Stamp)})
-	case effects.SetFields:
-		return in.patch(ctx, "deployments", e.Deployment, setFields(e))
-	case effects.Disown:
-		return in.patch(ctx, "deployments", e.Deployment, disown(e))
+		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Metadata: annotate(v1alpha1.AnnotationRetry, e.Stamp)})
 	case effects.StopController:
-		return in.patch(ctx, "deployments", effects.Object{Name: e.Deployment}, patch{Spec: specPatch{Replicas: new(int32)}})
+		return in.scaleToZero(ctx, e.Deployment)
 	case effects.Nudge:
 		return in.nudge(ctx, e)
 	case effects.DeleteSecrets:

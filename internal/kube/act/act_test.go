@@ -59,7 +59,7 @@ func TestEveryChangeIsPinnedAndSentOnce(t *testing.T) {
 		{effects.ScaleDown{ReplicaSet: object}, "PATCH /apis/apps/v1/namespaces/ns/replicasets/x?", version},
 		{effects.ScaleDown{IfEvictable: []effects.Object{object}}, "POST /api/v1/namespaces/ns/pods/x/eviction?dryRun=All ", both},
 		{effects.Rescale{ReplicaSet: object}, "PATCH /apis/apps/v1/namespaces/ns/replicasets/x?", version},
-		{effects.SetFields{Deployment: object}, "PATCH /apis/apps/v1/namespaces/ns/deployments/x?", version},
+		{effects.StopController{Deployment: "x"}, "PATCH /apis/apps/v1/namespaces/ns/deployments/x/scale?", `"spec":{"replicas":0}`},
 		{effects.Nudge{APIVersion: "a.b/v1", Resource: "cs", Owner: object}, "PATCH /apis/a.b/v1/namespaces/ns/cs/x?", `"uid":"u"`},
 	} {
 		NewWithT(t).Expect(sent(t, tc.effect, http.StatusTooManyRequests)).

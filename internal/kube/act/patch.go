@@ -22,34 +22,29 @@ type patch struct {
 }
 
 type metadataPatch struct {
-	ResourceVersion string                      `json:"resourceVersion,omitempty"`
-	UID             types.UID                   `json:"uid,omitempty"`
-	Labels          map[string]*string          `json:"labels,omitempty"`
-	Annotations     map[string]*string          `json:"annotations,omitempty"`
-	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+	UID             types.UID          `json:"uid,omitempty"`
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
 	// An empty list is sent, and a nil one is not.
 	Finalizers      []string                `json:"finalizers,omitzero"`
 	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitzero"`
 }
 
 type specPatch struct {
-	Replicas             *int32          `json:"replicas,omitempty"`
-	Paused               *bool           `json:"paused,omitempty"`
-	Strategy             *strategyPatch  `json:"strategy,omitempty"`
-	RevisionHistoryLimit *int32          `json:"revisionHistoryLimit,omitempty"`
-	HolderIdentity       json.RawMessage `json:"holderIdentity,omitempty"`
+	Replicas       *int32          `json:"replicas,omitempty"`
+	HolderIdentity json.RawMessage `json:"holderIdentity,omitempty"`
 }
 
-// strategyPatch sends a missing rollingUpdate as null, which type Recreate requires.
-type strategyPatch struct {
-	Type          appsv1.DeploymentStrategyType   `json:"type"`
-	RollingUpdate *appsv1.RollingUpdateDeployment `json:"rollingUpdate"`
+// patchReplicaSet changes a ReplicaSet, unless it has changed since it was read.
+func (n namespaced) patchReplicaSet(ctx context.Context, set effects.Object, change patch) error {
+	change.Metadata.ResourceVersion = set.ResourceVersion
+	return n.mergePatch(ctx, appsv1.SchemeGroupVersion.String(), "replicasets", set.Name, change)
 }
 
-// patch changes an object of the apps group, unless it has changed since it was read.
-func (n namespaced) patch(ctx context.Context, resource string, object effects.Object, change patch) error {
-	change.Metadata.ResourceVersion = object.ResourceVersion
-	return n.mergePatch(ctx, appsv1.SchemeGroupVersion.String(), resource, object.Name, change)
+// scaleToZero goes through the scale subresource, so that the guardian needs no right to edit a Deployment.
+func (n namespaced) scaleToZero(ctx context.Context, deployment string) error {
+	return n.mergePatch(ctx, appsv1.SchemeGroupVersion.String(), "deployments", deployment, patch{Spec: specPatch{Replicas: new(int32)}}, "scale")
 }
 
 // freeLease clears the holder. It fails if the Lease has been renewed or taken since it was read.
@@ -65,12 +60,12 @@ func (n namespaced) nudge(ctx context.Context, e effects.Nudge) error {
 	return n.mergePatch(ctx, e.APIVersion, e.Resource, e.Owner.Name, change)
 }
 
-func (n namespaced) mergePatch(ctx context.Context, apiVersion, resource, name string, change patch) error {
+func (n namespaced) mergePatch(ctx context.Context, apiVersion, resource, name string, change patch, subresource ...string) error {
 	body, err := json.Marshal(change)
 	if err != nil {
 		return err
 	}
-	request := n.client.AppsV1().RESTClient().Patch(types.MergePatchType).AbsPath("/apis", apiVersion)
+	request := n.client.AppsV1().RESTClient().Patch(types.MergePatchType).AbsPath("/apis", apiVersion).SubResource(subresource...)
 	return n.send(ctx, request.Param("fieldManager", v1alpha1.FieldManager).Body(body), resource, name)
 }
 
@@ -88,15 +83,4 @@ func rescale(e effects.Rescale) patch {
 	metadata := annotate(rollout.AnnotationDesiredReplicas, strconv.Itoa(int(e.Desired)))
 	metadata.OwnerReferences = e.Owners
 	return patch{Metadata: metadata, Spec: specPatch{Replicas: &e.Replicas}}
-}
-
-func setFields(e effects.SetFields) patch {
-	return patch{Spec: specPatch{Paused: e.Paused, Strategy: (*strategyPatch)(e.Strategy), RevisionHistoryLimit: e.RevisionHistoryLimit}}
-}
-
-func disown(e effects.Disown) patch {
-	if len(e.Keep) == 0 {
-		e.Keep = []metav1.ManagedFieldsEntry{{}} // The API's way to say "none": an empty list means "unchanged".
-	}
-	return patch{Metadata: metadataPatch{ManagedFields: e.Keep}}
 }

@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
@@ -123,12 +120,14 @@ func notInstalled(err error) bool { return meta.IsNoMatchError(err) || apierrors
 // ReplicaSets and Roles back and lifts fences. It goes on after a failure, and returns them all.
 func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures error) {
 	for _, key := range leftovers.ReplicaSets {
-		guard, err := c.resume(ctx, key)
+		guards, err := c.guardsToResume(ctx, key)
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("ReplicaSet %s: %w", key, err))
-		} else if guard != nil {
-			isSame := func(other *v1alpha1.RolloutGuard) bool { return other.UID == guard.UID }
-			leftovers.Guards = append(slices.DeleteFunc(slices.Clone(leftovers.Guards), isSame), guard)
+		}
+		for _, guard := range guards {
+			if !slices.ContainsFunc(leftovers.Guards, func(listed *v1alpha1.RolloutGuard) bool { return listed.UID == guard.UID }) {
+				leftovers.Guards = append(slices.Clip(leftovers.Guards), guard)
+			}
 		}
 	}
 	// A namespace with an open remedy keeps its ReplicaSets as they are, and its Role, for the next try.
@@ -161,19 +160,10 @@ func (c Cleaner) Remove(ctx context.Context, leftovers Leftovers) (failures erro
 
 // closeAll returns the error for each guard. Undos take a while, so they run side by side.
 func (c Cleaner) closeAll(ctx context.Context, guards []*v1alpha1.RolloutGuard) []error {
-	patient := retry.DefaultBackoff
-	patient.Steps, patient.Factor = 20, 1.3
 	failures := make([]error, len(guards))
 	var closing sync.WaitGroup
 	for i, guard := range guards {
-		closing.Go(func() {
-			key := client.ObjectKeyFromObject(guard)
-			err := c.undo(ctx, key)
-			if err == nil {
-				err = retry.RetryOnConflict(patient, func() error { return c.release(ctx, key) })
-			}
-			failures[i] = client.IgnoreNotFound(err)
-		})
+		closing.Go(func() { failures[i] = c.close(ctx, client.ObjectKeyFromObject(guard)) })
 	}
 	closing.Wait()
 	return failures
@@ -183,51 +173,10 @@ func (c Cleaner) closeAll(ctx context.Context, guards []*v1alpha1.RolloutGuard) 
 func (c Cleaner) markedByNow(ctx context.Context, leftovers Leftovers) (sets []client.ObjectKey, failures error) {
 	sets = slices.Clone(leftovers.ReplicaSets)
 	for _, guard := range leftovers.Guards {
-		if plan.Recreating(guard) {
+		if plan.Recreating(guard) || slices.ContainsFunc(leftovers.ReplicaSets, func(set client.ObjectKey) bool { return set.Namespace == guard.Namespace }) {
 			marked, err := observe.Live(c.Client).MarkedReplicaSets(ctx, guard.Namespace)
 			sets, failures = append(sets, marked...), errors.Join(failures, err)
 		}
 	}
 	return sets, failures
-}
-
-// release restores a guard's Deployment, and then closes its remedies. The status goes last, because it
-// has the owner's values.
-func (c Cleaner) release(ctx context.Context, key client.ObjectKey) error {
-	live := observe.Live(c.Client)
-	guard, err := live.Guard(ctx, key)
-	if err != nil {
-		return err
-	}
-	const mostChanges = 4
-	for range mostChanges {
-		snapshot, err := live.Workload(ctx, guard)
-		if err != nil {
-			return err
-		}
-		effect, records := plan.Abandon(guard, snapshot, time.Now())
-		if effect == nil {
-			return c.close(ctx, guard, records)
-		}
-		if err := c.Actor.Run(ctx, key.Namespace, effect); err != nil {
-			return err
-		}
-	}
-	return errors.New("something keeps changing its Deployment back; see whether the controller still runs")
-}
-
-func (c Cleaner) close(ctx context.Context, guard *v1alpha1.RolloutGuard, records []v1alpha1.RemedyRecord) error {
-	status := &guard.Status
-	status.Remedy, status.FencedPods, status.Hold, status.Pruning = nil, nil, nil, nil
-	status.Attempts.Total += int64(len(records))
-	status.History = slices.Concat(records, status.History)
-	status.History = status.History[:min(len(status.History), v1alpha1.MaxHistory)]
-	if err := c.Client.Status().Update(ctx, guard); err != nil {
-		return err
-	}
-	before := guard.DeepCopy()
-	if !controllerutil.RemoveFinalizer(guard, v1alpha1.FinalizerRemedy) {
-		return nil
-	}
-	return c.Client.Patch(ctx, guard, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }

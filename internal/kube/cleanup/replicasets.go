@@ -17,7 +17,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/recreate"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
@@ -47,7 +47,7 @@ func (s Sweeper) Sweep(ctx context.Context, key types.NamespacedName) (done bool
 	if err != nil {
 		return false, err
 	}
-	effect := handover.Unmark(set, snapshot)
+	effect := recreate.Unmark(set, snapshot)
 	if deployment := snapshot.Deployment(); deployment != nil && deployment.DeletionTimestamp == nil {
 		if inUse, err := s.leaveToAGuard(ctx, deployment); inUse || err != nil {
 			return false, err
@@ -77,9 +77,9 @@ func (s Sweeper) passOn(ctx context.Context, set *appsv1.ReplicaSet, otherwise e
 	case err != nil && !gone:
 		return nil, err
 	case gone || guard.DeletionTimestamp != nil || s.Guards == nil:
-		return handover.Reattach(set), nil
+		return recreate.Reattach(set), nil
 	case heir != nil:
-		return handover.Bequeath(set, heir), nil
+		return recreate.Bequeath(set, heir), nil
 	default:
 		return nil, nil //nolint:nilnil // No effect is a valid answer.
 	}
@@ -119,9 +119,8 @@ func ignoreNotInstalled(err error) error {
 	return err
 }
 
-// resume gives the unfinished Recreate of a marked ReplicaSet to a guard, and returns that guard. It returns nil if there
-// is no such Recreate, or if a guard has it already.
-func (c Cleaner) resume(ctx context.Context, key types.NamespacedName) (*v1alpha1.RolloutGuard, error) {
+// guardsToResume returns the guards that could carry on the unfinished Recreate of a marked ReplicaSet. It creates one if need be.
+func (c Cleaner) guardsToResume(ctx context.Context, key types.NamespacedName) ([]*v1alpha1.RolloutGuard, error) {
 	live := observe.Live(c.Client)
 	set, snapshot, err := live.ReplicaSet(ctx, key)
 	if err != nil || snapshot.Deployment() == nil || !rollout.IsFallback(set) {
@@ -131,13 +130,7 @@ func (c Cleaner) resume(ctx context.Context, key types.NamespacedName) (*v1alpha
 		return nil, err
 	}
 	guards, err := live.Guards(ctx, key.Namespace, snapshot.Workload.Target())
-	if err != nil || len(guards) == 0 || slices.ContainsFunc(guards, plan.Recreating) {
-		return nil, ignoreNotInstalled(err)
-	}
-	if snapshot, err = c.snapshot(ctx, guards[0]); err != nil {
-		return nil, err
-	}
-	return guards[0], c.store(ctx, guards[0], plan.Resume(guards[0], snapshot, time.Now()))
+	return guards, ignoreNotInstalled(err)
 }
 
 func (c Cleaner) unmark(ctx context.Context, key types.NamespacedName) error {

@@ -19,15 +19,11 @@ import (
 
 func workloadSource() (source Source) {
 	for _, kind := range rollout.Kinds() {
-		var ifForbidden string
-		if kind.Name == v1alpha1.KindDaemonSet { // A Role that was written for release 0.1 of the plugin does not have them.
-			ifForbidden = "none is checked"
-		}
 		source.Resources = append(source.Resources, Resource{
 			GroupVersionKind: appsv1.SchemeGroupVersion.WithKind(string(kind.Name)),
 			New:              func() client.Object { return kind.New() },
 			Trim:             func(object client.Object) error { return trimWorkload(kind, object) },
-			Verbs:            getListWatch(), Wakes: WakeGuardsOfWorkload, Scan: ScanAll, IfForbidden: ifForbidden,
+			Verbs:            getListWatch(), Wakes: WakeGuardsOfWorkload, Scan: ScanAll,
 		})
 	}
 	source.Resources = append(source.Resources,

@@ -3,8 +3,6 @@ package warnings
 import (
 	"fmt"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
@@ -20,10 +18,6 @@ func unfinishedRemedy(s subject) (warnings []Warning) {
 				fmt.Sprintf("A remedy that was cut short has left its mark on ReplicaSet %s, and no guard is finishing it.", set.Name),
 				fmt.Sprintf("if the guardian is running, it carries the remedy on within seconds. If not, run `kubectl guard cleanup -n %s`", set.Namespace))...)
 		}
-	}
-	if ptr.Deref(deployment.Spec.RevisionHistoryLimit, 0) == rollout.BorrowedHistoryLimit {
-		warnings = append(warnings, found(SeverityWarning, "An undo by release 0.1 of the guardian was cut short, and the values that it replaced are lost.",
-			"set spec.strategy, spec.revisionHistoryLimit and spec.paused back, in one change")...)
 	}
 	return warnings
 }

@@ -5,7 +5,9 @@ import (
 	"strings"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/rollout-guardian/rollout-guardian/test/harness/binaries"
@@ -24,6 +26,11 @@ func testKustomizeEqualsChart(s *stage.Stage) {
 	built := replaced(s, s.MustKubectl("kustomize config/default"), `name: rollout-guardian-config-[a-z0-9]{10}\n`, "name: rollout-guardian-config\n")
 	chart, kustomized := comparableObjects(s, replaced(s, rendered, "name: pod-config", "name: config")), comparableObjects(s, built)
 	delete(kustomized, "Namespace//"+cluster.Namespace)
+	var kustomizedConfig corev1.ConfigMap
+	const configMap = "ConfigMap/rollout-guardian/rollout-guardian-config"
+	s.Expect(runtime.DefaultUnstructuredConverter.FromUnstructured(kustomized[configMap], &kustomizedConfig)).To(Succeed())
+	s.Expect(mustRender(s, "").replica(s).Annotations[configAnnotation]).To(MatchYAML(kustomizedConfig.Data["config.yaml"]))
+	delete(kustomized, configMap)
 	s.Expect(chart).To(HaveKey("Deployment/rollout-guardian/rollout-guardian"))
 	s.Expect(kustomized).To(BeComparableTo(chart))
 }

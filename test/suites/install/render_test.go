@@ -99,8 +99,6 @@ func TestChartAndControllerAcceptGoodValues(t *testing.T) {
 		rendered := mustRender(g, values)
 		g.Expect(configOf(rendered.replica(g))).Error().NotTo(HaveOccurred(), values)
 		g.Expect(configOf(rendered.hook(g))).To(HaveField("Limits.RemediesPerMinute", 10), values)
-		g.Expect(object[corev1.ConfigMap](g, rendered, "configmap.yaml", "ConfigMap").Data).
-			To(HaveKeyWithValue("config.yaml", rendered.replica(g).Annotations[configAnnotation]), values)
 	}
 }
 

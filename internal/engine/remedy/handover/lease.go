@@ -13,48 +13,44 @@ import (
 // watch. A waiter that its probe kills sooner never leads. So a handover frees a Lease whose
 // holder it has seen go or end, and no other: freeing one under a live holder makes two leaders.
 
-// watchPods brings the list of watched pods up to date, with the claimants of Leases first.
-func (h handover) watchPods() {
+// WatchPods brings the list of watched pods up to date, with the claimants of Leases first.
+func (h Handover) WatchPods(what Held) {
 	var claimants, others []v1alpha1.WatchedPod
-	for _, watched := range h.state.Pods {
+	for _, watched := range h.State.Pods {
 		if _, present := h.PodWithUID(watched.UID); !present && slices.ContainsFunc(h.ownLeases(), namesPod(watched)) {
 			claimants = append(claimants, watched)
 		}
 	}
-	lock, _ := h.Lock(h.state.Lock)
+	lock, _ := h.Lock(h.State.Lock)
 	holder, held := h.Holder(lock)
 	for _, pod := range h.Pods {
 		watched := v1alpha1.WatchedPod{Name: pod.Name, UID: pod.UID}
-		if i := slices.IndexFunc(h.state.Pods, func(w v1alpha1.WatchedPod) bool { return w.UID == pod.UID }); i >= 0 {
-			watched = h.state.Pods[i]
+		if i := slices.IndexFunc(h.State.Pods, func(w v1alpha1.WatchedPod) bool { return w.UID == pod.UID }); i >= 0 {
+			watched = h.State.Pods[i]
 		}
-		watched.Lost, watched.Orderly = pod.NodeUnreachable, (!pod.Active() || h.scaledToZero(pod)) && !pod.Forced()
+		watched.Lost, watched.Orderly = pod.NodeUnreachable, (!pod.Active() || h.ScaledToZero(pod)) && !pod.Forced()
 		// A terminating pod's namesake could have taken the lock between the two reads.
 		if held && holder.Is(pod) && !pod.Terminating() {
 			watched.Identity = lock.Identity
 		}
-		if h.state.Lock != nil {
-			h.countCrashes(&watched, pod)
-		} else {
-			h.excuseCrashes(&watched, pod)
-		}
+		what.NoteExits(&watched, pod)
 		switch {
 		case slices.ContainsFunc(h.ownLeases(), namesPod(watched)) || held && holder.Is(pod):
 			claimants = append(claimants, watched)
-		case h.waitersRun():
+		case what.WaitersRun():
 			others = append(others, watched)
 		}
-		h.state.InitSeconds = max(h.state.InitSeconds, toInt32(int(pod.InitTime().Seconds())))
+		h.State.InitSeconds = max(h.State.InitSeconds, Count(int(pod.InitTime().Seconds())))
 	}
 	all := slices.Concat(claimants, others)
-	h.state.Pods = all[:min(len(all), v1alpha1.MaxWatchedPods)]
+	h.State.Pods = all[:min(len(all), v1alpha1.MaxWatchedPods)]
 }
 
-func (h handover) ownLeases() []rollout.Lock {
+func (h Handover) ownLeases() []rollout.Lock {
 	return slices.DeleteFunc(slices.Clone(h.Locks), func(lock rollout.Lock) bool { return !h.isOwnLease(lock) })
 }
 
-func (h handover) isOwnLease(lock rollout.Lock) bool {
+func (h Handover) isOwnLease(lock rollout.Lock) bool {
 	return lock.Kind == v1alpha1.LockLease && lock.Namespace == h.Guard.Namespace
 }
 
@@ -70,14 +66,14 @@ func sameProcess(lock rollout.Lock, pod v1alpha1.WatchedPod) bool {
 
 // abandonedLeases returns the Leases that name a pod which this remedy has seen go, or a process
 // that has ended.
-func (h handover) abandonedLeases() []rollout.Lock {
+func (h Handover) abandonedLeases() []rollout.Lock {
 	return slices.DeleteFunc(h.ownLeases(), func(lock rollout.Lock) bool {
 		if holder, held := h.Holder(lock); held && killedSinceRenewal(lock, holder) {
 			return false
 		}
 		// A StatefulSet's next pod has the same name, and may be the one that the Lease means.
 		hasNamesake := len(h.Claimants(lock)) > 0
-		return !slices.ContainsFunc(h.state.Pods, func(watched v1alpha1.WatchedPod) bool {
+		return !slices.ContainsFunc(h.State.Pods, func(watched v1alpha1.WatchedPod) bool {
 			_, present := h.PodWithUID(watched.UID)
 			return !present && !watched.Lost && (sameProcess(lock, watched) || namesPod(watched)(lock) && !hasNamesake)
 		})
@@ -94,29 +90,35 @@ func killedSinceRenewal(lock rollout.Lock, holder rollout.Pod) bool {
 // missedRenewal reports whether a Lease's holder has stopped renewing it. A pod that somebody force-deleted is
 // gone from the API while its process still runs, and some programs renew only just before the Lease expires.
 // So the whole duration must pass, unless the kubelet was seen to end the process.
-func (h handover) missedRenewal(lock rollout.Lock) bool {
+func (h Handover) missedRenewal(lock rollout.Lock) bool {
 	wait := lock.Duration
 	if holder, held := h.Holder(lock); held && killedSinceRenewal(lock, holder) {
 		wait = lock.Duration / 2
 	}
-	if slices.ContainsFunc(h.state.Pods, func(watched v1alpha1.WatchedPod) bool { return watched.Orderly && namesPod(watched)(lock) }) {
+	if slices.ContainsFunc(h.State.Pods, func(watched v1alpha1.WatchedPod) bool { return watched.Orderly && namesPod(watched)(lock) }) {
 		wait = lock.Duration / 5
 	}
 	return h.Clock.Reached(lock.RenewedAt.Add(wait))
 }
 
 // expiryWait returns how long the pods of a revision must watch a lock that this remedy will not free.
-func (h handover) expiryWait(revision string) time.Duration {
+func (h Handover) expiryWait(revision string) time.Duration {
 	const longest = 10 * time.Minute // The duration could be forged.
-	lock, _ := h.Lock(h.state.Lock)
-	_, inherited := h.Leader(h.state.Lock, revision)
-	if inherited || slices.ContainsFunc(h.abandonedLeases(), func(l rollout.Lock) bool { return l.UID == lock.UID }) {
+	lock, _ := h.Lock(h.State.Lock)
+	_, inherited := h.Leader(h.State.Lock, revision)
+	if inherited || h.IsAbandoned(lock) {
 		return 0
 	}
 	return min(max(lock.Duration, 0), longest)
 }
 
-func (h handover) freeLease() effects.Effect {
+// IsAbandoned reports whether a lock is one of the abandonedLeases.
+func (h Handover) IsAbandoned(lock rollout.Lock) bool {
+	return slices.ContainsFunc(h.abandonedLeases(), func(abandoned rollout.Lock) bool { return abandoned.UID == lock.UID })
+}
+
+// FreeLease returns the write that frees a Lease whose holder has gone and has stopped renewing it, or nil.
+func (h Handover) FreeLease() effects.Effect {
 	for _, lock := range h.abandonedLeases() {
 		if h.missedRenewal(lock) {
 			return effects.FreeLease{Lease: effects.PinLock(lock)}
@@ -126,14 +128,14 @@ func (h handover) freeLease() effects.Effect {
 }
 
 // leaseHolderIsLeaving reports whether a Lease's holder is going, or has only just gone.
-func (h handover) leaseHolderIsLeaving() bool {
+func (h Handover) leaseHolderIsLeaving() bool {
 	return len(h.abandonedLeases()) > 0 || slices.ContainsFunc(h.ownLeases(), func(lock rollout.Lock) bool {
 		holder, held := h.Holder(lock)
-		return held && !holder.NodeUnreachable && (holder.Terminating() || h.scaledToZero(holder))
+		return held && !holder.NodeUnreachable && (holder.Terminating() || h.ScaledToZero(holder))
 	})
 }
 
-// scaledToZero reports whether a pod's ReplicaSet has been scaled to zero, and has yet to delete it.
-func (h handover) scaledToZero(pod rollout.Pod) bool {
+// ScaledToZero reports whether a pod's ReplicaSet has been scaled to zero, and has yet to delete it.
+func (h Handover) ScaledToZero(pod rollout.Pod) bool {
 	return h.Deployment() != nil && pod.Active() && rollout.WantedPods(h.Deployment().Set(pod.Revision)) == 0
 }

@@ -28,25 +28,32 @@ type Result struct {
 	Ended  *v1alpha1.RemedyRecord
 }
 
+// Trail notes the transitions that remedies make in one review.
+type Trail struct {
+	Clock       *rollout.Clock
+	Transitions []Transition
+}
+
+// Runner returns a runner for a remedy.
+func (t *Trail) Runner(remedy *v1alpha1.Remedy) Runner { return Runner{Remedy: remedy, Trail: t} }
+
 // Runner moves one remedy through its steps. It modifies the remedy.
 type Runner struct {
 	Remedy *v1alpha1.Remedy
-	clock  *rollout.Clock
-}
-
-// NewRunner returns a runner for a remedy.
-func NewRunner(remedy *v1alpha1.Remedy, clock *rollout.Clock) Runner {
-	return Runner{Remedy: remedy, clock: clock}
+	Trail  *Trail
 }
 
 // Enter moves the remedy to a step, which has timeout to finish.
 func (r Runner) Enter(step v1alpha1.RemedyStep, timeout time.Duration) {
-	r.Remedy.Step, r.Remedy.Deadline = step, r.clock.After(timeout)
+	if step != r.Remedy.Step {
+		r.Trail.Transitions = append(r.Trail.Transitions, Transition{From: r.Remedy.Step, To: step})
+	}
+	r.Remedy.Step, r.Remedy.Deadline = step, r.Trail.Clock.After(timeout)
 	r.Remedy.RetryAt, r.Remedy.LastError, r.Remedy.Denied = nil, "", false
 }
 
 // TimedOut reports whether the step's deadline has come.
-func (r Runner) TimedOut() bool { return r.clock.Reached(r.Remedy.Deadline.Time) }
+func (r Runner) TimedOut() bool { return r.Trail.Clock.Reached(r.Remedy.Deadline.Time) }
 
 // TimedOutOrDenied also reports whether the last request was denied, and so would only fail again.
 func (r Runner) TimedOutOrDenied() bool { return r.Remedy.Denied || r.TimedOut() }
@@ -60,7 +67,7 @@ func (r Runner) Wait() Result { return Result{Remedy: r.Remedy} }
 
 // Apply asks for an effect, unless the last request failed only a moment ago.
 func (r Runner) Apply(effect effects.Effect) Result {
-	if r.Remedy.RetryAt != nil && !r.clock.Reached(r.Remedy.RetryAt.Time) {
+	if r.Remedy.RetryAt != nil && !r.Trail.Clock.Reached(r.Remedy.RetryAt.Time) {
 		return r.Wait()
 	}
 	return Result{Remedy: r.Remedy, Effect: effect}
@@ -70,7 +77,7 @@ func (r Runner) Apply(effect effects.Effect) Result {
 // deadline that is nearly right, so that the status need not be stored before each effect.
 func (r Runner) ApplyAndExtend(effect effects.Effect, timeout time.Duration) Result {
 	const slack = 15 * time.Second
-	if r.Remedy.LastError == "" && r.Remedy.Deadline.Add(slack).Before(r.clock.Now().Add(timeout)) {
+	if r.Remedy.LastError == "" && r.Remedy.Deadline.Add(slack).Before(r.Trail.Clock.Now().Add(timeout)) {
 		r.Enter(r.Remedy.Step, timeout)
 	}
 	return r.Apply(effect)
@@ -78,7 +85,7 @@ func (r Runner) ApplyAndExtend(effect effects.Effect, timeout time.Duration) Res
 
 // End ends the remedy.
 func (r Runner) End(outcome v1alpha1.Outcome, message string) Result {
-	return Result{Ended: &v1alpha1.RemedyRecord{Intent: r.Remedy.Intent, FinishedAt: r.clock.After(0), Outcome: outcome, Message: message}}
+	return Result{Ended: &v1alpha1.RemedyRecord{Intent: r.Remedy.Intent, FinishedAt: r.Trail.Clock.After(0), Outcome: outcome, Message: message}}
 }
 
 // Remove returns the effect by which an action removes a pod. It is nil for an action that removes none.

@@ -1,0 +1,107 @@
+package handover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// Held is what the old pods hold: a lock or a resource.
+type Held interface {
+	// WaitersRun reports whether the new pods start and then fail while they wait, as they do for a lock or a port.
+	WaitersRun() bool
+	// FreeFor reports whether nothing keeps the pods of a revision waiting any more.
+	FreeFor(revision string) bool
+	// Successors returns the pods of the target revision that may have taken over.
+	Successors() Successors
+	// NoteExits sets how many of a pod's exits came while it waited. Those do not count as failures.
+	NoteExits(watched *v1alpha1.WatchedPod, pod rollout.Pod)
+	// Crashes counts the exits of a pod for which NoteExits has set nothing.
+	Crashes(pod rollout.Pod) int32
+}
+
+// HeldLock returns the remedy's lock as a Held.
+func (h Handover) HeldLock() Held { return heldLock{h} }
+
+type heldLock struct{ Handover }
+
+func (heldLock) WaitersRun() bool { return true }
+
+func (heldLock) Crashes(rollout.Pod) int32 { return 0 }
+
+func (h heldLock) FreeFor(revision string) bool {
+	_, lingering := h.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision != revision && (pod.Terminating() && !pod.NodeUnreachable || !pod.Finished() && !gate.Protected(pod))
+	})
+	return !lingering && h.LocksAreFreeFor(revision)
+}
+
+func (h heldLock) Successors() Successors {
+	lock, _ := h.Lock(h.State.Lock)
+	found := Successors{Needed: 1, Since: lock.AcquiredAt}
+	if leader, leads := h.Leader(h.State.Lock, h.Target()); leads {
+		found.Pods = []rollout.Pod{leader}
+	} else if !slices.ContainsFunc(h.Claimants(lock), rollout.Pod.Active) {
+		// The owner's fix may use another lock, or none. A pod that is Ready without this one works.
+		found.Pods, found.Since = slices.DeleteFunc(h.ActivePodsOf(h.Target()), func(pod rollout.Pod) bool { return !pod.Ready() }), time.Time{}
+	}
+	return found
+}
+
+// NoteExits keeps track of a pod's exits for as long as it holds the lock. Before and after that
+// it is a waiter, and one that its probe kills is not failing.
+func (h heldLock) NoteExits(watched *v1alpha1.WatchedPod, pod rollout.Pod) {
+	lock, _ := h.Lock(h.State.Lock)
+	leader, leads := h.Leader(h.State.Lock, h.Target())
+	// A Lease from before the pod was created names its StatefulSet namesake.
+	leads = leads && leader.Is(pod) && (lock.AcquiredAt.IsZero() || !lock.AcquiredAt.Before(pod.CreationTimestamp.Time))
+	switch counting := watched.ExitsAtTakeover != nil; {
+	case counting && !leads:
+		h.State.Crashes += min(1, pod.Exits()-*watched.ExitsAtTakeover)
+		watched.ExitsAtTakeover = nil
+	case !counting && leads && !lock.AcquiredAt.IsZero() && pod.ExitedAfter(lock.AcquiredAt):
+		watched.ExitsAtTakeover = new(pod.Exits() - 1)
+	case !counting && leads:
+		watched.ExitsAtTakeover = new(pod.Exits())
+	}
+}
+
+// LocksAreFreeFor reports whether the lock, if there is one, belongs to a pod of the revision or can now be taken.
+func (h Handover) LocksAreFreeFor(revision string) bool {
+	lock, held := h.Lock(h.State.Lock)
+	if _, inherited := h.Leader(h.State.Lock, revision); held && lock.ForLife() && !inherited {
+		return false // The garbage collector has yet to remove it.
+	}
+	return !slices.ContainsFunc(h.abandonedLeases(), func(lock rollout.Lock) bool { return !h.missedRenewal(lock) })
+}
+
+// LockHolder returns the pod that holds the remedy's lock, if one does.
+func (h Handover) LockHolder() (rollout.Pod, bool) {
+	lock, _ := h.Lock(h.State.Lock)
+	return h.Holder(lock)
+}
+
+// RemoveEndedHolder deletes a pod that has ended with a leader-for-life lock in the middle of a handover,
+// as in an eviction by the kubelet. Its ReplicaSet would leave it there, and no revision could lead.
+func (h Handover) RemoveEndedHolder() effects.Effect {
+	lock, held := h.Lock(h.State.Lock)
+	if !held || !lock.ForLife() || h.Remedy.Preparing() {
+		return nil
+	}
+	return h.RemoveEndedPod(func(pod rollout.Pod) bool { return pod.UID == lock.Owner })
+}
+
+// RemoveEndedPod deletes a matching pod that has ended. A step goes on without that if it is denied.
+func (h Handover) RemoveEndedPod(matches func(rollout.Pod) bool) effects.Effect {
+	pod, found := h.FindPod(func(pod rollout.Pod) bool {
+		return matches(pod) && pod.Finished() && !pod.Terminating() && !pod.NodeUnreachable && !gate.Protected(pod)
+	})
+	if !found || h.TimedOutOrDenied() {
+		return nil
+	}
+	return effects.DeletePod{Pod: effects.Pin(pod)}
+}

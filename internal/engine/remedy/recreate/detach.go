@@ -1,0 +1,74 @@
+package recreate
+
+import (
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// keepFallback returns the next write that keeps an undo possible: the fallback's label, and then its detachment.
+func (r recreate) keepFallback(revision string) effects.Effect {
+	return effects.First(r.labelFallback(revision), r.detach(revision), r.detachOther())
+}
+
+// detach detaches the fallback's ReplicaSet if it is beyond revisionHistoryLimit. The
+// Deployment would delete it as soon as the successor is Ready for a moment, but it ignores a set
+// that has another controller. If the guard is deleted, the Deployment adopts the set again.
+func (r recreate) detach(revision string) effects.Effect {
+	deployment := r.Deployment()
+	limit, fallback := deployment.Spec.RevisionHistoryLimit, deployment.Set(revision)
+	if limit == nil || fallback == nil || fallback == deployment.New || rollout.Detached(fallback) {
+		return nil
+	}
+	newer := slices.DeleteFunc(slices.Clone(deployment.Old), func(set *appsv1.ReplicaSet) bool { return revisionNumber(set) <= revisionNumber(fallback) })
+	if int(*limit) > len(newer) {
+		return nil
+	}
+	guard := metav1.OwnerReference{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: rollout.GuardKind, Name: r.Guard.Name, UID: r.Guard.UID, Controller: new(true),
+	}
+	return effects.SetOwners{ReplicaSet: effects.Pin(fallback), Owners: append(ownersWith(fallback, false), guard)}
+}
+
+// detachOther keeps the second revision that has served, once the remedy has scaled it to zero.
+func (r recreate) detachOther() effects.Effect {
+	if rollout.WantedPods(r.Deployment().Set(r.State.OtherFallback)) > 0 {
+		return nil
+	}
+	return r.detach(r.State.OtherFallback)
+}
+
+// keepLastOfFallback is keepFallback for a set that loses its pods one at a time. Until the last,
+// it is safe and stays attached, so that kubectl rollout undo finds it.
+func (r recreate) keepLastOfFallback(revision string) effects.Effect {
+	if rollout.WantedPods(r.Deployment().Set(revision)) > 1 {
+		return r.labelFallback(revision)
+	}
+	return r.keepFallback(revision)
+}
+
+// ownersWith returns a ReplicaSet's owners without any guard, and with its Deployment as the
+// controller or not.
+func ownersWith(set *appsv1.ReplicaSet, deploymentControls bool) []metav1.OwnerReference {
+	owners := []metav1.OwnerReference{}
+	for _, owner := range set.OwnerReferences {
+		if deployment := rollout.OwnerOf(set); deployment != nil && owner.UID == deployment.UID {
+			owner.Controller = &deploymentControls
+		}
+		if owner.Kind != rollout.GuardKind {
+			owners = append(owners, owner)
+		}
+	}
+	return owners
+}
+
+func revisionNumber(set *appsv1.ReplicaSet) int {
+	number, _ := strconv.Atoi(set.Annotations[rollout.AnnotationRevision]) // Kubernetes, too, reads a missing one as the oldest.
+	return number
+}

@@ -1,0 +1,97 @@
+package recreate
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// The guardian may not create pods, so it cannot ask admission about one in a dry run. Instead a
+// Recreate first restarts one new pod, which serves nobody, and sees that a replacement comes.
+
+// beginRehearsal enters the first step of a Recreate.
+func (r recreate) beginRehearsal(v gate.Verdict) {
+	waiter, found := r.waiter(v)
+	// If pods are known to be refused, a person has approved in spite of that. The waiter is then
+	// the only successor there will be.
+	if !found || r.AdmissionRefusal(r.Deployment().New) != "" {
+		r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
+		return
+	}
+	r.State.Rehearsal = &v1alpha1.Rehearsal{PodUID: waiter.UID, Pods: handover.Count(len(r.TargetPods()))}
+	r.Enter(v1alpha1.StepRehearse, r.ShutdownTimeout()+rollout.StartAllowance(&waiter.Spec)+waiter.InitTime())
+}
+
+// waiter returns the pod to restart: a new pod that serves nobody, and if possible the one that the
+// finding names. A quota's waiter does not exist, and a finding that stays open after an undo names none.
+func (r recreate) waiter(v gate.Verdict) (rollout.Pod, bool) {
+	idle := slices.DeleteFunc(r.ReachableTargetPods(), rollout.Pod.Ready)
+	if len(idle) == 0 || v.Waiter == "" && v.Lock == nil {
+		return rollout.Pod{}, false
+	}
+	return idle[max(0, slices.IndexFunc(idle, func(pod rollout.Pod) bool { return pod.Name == v.Waiter }))], true
+}
+
+func (r recreate) rehearse() step.Result {
+	rehearsal, set := r.State.Rehearsal, r.Deployment().New
+	if waiter, present := r.PodWithUID(rehearsal.PodUID); present && waiter.Active() {
+		if halt := r.AskGateAgain(r.conclude); halt != nil {
+			return *halt
+		}
+		return r.Apply(effects.DeletePod{Pod: effects.Pin(waiter)})
+	}
+	failed := func(reason string) step.Result {
+		return r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
+			"The old pods were left alone, because a new pod that was restarted as a test did not come back: %s. Remove the cause.", reason))
+	}
+	replacement, found := r.replacement(rehearsal)
+	switch halted := r.Halted(); {
+	case len(halted) > 0:
+		return r.conclude(v1alpha1.OutcomeCancelled, fmt.Sprintf("The old pods were left alone because of %s.", halted[0].Reason))
+	case found && r.cameBack(replacement):
+		r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
+		return r.run()
+	case found && !r.held().podByPod() && r.cannotStart(replacement): // A pod that lacks a resource is meant to fail.
+		return failed("pod " + replacement.Name + " " + r.Clock.Health(replacement).Describe())
+	case rollout.CreationRefusal(set) != "":
+		return failed(r.AdmissionRefusal(set))
+	case r.TimedOut():
+		return failed("read the Events of ReplicaSet " + set.Name + " and of its pods")
+	}
+	return r.Apply(r.retryCreation(set.Name)) // The pod that was deleted counts against a quota until it is gone.
+}
+
+func (r recreate) replacement(rehearsal *v1alpha1.Rehearsal) (rollout.Pod, bool) {
+	pods := r.TargetPods()
+	if len(pods) == 0 || len(pods) < int(min(rehearsal.Pods, rollout.WantedPods(r.Deployment().New))) {
+		return rollout.Pod{}, false
+	}
+	return slices.MaxFunc(pods, func(a, b rollout.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }), true
+}
+
+// cameBack is waitsAgain, but asks for the same evidence as before if that came from a log or from Events.
+func (r recreate) cameBack(replacement rollout.Pod) bool {
+	if r.Remedy.Evidence.Unwatched {
+		// Its log or its Events must show the wait again, and no watch tells when they do.
+		const lookAgain, unproven = time.Second, v1alpha1.VetoLockWaitUnproven
+		r.Clock.WakeAt(r.Clock.Now().Add(lookAgain))
+		v := r.Verdict()
+		shownAgain := v != nil && v.Unwatched && (!slices.Contains(v.BlockedBy(), unproven) || slices.Contains(r.Remedy.Waived, unproven))
+		return shownAgain || replacement.Ready() || !r.held().WaitersRun() && replacement.Launched()
+	}
+	return r.held().waitsAgain(replacement)
+}
+
+// cannotStart reports whether a pod still fails after the kubelet had time for a second try. One failed pull proves little.
+func (r recreate) cannotStart(pod rollout.Pod) bool {
+	const secondTry = 15 * time.Second
+	health := r.Clock.Health(pod)
+	return health.Broken() && health.State != rollout.Unschedulable && r.Clock.Reached(health.Since.Add(secondTry))
+}

@@ -1,0 +1,115 @@
+package recreate
+
+import (
+	"time"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// This file waits until the retired pods have let go, and helps their successors to take over.
+
+// awaitRelease waits until the retired pods are gone, and with them their hold.
+func (r recreate) awaitRelease() step.Result {
+	target := r.Target()
+	switch {
+	case r.held().FreeFor(target):
+		return r.beginRestart(target, v1alpha1.StepRestartWaiters)
+	case r.TimedOut():
+		return r.fail(r.NotReleased())
+	default:
+		return r.Wait()
+	}
+}
+
+// beginRestart picks the waiters to restart. Left alone, they would ask for the lock again only
+// after their polling interval, or a crash back-off of up to five minutes.
+func (r recreate) beginRestart(revision string, next v1alpha1.RemedyStep) step.Result {
+	replaceable := r.replaceable(revision)
+	for i := range r.State.Pods {
+		pod, present := r.PodWithUID(r.State.Pods[i].UID)
+		waited := r.held().WaitersRun() && present && pod.Revision == revision && pod.Launched()
+		// One that runs may just have got a port or file lock, and after a single exit its back-off is short.
+		onItsWay := waited && r.held().podByPod() && pod.Running() && pod.Exits() <= 1
+		if r.State.Pods[i].Restart = replaceable && waited && !onItsWay; waited && r.held().podByPod() {
+			r.State.Pods[i].ExitsAtTakeover = new(pod.Exits())
+		}
+	}
+	return r.proceed(next, step.Timeout)
+}
+
+// replaceable reports whether a revision's pods would come back. What refuses the pods of a template that came
+// later may refuse a successor's too. An undo goes ahead in spite of that, since it has nothing else to try.
+func (r recreate) replaceable(revision string) bool {
+	deployment := r.Deployment()
+	return r.AdmissionRefusal(deployment.Set(revision)) == "" && (r.State.UndoReason != "" || r.AdmissionRefusal(deployment.New) == "")
+}
+
+// restartWaiters deletes the waiters that beginRestart picked. It comes before a Lease is freed, or a
+// waiter could be deleted just after taking it.
+func (r recreate) restartWaiters(next v1alpha1.RemedyStep) step.Result {
+	for _, watched := range r.State.Pods {
+		pod, present := r.PodWithUID(watched.UID)
+		if !watched.Restart || !present || !pod.Active() || pod.Ready() || pod.NodeUnreachable || gate.Protected(pod) || r.TimedOutOrDenied() {
+			continue
+		}
+		if _, leads := r.Leader(r.State.Lock, pod.Revision); !leads {
+			return r.Apply(effects.DeletePod{Pod: effects.Pin(pod)})
+		}
+	}
+	if next == v1alpha1.StepUndoVerify {
+		return r.proceed(next, r.undoVerifyTimeout())
+	}
+	return r.proceed(next, r.takeoverTimeout(r.Target()))
+}
+
+// unblock removes what could still keep a revision from taking over. A denial is no reason to
+// give up, since it may pass, or they may get there by themselves.
+func (r recreate) unblock(revision string) step.Result {
+	if effect := effects.First(r.FreeLease(), r.retryCreation(revision)); effect != nil {
+		return r.Apply(effect)
+	}
+	return r.Wait()
+}
+
+// retryCreation cuts short the back-off of a ReplicaSet that a quota has been refusing, which
+// grows to a quarter of an hour.
+func (r recreate) retryCreation(revision string) effects.Effect {
+	set := r.Deployment().Set(revision)
+	if set == nil || rollout.CreationFailure(set) == nil {
+		return nil
+	}
+	interval := step.RetryInterval
+	if r.State.Setback != "" {
+		interval = gate.LookAgain // This may go on for long.
+	}
+	last, err := time.Parse(time.RFC3339, set.Annotations[v1alpha1.AnnotationRetry])
+	if err == nil && !last.After(r.Clock.Now()) && !r.Clock.Reached(last.Add(interval)) {
+		return nil
+	}
+	return effects.RetryCreation{ReplicaSet: effects.Pin(set), Stamp: r.Clock.Stamp()}
+}
+
+// awaitsAdmission reports whether to wait for the last revision that worked past the deadline, because its pods
+// are refused or were a moment ago. Its ReplicaSet would otherwise try again only after up to a quarter of an hour.
+func (r recreate) awaitsAdmission() bool {
+	if r.Deployment().Set(r.State.Fallback) == nil {
+		return false
+	}
+	retried, err := time.Parse(time.RFC3339, r.Deployment().Set(r.State.Fallback).Annotations[v1alpha1.AnnotationRetry])
+	return err == nil && !r.Clock.Reached(retried.Add(r.undoVerifyTimeout())) && !r.Clock.Reached(r.Remedy.Deadline.Add(refusalPatience))
+}
+
+// removeRetryStamp returns the next write that removes what retryCreation left on a ReplicaSet, or nil.
+// kubectl rollout undo would copy that annotation to the Deployment.
+func (r recreate) removeRetryStamp() effects.Effect {
+	for _, set := range r.Deployment().Sets() {
+		if set.Annotations[v1alpha1.AnnotationRetry] != "" {
+			return effects.RetryCreation{ReplicaSet: effects.Pin(set)}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package recreate
+
+import (
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// resource is something of which each old pod holds a share, such as a port of its node. It passes on one pod at a time.
+type resource struct{ recreate }
+
+func (resource) podByPod() bool { return true }
+
+func (resource) firstRetirement() v1alpha1.RemedyStep { return v1alpha1.StepRetireHolder }
+
+func (r resource) waitsAgain(replacement rollout.Pod) bool {
+	return replacement.Launched() || r.Verdict() != nil
+}
+
+// retire retires one old pod that holds a resource. The deadlock returns after each, so the remedy comes back here
+// once that pod's successor has proven itself.
+func (r resource) retire() step.Result {
+	deployment := r.Deployment()
+	if between := r.State.Turn != nil && r.State.Turn.ReplicaSet == ""; between {
+		if next, decided := r.betweenTurns(); decided {
+			return next
+		}
+	}
+	// A new pod may have found room by other means. Kubernetes then retires an old pod for it, so it is verified too.
+	hasWhatItNeeds := func(pod rollout.Pod) bool { return pod.Ready() || !r.WaitersRun() && pod.Spec.NodeName != "" }
+	if r.Verdict() == nil && slices.ContainsFunc(r.TargetPods(), hasWhatItNeeds) {
+		r.State.Turn = &v1alpha1.Turn{Successors: 1}
+		return r.proceed(v1alpha1.StepVerify, r.takeoverTimeout(deployment.TargetRevision()))
+	}
+	if halt := r.AskGateAgain(r.conclude); halt != nil {
+		return *halt
+	}
+	set := deployment.Set(r.Verdict().Pod.Revision)
+	if effect := r.keepLastOfFallback(r.State.Fallback); effect != nil {
+		return r.Apply(effect)
+	}
+	// A ReplicaSet first gives up the pods that it lacks or that have no node, which would free nothing.
+	placed := handover.Count(len(slices.DeleteFunc(r.ActivePodsOf(set.Name), func(pod rollout.Pod) bool { return pod.Spec.NodeName == "" })))
+	if placed > 0 && placed < rollout.WantedPods(set) {
+		return r.Apply(scaleDown(set, placed, nil))
+	}
+	ready := r.ReadyPodsOf(deployment.TargetRevision())
+	r.State.Turn = &v1alpha1.Turn{ReplicaSet: set.Name, Replicas: max(0, rollout.WantedPods(set)-1), Successors: handover.Count(ready + 1)}
+	return r.Apply(scaleDown(set, r.State.Turn.Replicas, r.ActivePodsOf(set.Name)))
+}
+
+// betweenTurns watches the successors so far. With decided false, the next turn is due.
+func (r resource) betweenTurns() (next step.Result, decided bool) {
+	switch failure := r.FailureSoFar(r.held()); {
+	case failure != "":
+		return r.fail(failure), true
+	case !r.Successors().Enough(rollout.Pod.Ready):
+		r.State.Relapses++
+		return r.proceed(v1alpha1.StepVerify, r.takeoverTimeout(r.Target())), true
+	case r.Verdict() != nil:
+		return step.Result{}, false
+	case r.Deployment().Overlapping() && !r.TimedOut():
+		return r.Wait(), true
+	default:
+		return r.beginProbation(), true
+	}
+}
+
+func (r resource) retired() bool {
+	turn := r.State.Turn
+	return turn != nil && turn.ReplicaSet != "" && rollout.WantedPods(r.Deployment().Set(turn.ReplicaSet)) <= turn.Replicas
+}
+
+func (r resource) takenByLatest() bool {
+	outOfTime := r.TimedOut()
+	return slices.ContainsFunc(r.TargetPods(), func(pod rollout.Pod) bool { return pod.Placed(r.Clock) || outOfTime && pod.Spec.NodeName != "" })
+}
+
+func (r resource) backWithFallback() bool {
+	return len(r.removablePods()) == 0 && r.ReadyPodsOf(r.State.Fallback) > 0 && r.readyPods() >= r.Deployment().MinAvailable()
+}
+
+func (r resource) WaitersRun() bool { return rollout.ReasonOfRunningPod(r.Remedy.Evidence.Reason) }
+
+func (r resource) FreeFor(revision string) bool {
+	_, lingering := r.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision != revision && pod.Terminating() && !pod.NodeUnreachable
+	})
+	turn := r.State.Turn
+	return !lingering && (turn == nil || len(r.ActivePodsOf(turn.ReplicaSet)) <= int(turn.Replicas)) && r.LocksAreFreeFor(revision)
+}
+
+func (r resource) Successors() handover.Successors {
+	turn := ptr.Deref(r.State.Turn, v1alpha1.Turn{})
+	return handover.Successors{Pods: r.ActivePodsOf(r.Target()), Needed: min(r.Workload.Replicas(), max(1, int(turn.Successors)))}
+}
+
+// NoteExits leaves out the exits of a pod that waits for a port or file lock while another pod shuts down.
+// That one may still have it: a waiter can get it just before it is restarted.
+func (r resource) NoteExits(watched *v1alpha1.WatchedPod, pod rollout.Pod) {
+	if r.WaitersRun() && r.Remedy.Step == v1alpha1.StepVerify && pod.Exits() > 0 && slices.ContainsFunc(r.Pods, rollout.Pod.Terminating) {
+		watched.ExitsAtTakeover = new(pod.Exits())
+	}
+}
+
+// Crashes counts any crash loop of a pod that did not run while it waited. Old restarts do not count, and nor does one
+// restart each of several pods.
+func (r resource) Crashes(pod rollout.Pod) int32 {
+	if pod.ExitedAfter(r.Remedy.StartedAt.Time) && r.Clock.Health(pod).State == rollout.CrashLooping {
+		return pod.Exits()
+	}
+	return 0
+}

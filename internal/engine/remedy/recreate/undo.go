@@ -1,0 +1,275 @@
+package recreate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// The undo of a Recreate puts the rollout back where it was stuck: the old ReplicaSet at the size
+// that the Deployment keeps anyway, and a new pod waiting. It never writes to the Deployment, so no
+// owner can revert it and it is in no owner's way. No policy holds it back.
+
+// rescaleLimit ends a fight with something that keeps scaling a ReplicaSet back.
+const rescaleLimit = 100
+
+// undo runs the steps of an undo. It checks the ReplicaSets at each, since an autoscaler or the owner can change them at any time.
+func (r recreate) undo() step.Result {
+	r.noteFailedHolder()
+	if r.held().backWithFallback() {
+		return r.concludeUndo()
+	}
+	if obstacle := r.undoObstacle(); obstacle != "" {
+		return r.abandonUndo(obstacle)
+	}
+	if pod, busy := r.InitializingPod(r.Target()); busy && pod.Revision == r.Workload.TargetRevision() {
+		return r.AwaitInit(pod)
+	}
+	if effect := r.nextUndoWrite(); effect != nil {
+		if r.refusedForGood() {
+			return r.abandonUndo("a write was refused")
+		}
+		if lost := r.lostWayBack(effect); lost != "" {
+			return r.abandonUndo(lost)
+		}
+		return r.ApplyAndExtend(effect, max(r.ShutdownTimeout(), r.undoVerifyTimeout()))
+	}
+	switch outOfTime := r.TimedOut(); {
+	case r.Remedy.Step == v1alpha1.StepUndoRestartWaiters:
+		return r.restartWaiters(v1alpha1.StepUndoVerify)
+	case r.Remedy.Step != v1alpha1.StepUndoVerify && (outOfTime || r.failedPodsAreGone()):
+		return r.beginRestart(r.State.Fallback, v1alpha1.StepUndoRestartWaiters)
+	case r.Remedy.Step != v1alpha1.StepUndoVerify:
+		return r.Wait()
+	case r.FreeLease() != nil && !r.refusedForGood():
+		return r.ApplyAndExtend(r.FreeLease(), r.undoVerifyTimeout())
+	default:
+		return r.verifyFallback()
+	}
+}
+
+func (r recreate) noteFailedHolder() {
+	if holder, held := r.LockHolder(); held && holder.Revision == r.Target() {
+		r.State.FailedHolder = cmp.Or(r.State.FailedHolder, holder.UID)
+	}
+}
+
+// concludeUndo ends an undo that has worked, once the old revision has stayed Ready and Kubernetes has counted its pods.
+func (r recreate) concludeUndo() step.Result {
+	if !r.fallbackHasSettled() || !r.countsAreCurrent(r.State.Fallback) && !r.Clock.Reached(r.Remedy.Deadline.Add(r.Deployment().MinReady())) {
+		return r.Wait()
+	}
+	message := fmt.Sprintf("%s Revision %s was brought back.", r.State.UndoReason, r.State.Fallback)
+	if r.Workload.TargetRevision() != r.State.Fallback {
+		message += " Fix or revert the template."
+	}
+	return r.conclude(v1alpha1.OutcomeUndone, message)
+}
+
+// verifyFallback waits for the old revision's pods, and gives up on them once they have had their time.
+func (r recreate) verifyFallback() step.Result {
+	fallback := r.State.Fallback
+	switch pod, busy := r.InitializingPod(fallback); {
+	case busy && r.TimedOut():
+		return r.AwaitInit(pod)
+	case r.fallbackKeepsFailing():
+		return r.abandonUndo("its pods keep failing")
+	case r.TimedOut() && !r.awaitsAdmission() && !r.StartedLately(fallback):
+		return r.abandonUndo("its pods did not become Ready in time")
+	default:
+		if refusal := rollout.CreationFailure(r.Deployment().Set(fallback)); refusal != nil && r.TimedOut() {
+			r.State.Setback = r.undoFailure("the API server refuses its pods: " + cause.Quote(refusal.Message))
+		}
+		return r.unblock(fallback)
+	}
+}
+
+// fallbackHasSettled reports whether a pod of the old revision has stayed Ready. One that cannot read what the successor
+// wrote may be Ready for a moment, so it is watched for longer after a successor that served.
+func (r recreate) fallbackHasSettled() bool {
+	return r.Draining || slices.ContainsFunc(r.ActivePodsOf(r.State.Fallback), func(pod rollout.Pod) bool {
+		settle := pod.SettleTime(0)
+		if r.State.Relapses > 0 {
+			settle = max(settle, min(handover.FailingLimit, r.Policy.VerifyTimeout))
+		}
+		return pod.SteadyFor(settle, time.Time{}, r.Clock)
+	})
+}
+
+// countsAreCurrent reports whether the ReplicaSets' status counts every Ready pod of the fallback as
+// available, and no pod that has gone. The Deployment controller goes by those counts, so until then
+// it may still scale the fallback down.
+func (r recreate) countsAreCurrent(fallback string) bool {
+	return !slices.ContainsFunc(r.Deployment().Sets(), func(set *appsv1.ReplicaSet) bool {
+		counted, ready := int(set.Status.AvailableReplicas), r.ReadyPodsOf(set.Name)
+		return counted > ready || set.Name == fallback && counted < ready
+	})
+}
+
+// undoObstacle completes "could not be brought back, because ...", or returns "".
+func (r recreate) undoObstacle() string {
+	deployment := r.Deployment()
+	holder, held := r.LockHolder()
+	switch fallback := deployment.Set(r.State.Fallback); {
+	case fallback == nil || fallback.DeletionTimestamp != nil:
+		return "its ReplicaSet no longer exists"
+	case deployment.MinAvailable() == 0 && !deployment.Spec.Paused:
+		return "the Deployment's strategy now keeps no old pod"
+	case held && holder.Revision != r.State.Fallback && holder.Active() && gate.Protected(holder):
+		return fmt.Sprintf("pod %s holds the lock and has opted out or owns a claim", holder.Name)
+	case r.State.Rescales > rescaleLimit:
+		return "something keeps changing the size of the ReplicaSets"
+	default:
+		return ""
+	}
+}
+
+// lostWayBack says why the old revision could no longer replace what a write takes away, or returns "".
+// The way back can be lost after it was checked. A successor that works at times is then better than none.
+func (r recreate) lostWayBack(effect effects.Effect) string {
+	fallback, resource := r.Deployment().Set(r.State.Fallback), r.held().podByPod()
+	oldPods := r.ActivePodsOf(fallback.Name)
+	oldPodRuns := slices.ContainsFunc(oldPods, rollout.Pod.Launched)
+	removed := effect.Removes(r.Snapshot)
+	if _, freezes := effect.(effects.SetFinalizers); freezes && !resource {
+		removed = r.ActivePodsOf(r.Target()) // They go with the next write.
+	}
+	serving := slices.DeleteFunc(removed, func(pod rollout.Pod) bool { return !pod.Ready() })
+	switch {
+	case !r.Read.Has(rollout.InputPrerequisites):
+		return ""
+	case len(serving) > 0 && (resource || !oldPodRuns):
+		return r.WhyNoPod(fallback, serving, resource)
+	case oldPodRuns || r.freeze(r.Deployment().Set(r.Target())) == nil:
+		return ""
+	case len(oldPods) > 0:
+		return r.MissingReference(fallback)
+	default:
+		return cmp.Or(r.AdmissionRefusal(fallback), r.MissingReference(fallback))
+	}
+}
+
+// nextUndoWrite returns the next change to the ReplicaSets and pods, or nil. It removes the failed pods
+// before it grows the old ReplicaSet, because the Deployment would shrink that again for each failed
+// pod that is Ready for a moment.
+func (r recreate) nextUndoWrite() effects.Effect {
+	deployment := r.Deployment()
+	var detach effects.Effect
+	if r.overtaken() {
+		detach = r.keepLastOfFallback(r.State.Fallback)
+	}
+	return effects.First(r.labelFallback(r.State.Fallback), detach, r.freeze(deployment.Set(r.Target())), r.removeFailedPod(), r.restoreSizes())
+}
+
+// overtaken reports whether a third template has come since the failed one. Its ReplicaSet is not frozen, so one
+// pod that is Ready for a moment can complete the rollout, and the fallback is at risk as it was in the Recreate.
+func (r recreate) overtaken() bool {
+	deployment := r.Deployment()
+	return deployment.New != nil && deployment.New.Name != r.Target() && !deployment.IsTarget(deployment.Set(r.State.Fallback)) && !deployment.Spec.Paused
+}
+
+// removeFailedPod deletes the next pod of the failed revision. The holder of a lock goes last, or a standby
+// would inherit it. With a resource some pods may still serve, and those go one at a time.
+func (r recreate) removeFailedPod() effects.Effect {
+	pods := r.removablePods()
+	holder, held := r.LockHolder()
+	if i := slices.IndexFunc(pods, func(pod rollout.Pod) bool { return !pod.Ready() && (!held || !pod.Is(holder)) }); i >= 0 {
+		return effects.DeletePod{Pod: effects.Pin(pods[i])}
+	}
+	if len(pods) == 0 || r.held().podByPod() && r.readyPods() < r.Deployment().MinAvailable() {
+		return nil
+	}
+	return effects.DeletePod{Pod: effects.Pin(pods[0])}
+}
+
+// removablePods are those of the revision that is being undone, and of any that an earlier undo froze.
+func (r recreate) removablePods() []rollout.Pod {
+	return r.PodsWhere(func(pod rollout.Pod) bool {
+		failed := r.Deployment().PodIsFrozen(pod)
+		if pod.Revision == r.Target() {
+			failed = r.State.UndoReason != ""
+		}
+		return failed && pod.Active() && !pod.NodeUnreachable && !gate.Protected(pod)
+	})
+}
+
+// podsAreGoing reports whether the garbage collector is deleting the pods of a revision.
+func (r recreate) podsAreGoing(revision string) bool {
+	set := r.Deployment().Set(revision)
+	return set != nil && slices.Contains(set.Finalizers, metav1.FinalizerDeleteDependents)
+}
+
+func (r recreate) readyPods() int {
+	return len(r.PodsWhere(func(pod rollout.Pod) bool { return pod.Active() && pod.Ready() }))
+}
+
+// restoreSizes returns the next write that gives the fallback's ReplicaSet as many pods as the
+// Deployment controller lets it keep.
+func (r recreate) restoreSizes() effects.Effect {
+	deployment := r.Deployment()
+	fallback, failed := deployment.Set(r.State.Fallback), deployment.Set(r.Target())
+	grow := effects.Rescale{ReplicaSet: effects.Pin(fallback), Desired: handover.Count(deployment.Replicas())}
+	if rollout.Detached(fallback) {
+		grow.Owners = ownersWith(fallback, true)
+	}
+	if deployment.Spec.Paused {
+		// A paused Deployment shares its replicas among the sets that have any, so leave only this one.
+		if grow.Replicas = max(1, rollout.WantedPods(fallback)); rollout.WantedPods(fallback) == 0 || grow.Owners != nil {
+			return grow
+		}
+		if rollout.WantedPods(failed) > 0 {
+			return effects.Rescale{ReplicaSet: effects.Pin(failed), Desired: grow.Desired}
+		}
+		return nil
+	}
+	if effect := r.shrinkOthers(fallback.Name, fallback.Name); effect != nil {
+		return effect
+	}
+	size := handover.Count(deployment.MinAvailable())
+	for _, set := range deployment.Sets() {
+		switch set {
+		case fallback:
+		case deployment.New:
+			size -= set.Status.AvailableReplicas
+		default:
+			size -= rollout.WantedPods(set)
+		}
+	}
+	if grow.Replicas = max(size, rollout.WantedPods(fallback)); grow.Replicas <= 1 && r.overtaken() {
+		grow.Owners = nil
+	}
+	if size > rollout.WantedPods(fallback) || size > 0 && grow.Owners != nil {
+		return grow
+	}
+	return nil
+}
+
+// failedPodsAreGone reports whether the old pods could take over now.
+func (r recreate) failedPodsAreGone() bool {
+	_, lingering := r.FindPod(func(pod rollout.Pod) bool {
+		return pod.Revision == r.Target() && pod.Terminating() && !pod.NodeUnreachable
+	})
+	return !lingering && rollout.WantedPods(r.Deployment().Set(r.State.Fallback)) > 0 && r.LocksAreFreeFor(r.State.Fallback)
+}
+
+// undoVerifyTimeout is how long the old revision has to come back. It has a floor, because a short
+// StartTimeout is meant for new revisions.
+func (r recreate) undoVerifyTimeout() time.Duration {
+	timeout := max(step.Timeout, r.takeoverTimeout(r.State.Fallback))
+	if fallback := r.Deployment().Set(r.State.Fallback); fallback != nil {
+		timeout = max(timeout, rollout.StartAllowance(&fallback.Spec.Template.Spec)+time.Duration(r.State.InitSeconds)*time.Second)
+	}
+	return timeout
+}
