@@ -1,55 +1,55 @@
 package controllers
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
 // RefusalEvents tells of missing rights in Events about the guardian's own pod. A guard's condition cannot
 // show them all: the guards themselves, their status or the guardian's Lease may be out of reach.
 type RefusalEvents struct {
-	events corev1client.EventInterface
+	client kubernetes.Interface
 	pod    corev1.ObjectReference
 
 	mu sync.Mutex
-	// pending has the rights that no Event has named lately, by namespace.
-	pending map[string]sets.Set[string]
+	// pending has one refused request for each right that no Event has named lately. Both maps leave the object's name out of their keys.
+	pending map[right]right
 	told    map[right]time.Time
 }
 
-// right is a verb and a resource, as in "watch pods", in a namespace or for "" in the cluster.
-type right struct{ namespace, name string }
+type right = authorizationv1.ResourceAttributes
 
 // NewRefusalEvents returns a runnable that writes its Events in the guardian's own namespace, if it has one.
 func NewRefusalEvents(config *rest.Config, namespace string) (*RefusalEvents, error) {
-	client, err := corev1client.NewForConfig(config)
+	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("creating the API client: %w", err)
 	}
 	pod, err := os.Hostname()
 	return &RefusalEvents{
-		events: client.Events(namespace), pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: pod},
-		pending: map[string]sets.Set[string]{}, told: map[right]time.Time{},
+		client: client, pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: pod},
+		pending: map[right]right{}, told: map[right]time.Time{},
 	}, err
 }
 
@@ -58,15 +58,12 @@ func (e *RefusalEvents) Notice(next http.RoundTripper) http.RoundTripper {
 	return noticingTransport{next: next, note: e.note}
 }
 
-func (e *RefusalEvents) note(missing right) {
-	const repeat = 30 * time.Minute // An Event lasts an hour.
+func (e *RefusalEvents) note(refused right) {
+	key := refused
+	key.Name = ""
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if last, told := e.told[missing]; told && time.Since(last) < repeat {
-		return
-	}
-	e.told[missing] = time.Now()
-	e.pending[missing.namespace] = sets.New(missing.name).Union(e.pending[missing.namespace])
+	e.pending[key] = refused
 }
 
 // Start implements manager.Runnable. It gathers refusals for a moment, since a Role takes many rights with it.
@@ -80,26 +77,32 @@ func (e *RefusalEvents) Start(ctx context.Context) error {
 // NeedLeaderElection is false, since the missing right may be the one to lead.
 func (*RefusalEvents) NeedLeaderElection() bool { return false }
 
+// flush asks the API server which of the refusals were for lack of a right, because admission also answers with a 403.
 func (e *RefusalEvents) flush(ctx context.Context) {
+	const repeat = 30 * time.Minute // An Event lasts an hour.
 	e.mu.Lock()
 	pending := e.pending
-	e.pending = map[string]sets.Set[string]{}
+	e.pending = map[right]right{}
 	e.mu.Unlock()
-	for namespace, rights := range pending {
-		message := describeMissing(namespace, sets.List(rights))
-		if err := e.send(ctx, message); err != nil && ctx.Err() == nil {
-			ctrl.Log.Error(err, "Could not write an Event", "message", message)
-			e.forget(namespace, rights)
+
+	missing := map[string][]right{}
+	for key, refused := range pending {
+		if time.Since(e.told[key]) < repeat {
+			continue
+		}
+		if allowed, err := observe.May(ctx, e.client, refused); err == nil && !allowed {
+			missing[key.Namespace] = append(missing[key.Namespace], key)
 		}
 	}
-}
-
-// forget has the next refusal of some rights told of again.
-func (e *RefusalEvents) forget(namespace string, rights sets.Set[string]) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for name := range rights {
-		delete(e.told, right{namespace, name})
+	for namespace, rights := range missing {
+		message := describeMissing(namespace, rights)
+		if err := e.send(ctx, message); err != nil {
+			ctrl.Log.Error(err, "Could not write an Event", "message", message)
+			continue
+		}
+		for _, key := range rights {
+			e.told[key] = time.Now()
+		}
 	}
 }
 
@@ -108,7 +111,7 @@ func (e *RefusalEvents) send(ctx context.Context, message string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	now := metav1.Now()
-	_, err := e.events.Create(ctx, &corev1.Event{
+	_, err := e.client.CoreV1().Events(e.pod.Namespace).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: Name + "-"},
 		InvolvedObject: e.pod, Source: corev1.EventSource{Component: Name},
 		Type: corev1.EventTypeWarning, Reason: v1alpha1.ReasonMissingPermission, Message: report.Shorten(message, v1alpha1.MaxMessageLength),
@@ -117,7 +120,12 @@ func (e *RefusalEvents) send(ctx context.Context, message string) error {
 	return err
 }
 
-func describeMissing(namespace string, rights []string) string {
+func describeMissing(namespace string, missing []right) string {
+	rights := make([]string, len(missing))
+	for i, one := range missing {
+		rights[i] = one.Verb + " " + path.Join(one.Resource, one.Subresource)
+	}
+	slices.Sort(rights)
 	const restore = "Restore its RBAC, with helm upgrade for example."
 	if namespace == metav1.NamespaceAll {
 		return fmt.Sprintf("The guardian may not %s. %s", strings.Join(rights, ", "), restore)
@@ -126,44 +134,36 @@ func describeMissing(namespace string, rights []string) string {
 		namespace, strings.Join(rights, ", "), restore)
 }
 
-// noticingTransport picks out the answers that deny a right which the guardian needs.
+// noticingTransport notes the requests that are answered with a 403.
 type noticingTransport struct {
 	next http.RoundTripper
 	note func(right)
 }
 
 func (t noticingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(r)
-	if err != nil || response.StatusCode != http.StatusForbidden {
-		return response, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+	parser := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+	info, err := parser.NewRequestInfo(r)
 	if err != nil {
-		return nil, err
+		return t.next.RoundTrip(r)
 	}
-	if missing, found := missingRight(r, body); found {
-		t.note(missing)
+	observe.TellInformer(r.Context(), info.Namespace)
+	response, err := t.next.RoundTrip(r)
+	if needed, matters := rightFor(r.Method, info); err == nil && response.StatusCode == http.StatusForbidden && matters {
+		t.note(needed)
 	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
-	return response, nil
+	return response, err
 }
 
 // WrappedRoundTripper lets client-go reach the connections.
 func (t noticingTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-// missingRight names the right that a request with a 403 lacked. It leaves out refusals by admission, and
-// the single reads of a review: those show in the guard's condition, or are optional.
-func missingRight(r *http.Request, answer []byte) (missing right, found bool) {
-	parser := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
-	info, err := parser.NewRequestInfo(r)
-	if err != nil || !bytes.Contains(answer, []byte("cannot "+info.Verb+" resource")) {
-		return missing, false
-	}
-	missing = right{namespace: info.Namespace, name: info.Verb + " " + strings.TrimSuffix(info.Resource+"/"+info.Subresource, "/")}
+// rightFor returns the right that a request needs. The single reads of a review do not matter here: those show in the
+// guard's condition, or are optional.
+func rightFor(method string, info *request.RequestInfo) (needed right, matters bool) {
+	needed = right{Namespace: info.Namespace, Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource, Name: info.Name}
 	if info.Resource == "namespaces" {
-		missing.namespace = metav1.NamespaceAll
+		needed.Namespace = metav1.NamespaceAll
 	}
 	ownUpkeep := slices.Contains([]string{"leases", "roles", "rolebindings", "rolloutguards"}, info.Resource)
-	return missing, r.Method != http.MethodGet || info.Verb == "watch" || ownUpkeep
+	return needed, info.IsResourceRequest && (method != http.MethodGet || info.Verb == "watch" || ownUpkeep)
 }

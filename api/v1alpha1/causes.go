@@ -1,5 +1,7 @@
 package v1alpha1
 
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 // Cause says what is behind a finding.
 type Cause struct {
 	// Reason is the kind of cause, such as MissingSecret. The runbook lists them.
@@ -19,6 +21,24 @@ type Cause struct {
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Summary string `json:"summary,omitempty"`
+
+	// Log is the sentence of Message that quotes a container's log, if there is one.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Log string `json:"log,omitempty"`
+
+	// ObservedAt is the time of the Event, the exit or the state that the cause rests on. It stays when the same
+	// evidence comes again.
+	// +optional
+	ObservedAt *metav1.Time `json:"observedAt,omitempty"`
+
+	// Certain is true if Kubernetes reports the cause, and false if it is an inference or not known.
+	// +optional
+	Certain bool `json:"certain,omitempty"`
+
+	// MayBeSlow is true if a healthy but slow start would look the same.
+	// +optional
+	MayBeSlow bool `json:"mayBeSlow,omitempty"`
 
 	// Next is that step in a few words.
 	// +kubebuilder:validation:MaxLength=512

@@ -70,6 +70,44 @@ type Settings struct {
 	ReleaseLoop ReleaseLoopSettings `json:"releaseLoop,omitzero"`
 }
 
+// Setting is the path of a field of Settings that chooses an action.
+type Setting string
+
+// The settings that choose an action.
+const (
+	SettingStaleRevision Setting = "staleRevision.action"
+	SettingLeaderLock    Setting = "leaderLock.action"
+	SettingHeldResource  Setting = "heldResource.action"
+	SettingOutdatedPod   Setting = "outdatedPod.action"
+	SettingLeftoverPod   Setting = "leftoverPod.action"
+	SettingSplitBrain    Setting = "splitBrain.action"
+	SettingReleaseLoop   Setting = "releaseLoop.action"
+)
+
+// ActionField is such a field.
+//
+// +kubebuilder:object:generate=false
+type ActionField struct {
+	Setting Setting
+	Value   *Action
+	// OnDeployment and OnStatefulSet are the actions that apply to each kind, beside Report. The usual one comes first.
+	OnDeployment, OnStatefulSet []Action
+}
+
+// ActionFields lists the fields that choose an action. The policy of a guard follows from this list.
+func (s *Settings) ActionFields() []ActionField {
+	evictOrDelete, recreate := []Action{ActionEvict, ActionDelete}, []Action{ActionRecreate}
+	return []ActionField{
+		{SettingStaleRevision, &s.StaleRevision.Action, nil, evictOrDelete},
+		{SettingLeaderLock, &s.LeaderLock.Action, recreate, evictOrDelete},
+		{SettingHeldResource, &s.HeldResource.Action, recreate, nil},
+		{SettingOutdatedPod, &s.OutdatedPod.Action, evictOrDelete, evictOrDelete},
+		{SettingLeftoverPod, &s.LeftoverPod.Action, []Action{ActionDelete}, []Action{ActionDelete}},
+		{SettingSplitBrain, &s.SplitBrain.Action, []Action{ActionFence}, []Action{ActionFence}},
+		{SettingReleaseLoop, &s.ReleaseLoop.Action, []Action{ActionHold}, []Action{ActionHold}},
+	}
+}
+
 // Window is a stretch of time that recurs.
 type Window struct {
 	// Schedule says when it opens, in cron's five fields, such as "0 22 * * MON-FRI", or as one of

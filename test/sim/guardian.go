@@ -1,48 +1,37 @@
 package sim
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"reflect"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/plan"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/act"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/cleanup"
+	"github.com/rollout-guardian/rollout-guardian/internal/kube/loop"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
 )
 
-// This file has the steps of controllers/guard_controller.go, on the virtual clock. The reads, the review and
-// the requests are the real ones. It leaves out the rate, Events and metrics.
-
-// safetyNet is when the reconciler looks again after a write or an error.
-const safetyNet = time.Second
-
-var errOutdated = errors.New("what was read is out of date")
+// This file runs the real loop on the virtual clock. Only the work queue and the watches are the model's.
 
 type guardian struct {
 	*world
 
-	cache        *cache
-	cached, live observe.Observer
-	actor        act.Actor
-
+	cache *cache
+	actor act.Actor
+	// loop has all that the process keeps in memory.
+	loop *loop.Loop
 	// reconciler is the guard's, and sweeper the one that gives back ReplicaSets.
 	reconciler, sweeper *task
-	// unsent is a result that has been recorded, and whose effect is on its way. Others may act before it arrives.
-	unsent    *recorded
-	explained explanation
+	// unsent is a round that has been recorded, and whose effect is on its way. Others may act before it arrives.
+	unsent *loop.Round
 	// atRest is a version of the guard that only has new findings. To save time, it does not wake the reconciler
 	// if that is up to date, since the review would be the one that was just made.
 	atRest string
@@ -50,20 +39,22 @@ type guardian struct {
 	busy time.Duration
 }
 
-type recorded struct {
-	review.Result
-
-	guard *v1alpha1.RolloutGuard
-}
-
 func (s *Simulator) startGuardian(w *world) {
 	g := &guardian{world: w, cache: newCache(w, s.trim), actor: act.Actor{Client: s.client}}
-	g.cached = observe.Cached(g.cache.trimmed, &g.cache.packed, nil, observe.Installation{})
-	g.live = g.cached.LiveFrom(w.objects)
+	g.start()
 	g.reconciler, g.sweeper = w.newTask("guardian", g.work), w.newTask("sweeper", g.sweep)
 	g.busy = []time.Duration{20 * time.Millisecond, 300 * time.Millisecond, time.Second, time.Second}[mix(w.races)%4]
 	w.guardian = g
 	w.create(w.guardManifest())
+}
+
+func (g *guardian) start() {
+	cached := observe.Cached(g.cache.trimmed, &g.cache.packed, nil, observe.Installation{})
+	g.loop = &loop.Loop{
+		Now: func() time.Time { return timeAt(g.now) }, Go: func(work func()) { work() },
+		Cached: cached, Live: cached.LiveFrom(g.objects), Store: g, Actor: g, DryRunner: act.Actor{Client: g.actor.Client, DryRun: true},
+		MissingPermissions: func(context.Context, string) ([]string, error) { return nil, nil }, // No fault takes a right away.
+	}
 }
 
 func (g *guardian) context() context.Context {
@@ -78,7 +69,8 @@ func (g *guardian) wake() {
 
 // kill loses all that the process has in memory.
 func (g *guardian) kill(downFor time.Duration) {
-	g.unsent, g.explained = nil, explanation{}
+	g.unsent = nil
+	g.start()
 	for _, t := range []*task{g.reconciler, g.sweeper} {
 		t.due, t.stoppedUntil = g.now, max(t.stoppedUntil, g.now+downFor+time.Millisecond)
 	}
@@ -94,6 +86,7 @@ func (g *guardian) stop() {
 	}
 }
 
+// work follows controllers/guard_controller.go.
 func (g *guardian) work() {
 	var err error
 	if next := g.unsent; next != nil {
@@ -103,50 +96,37 @@ func (g *guardian) work() {
 	} else {
 		err = g.reconcile()
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		g.reconciler.wakeAt(g.now + safetyNet)
+	if apierrors.IsNotFound(err) {
+		g.loop.Forget(guardKey())
+	} else if err != nil {
+		g.reconciler.wakeAt(g.now + loop.SafetyNet)
 	}
 }
 
+func guardKey() client.ObjectKey { return client.ObjectKey{Namespace: namespace, Name: name} }
+
 func (g *guardian) reconcile() error {
-	guard, err := g.cached.Guard(g.context(), client.ObjectKey{Namespace: namespace, Name: name})
-	if err != nil {
-		return err
+	g.judge.outcome.Rounds++
+	round, err := g.loop.Decide(g.context(), guardKey())
+	if err != nil || round.Result == nil {
+		return cmp.Or(err, g.act(round))
 	}
-	result, err := g.review(g.cached, guard, rollout.Wanted{})
-	if err != nil {
-		return err
-	}
-	cached := result
-	if g.explained.stillHolds(cached) {
-		g.reconciler.wakeAt(sinceStart(rollout.Earliest(g.explained.until, cached.LookAgain)))
-		return nil
-	}
-	if cached.NeedsLiveRead() || cached.NeedsEvidence() {
-		if result, err = g.confirm(cached); err != nil {
-			return err
+	for _, transition := range round.Decision.Transitions {
+		if !transition.Allowed() {
+			g.violate(KnownSteps, "step.Rules lacks the transition from %q to %s", transition.From, transition.To)
 		}
 	}
-	if guard = result.Input.Guard; result.Decision.MustFinish() {
-		guard, err = g.setFinalizer(guard, controllerutil.AddFinalizer)
+	if g.atRest = ""; round.Decision.Remedy == nil && round.Decision.Ended == nil && g.now > g.interference.hinderedUntil {
+		g.atRest = round.Stored.ResourceVersion
 	}
-	if err == nil {
-		guard, err = g.storeStatus(guard, result.Status)
-	}
-	if err != nil {
-		return err
-	}
-	if g.atRest = ""; result.Decision.Remedy == nil && result.Decision.Ended == nil && g.now > g.interference.hinderedUntil {
-		g.atRest = guard.ResourceVersion
-	}
-	g.explained = explain(cached, result, guard)
-	if result.LookAgain = rollout.Earliest(result.LookAgain, g.explained.until); result.Effect != nil {
-		g.unsent, g.reconciler.due = &recorded{result, guard}, g.now+g.jitter("request", 2*time.Millisecond, 200*time.Millisecond)
+
+	if round.Effect != nil {
+		g.unsent, g.reconciler.due = &round, g.now+g.jitter("request", 2*time.Millisecond, 200*time.Millisecond)
 		g.noteWhatCouldBeKnown()
 	} else {
-		err = g.act(recorded{result, guard})
+		err = g.act(round)
 	}
-	if result.Effect != nil || result.Status.Remedy != nil && stepOf(result.Input.Guard) != stepOf(guard) {
+	if round.Effect != nil || round.Status.Remedy != nil && stepOf(round.Input.Guard) != stepOf(round.Stored) {
 		g.reachPoint()
 	}
 	return err
@@ -159,72 +139,31 @@ func stepOf(guard *v1alpha1.RolloutGuard) v1alpha1.RemedyStep {
 	return guard.Status.Remedy.Step
 }
 
-func (g *guardian) review(from observe.Observer, guard *v1alpha1.RolloutGuard, also rollout.Wanted) (review.Result, error) {
-	seen, err := from.Read(g.context(), guard, also)
-	if err != nil {
-		return review.Result{}, err
-	}
-	g.judge.outcome.Reviews++
-	return review.Run(review.NewInput(seen, policy.Config{}, timeAt(g.now))), nil
-}
-
-func (g *guardian) confirm(cached review.Result) (review.Result, error) {
-	result, err := g.review(g.live.For(cached.Purpose()), cached.Input.Guard, cached.Wanted())
-	if err != nil {
-		return result, err
-	}
-	if wanted, more := result.Exceeds(cached); more {
-		if result, err = g.review(g.live, result.Input.Guard, wanted); err != nil {
-			return result, err
-		}
-	}
-	for _, write := range result.Decision.DryRuns {
-		switch answer := (act.Actor{Client: g.actor.Client, DryRun: true}).Run(g.context(), namespace, write); {
-		case act.Overtaken(answer) || apierrors.IsTooManyRequests(answer):
-			err = errOutdated
-		case answer != nil:
-			result.Input.DryRunRefusal = answer.Error()
-			return review.Run(result.Input), nil //nolint:nilerr // A refusal decides it, whatever the other dry runs met.
-		}
-	}
-	return result, err
-}
-
-func (g *guardian) act(next recorded) (err error) {
-	guard := next.guard
-	if effect := next.Effect; effect != nil {
-		failure := g.actor.Run(g.context(), namespace, effect)
-		switch g.logf("GUARDIAN: %s (error: %v)", effect, failure); {
-		case failure == nil:
-			guard, err = g.storeStatus(guard, plan.AfterSuccess(guard.Status, effect))
-		case !act.Overtaken(failure):
-			guard, err = g.storeStatus(guard, plan.AfterFailure(guard.Status, effect, failure.Error(), act.Denied(failure), timeAt(g.now)))
-		}
-		g.reconciler.wakeAt(g.now + safetyNet)
-	} else if !next.LookAgain.IsZero() {
-		g.reconciler.wakeAt(sinceStart(next.LookAgain))
-	}
-	if err == nil && !next.Decision.MustFinish() {
-		_, err = g.setFinalizer(guard, controllerutil.RemoveFinalizer)
+func (g *guardian) act(round loop.Round) error {
+	round, err := g.loop.Act(g.context(), round)
+	if !round.Next.IsZero() {
+		g.reconciler.wakeAt(sinceStart(round.Next))
 	}
 	return err
 }
 
-func (g *guardian) setFinalizer(guard *v1alpha1.RolloutGuard, change func(client.Object, string) bool) (*v1alpha1.RolloutGuard, error) {
-	updated := &v1alpha1.RolloutGuard{ObjectMeta: *guard.ObjectMeta.DeepCopy()}
-	if !change(updated, v1alpha1.FinalizerRemedy) {
-		return guard, nil
-	}
-	return g.updateGuard(guard, func(stored *v1alpha1.RolloutGuard) { stored.Finalizers = updated.Finalizers })
+// Run implements act.Runner.
+func (g *guardian) Run(ctx context.Context, namespace string, effect effects.Effect) error {
+	err := g.actor.Run(ctx, namespace, effect)
+	g.logf("GUARDIAN: %s (error: %v)", effect, err)
+	return err
 }
 
-func (g *guardian) storeStatus(guard *v1alpha1.RolloutGuard, status v1alpha1.RolloutGuardStatus) (*v1alpha1.RolloutGuard, error) {
-	if reflect.DeepEqual(&guard.Status, &status) || equality.Semantic.DeepEqual(&guard.Status, &status) { // The first is quicker.
-		return guard, nil
-	}
+// UpdateFinalizers implements loop.Store.
+func (g *guardian) UpdateFinalizers(_ context.Context, guard, _ *v1alpha1.RolloutGuard) error {
+	return g.updateGuard(guard, func(stored *v1alpha1.RolloutGuard) { stored.Finalizers = slices.Clone(guard.Finalizers) })
+}
+
+// UpdateStatus implements loop.Store.
+func (g *guardian) UpdateStatus(_ context.Context, guard *v1alpha1.RolloutGuard) error {
 	return g.updateGuard(guard, func(stored *v1alpha1.RolloutGuard) {
-		g.noteStatus(stored.Status, status)
-		status.DeepCopyInto(&stored.Status)
+		g.noteStatus(stored.Status, guard.Status)
+		stored.Status = guard.Status
 	})
 }
 
@@ -235,7 +174,7 @@ func (g *guardian) sweep() {
 		if g.unsent == nil {
 			g.noteWhatCouldBeKnown()
 		}
-		sweeper := cleanup.Sweeper{Live: g.live, Actor: g.actor, Guards: g}
+		sweeper := cleanup.Sweeper{Live: g.loop.Live, Actor: g.actor, Guards: g}
 		if done, _ := sweeper.Sweep(g.context(), client.ObjectKeyFromObject(set)); !done { // It tries again after an error too.
 			g.sweeper.wakeAt(g.now + lookAgain)
 		}

@@ -31,6 +31,8 @@ const (
 	NoWorse Invariant = "NoWorse"
 	// NothingLeft is that once the faults stop, every remedy ends or no pod serves, and nothing of the guardian's stays behind.
 	NothingLeft Invariant = "NothingLeft"
+	// KnownSteps is that a remedy makes only the transitions that step.Rules lists.
+	KnownSteps Invariant = "KnownSteps"
 	// StallReported is that a stalled workload has a finding, and that a guard whose remedy has failed asks for attention.
 	StallReported Invariant = "StallReported"
 )

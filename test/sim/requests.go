@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"reflect"
@@ -102,7 +101,7 @@ func (w *world) serve(r request) error {
 	case object == nil:
 		return apierrors.NewNotFound(resource, r.name)
 	case !r.matches(object):
-		return apierrors.NewConflict(resource, r.name, errOutdated)
+		return apierrors.NewConflict(resource, r.name, errors.New("the object has been modified"))
 	case w.interference.active(RefuseWrites):
 		return apierrors.NewForbidden(resource, r.name, errors.New("ValidatingAdmissionPolicy 'freeze' denied request"))
 	case r.dryRun && r.Eviction != nil:
@@ -202,16 +201,18 @@ func (r request) patch(set *appsv1.ReplicaSet) {
 }
 
 // updateGuard changes a guard, unless that has changed since it was read.
-func (w *world) updateGuard(read *v1alpha1.RolloutGuard, change func(*v1alpha1.RolloutGuard)) (updated *v1alpha1.RolloutGuard, err error) {
-	resource := schema.GroupResource{Resource: "rolloutguards"}
-	switch stored := get[*v1alpha1.RolloutGuard](w, name); {
+func (w *world) updateGuard(guard *v1alpha1.RolloutGuard, change func(*v1alpha1.RolloutGuard)) error {
+	resource, stored := schema.GroupResource{Resource: "rolloutguards"}, get[*v1alpha1.RolloutGuard](w, name)
+	switch {
 	case stored == nil:
-		return nil, apierrors.NewNotFound(resource, name)
-	case stored.ResourceVersion != read.ResourceVersion:
-		return nil, apierrors.NewConflict(resource, name, errOutdated)
+		return apierrors.NewNotFound(resource, name)
+	case stored.ResourceVersion != guard.ResourceVersion:
+		return apierrors.NewConflict(resource, name, errors.New("the object has been modified"))
 	}
-	if err := w.overTheWire(func() error { updated = edit(w, read, change); w.noteOwnerless(updated); return nil }); err != nil {
-		return nil, fmt.Errorf("writing the guard: %w", err)
-	}
-	return updated, nil
+	return w.overTheWire(func() error {
+		updated := edit(w, stored, change)
+		w.noteOwnerless(updated)
+		*guard = *updated
+		return nil
+	})
 }

@@ -46,7 +46,7 @@ type Outcome struct {
 	Exception Exception
 
 	// Faults counts those that changed something.
-	Faults, Remedies, Writes, Reviews int
+	Faults, Remedies, Writes, Rounds int
 	// PointsAfterLastFault counts the points of remedies at which another fault could have come.
 	PointsAfterLastFault int
 }

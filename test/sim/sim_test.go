@@ -34,8 +34,8 @@ func TestMain(m *testing.M) {
 type tally struct {
 	simulator *sim.Simulator
 
-	schedules, faults, remedies, writes, reviews int
-	exceptions                                   map[sim.Exception]int
+	schedules, faults, remedies, writes, rounds int
+	exceptions                                  map[sim.Exception]int
 
 	failed    sim.Schedule
 	violation *sim.Violation
@@ -60,7 +60,7 @@ func (t *tally) run(schedules []sim.Schedule) []sim.Outcome {
 	close(next)
 	workers.Wait()
 	for i, o := range outcomes {
-		t.schedules, t.faults, t.remedies, t.writes, t.reviews = t.schedules+1, t.faults+o.Faults, t.remedies+o.Remedies, t.writes+o.Writes, t.reviews+o.Reviews
+		t.schedules, t.faults, t.remedies, t.writes, t.rounds = t.schedules+1, t.faults+o.Faults, t.remedies+o.Remedies, t.writes+o.Writes, t.rounds+o.Rounds
 		if o.Exception != "" {
 			t.exceptions[o.Exception]++
 		}
@@ -74,8 +74,8 @@ func (t *tally) run(schedules []sim.Schedule) []sim.Outcome {
 // report fails the test with the shortest form of the schedule that failed, if one did.
 func (t *tally) report(tb testing.TB) {
 	tb.Helper()
-	tb.Logf("%d schedules, %d faults, %d remedies, %d writes, %d reviews; worse off under an exception: %v",
-		t.schedules, t.faults, t.remedies, t.writes, t.reviews, t.exceptions)
+	tb.Logf("%d schedules, %d faults, %d remedies, %d writes, %d rounds; worse off under an exception: %v",
+		t.schedules, t.faults, t.remedies, t.writes, t.rounds, t.exceptions)
 	if t.violation == nil {
 		return
 	}

@@ -40,7 +40,7 @@ func oldBugs() []oldBug {
 			{"engine/gate/inputs.go", `return reads + ", which is gone."`, "continue"},
 		}},
 		{"a cordon goes unnoticed", sim.WayBack, []edit{
-			{"engine/rollout/prerequisites.go", "case node.Spec.Unschedulable && ", "case false && "},
+			{"engine/rollout/prerequisites.go", "case CordonedFor(node, pod):", "case false:"},
 		}},
 		{"the old ReplicaSet is left to revisionHistoryLimit", sim.NoWorse, []edit{
 			{"engine/remedy/recreate/detach.go", "if int(*limit) > len(newer) {", "if int(*limit) >= len(newer) {"},

@@ -479,6 +479,20 @@ spec:
                               cause:
                                 description: Cause is the last that was known.
                                 properties:
+                                  certain:
+                                    description: Certain is true if Kubernetes reports
+                                      the cause, and false if it is an inference or
+                                      not known.
+                                    type: boolean
+                                  log:
+                                    description: Log is the sentence of Message that
+                                      quotes a container's log, if there is one.
+                                    maxLength: 4096
+                                    type: string
+                                  mayBeSlow:
+                                    description: MayBeSlow is true if a healthy but
+                                      slow start would look the same.
+                                    type: boolean
                                   message:
                                     description: Message quotes the evidence, and
                                       gives the next step.
@@ -492,6 +506,12 @@ spec:
                                     description: Object is the one to look at, as
                                       in Secret/db-password.
                                     maxLength: 512
+                                    type: string
+                                  observedAt:
+                                    description: |-
+                                      ObservedAt is the time of the Event, the exit or the state that the cause rests on. It stays when the same
+                                      evidence comes again.
+                                    format: date-time
                                     type: string
                                   reason:
                                     description: Reason is the kind of cause, such
@@ -768,6 +788,19 @@ spec:
                           description: Cause is why it did not work. A pod that worked
                             has none.
                           properties:
+                            certain:
+                              description: Certain is true if Kubernetes reports the
+                                cause, and false if it is an inference or not known.
+                              type: boolean
+                            log:
+                              description: Log is the sentence of Message that quotes
+                                a container's log, if there is one.
+                              maxLength: 4096
+                              type: string
+                            mayBeSlow:
+                              description: MayBeSlow is true if a healthy but slow
+                                start would look the same.
+                              type: boolean
                             message:
                               description: Message quotes the evidence, and gives
                                 the next step.
@@ -780,6 +813,12 @@ spec:
                             object:
                               description: Object is the one to look at, as in Secret/db-password.
                               maxLength: 512
+                              type: string
+                            observedAt:
+                              description: |-
+                                ObservedAt is the time of the Event, the exit or the state that the cause rests on. It stays when the same
+                                evidence comes again.
+                              format: date-time
                               type: string
                             reason:
                               description: Reason is the kind of cause, such as MissingSecret.
@@ -1619,6 +1658,19 @@ spec:
                       description: Cause is what is behind the finding, where that
                         is known.
                       properties:
+                        certain:
+                          description: Certain is true if Kubernetes reports the cause,
+                            and false if it is an inference or not known.
+                          type: boolean
+                        log:
+                          description: Log is the sentence of Message that quotes
+                            a container's log, if there is one.
+                          maxLength: 4096
+                          type: string
+                        mayBeSlow:
+                          description: MayBeSlow is true if a healthy but slow start
+                            would look the same.
+                          type: boolean
                         message:
                           description: Message quotes the evidence, and gives the
                             next step.
@@ -1631,6 +1683,12 @@ spec:
                         object:
                           description: Object is the one to look at, as in Secret/db-password.
                           maxLength: 512
+                          type: string
+                        observedAt:
+                          description: |-
+                            ObservedAt is the time of the Event, the exit or the state that the cause rests on. It stays when the same
+                            evidence comes again.
+                          format: date-time
                           type: string
                         reason:
                           description: Reason is the kind of cause, such as MissingSecret.
@@ -2083,6 +2141,19 @@ spec:
                         cause:
                           description: Cause is the last that was known.
                           properties:
+                            certain:
+                              description: Certain is true if Kubernetes reports the
+                                cause, and false if it is an inference or not known.
+                              type: boolean
+                            log:
+                              description: Log is the sentence of Message that quotes
+                                a container's log, if there is one.
+                              maxLength: 4096
+                              type: string
+                            mayBeSlow:
+                              description: MayBeSlow is true if a healthy but slow
+                                start would look the same.
+                              type: boolean
                             message:
                               description: Message quotes the evidence, and gives
                                 the next step.
@@ -2095,6 +2166,12 @@ spec:
                             object:
                               description: Object is the one to look at, as in Secret/db-password.
                               maxLength: 512
+                              type: string
+                            observedAt:
+                              description: |-
+                                ObservedAt is the time of the Event, the exit or the state that the cause rests on. It stays when the same
+                                evidence comes again.
+                              format: date-time
                               type: string
                             reason:
                               description: Reason is the kind of cause, such as MissingSecret.

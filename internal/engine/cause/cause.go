@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -21,6 +22,9 @@ type Case struct {
 
 	Pod rollout.Pod
 	Now time.Time
+
+	// observedAt is the time of the newest Event that the present rule has used.
+	observedAt *time.Time
 }
 
 // Rule returns the cause that it recognises in a case, or nil.
@@ -54,17 +58,34 @@ func Rules() []Rule {
 
 // OfPod explains why a pod does not work. If no rule does, it gives the latest word from Kubernetes.
 func OfPod(snapshot rollout.Snapshot, pod rollout.Pod, now time.Time) *v1alpha1.Cause {
-	c := Case{Snapshot: snapshot, Pod: pod, Now: now}
-	for _, rule := range Rules() {
-		if cause := rule(c); cause != nil {
-			return cause
-		}
+	c := Case{Snapshot: snapshot, Pod: pod, Now: now, observedAt: &time.Time{}}
+	var cause *v1alpha1.Cause
+	for rules := append(Rules(), unexplained); cause == nil; rules = rules[1:] {
+		*c.observedAt = time.Time{}
+		cause = rules[0](c)
 	}
+	observedAt := rollout.Latest(*c.observedAt, pod.Health(now).Since)
+	if _, exit := c.lastRun(); exit != nil {
+		observedAt = rollout.Latest(observedAt, exit.FinishedAt.Time)
+	}
+	return Observed(cause, observedAt)
+}
+
+// Observed gives a cause the time of its evidence, unless it has one.
+func Observed(cause *v1alpha1.Cause, at time.Time) *v1alpha1.Cause {
+	if cause.ObservedAt == nil && !at.IsZero() {
+		cause.ObservedAt = new(metav1.NewTime(at.Truncate(time.Second)))
+	}
+	return cause
+}
+
+func unexplained(c Case) *v1alpha1.Cause {
+	snapshot, pod := c.Snapshot, c.Pod
 	container, _ := c.failing()
 	said := cmp.Or(c.eventMessage(isWarning), ptr.Deref(container.State.Waiting, corev1.ContainerStateWaiting{}).Message, pod.Status.Message)
 	log := c.logQuote(container)
 	// The kubelet repeats the output of probes and hooks, and the container's command, in its own messages.
-	return WithOutput(Unknown(snapshot, "Pod/"+pod.Name, said, log), latestWord(said), log)
+	return WithLog(Unknown(snapshot, "Pod/"+pod.Name, said, log), log, latestWord(said))
 }
 
 // Unknown is the cause of a stall that nothing explains. said is the latest word from Kubernetes, if there is one.
@@ -86,7 +107,34 @@ func latestWord(said string) string {
 // New builds a cause from some sentences, of which the last is the next step. Empty ones are left out.
 func New(reason v1alpha1.CauseReason, object, next string, sentences ...string) *v1alpha1.Cause {
 	message := strings.Join(slices.DeleteFunc(sentences, func(sentence string) bool { return sentence == "" }), " ")
-	return &v1alpha1.Cause{Reason: reason, Object: object, Message: message, Summary: message, Next: next}
+	return &v1alpha1.Cause{
+		Reason: reason, Object: object, Message: message, Summary: message, Next: next,
+		Certain: reason != v1alpha1.CauseUnknown, MayBeSlow: mayBeSlow(reason),
+	}
+}
+
+// mayBeSlow reports whether a pod that is healthy, but slow to start, can have a cause too.
+func mayBeSlow(reason v1alpha1.CauseReason) bool {
+	return slices.Contains([]v1alpha1.CauseReason{
+		v1alpha1.CauseReadinessProbeFailed, v1alpha1.CauseReadinessGate, v1alpha1.CauseWaitingForPeers, v1alpha1.CauseInitContainerRunning,
+		v1alpha1.CauseStartupProbeFailed, v1alpha1.CauseSlowImagePull, v1alpha1.CauseVolumeInUse, v1alpha1.CauseAttachFailed,
+		v1alpha1.CauseClaimNotBound, v1alpha1.CauseControllerBehind, v1alpha1.CauseUnknown,
+	}, reason)
+}
+
+// certainIf marks a cause as an inference, unless Kubernetes or the program has shown it.
+func certainIf(shown bool, cause *v1alpha1.Cause) *v1alpha1.Cause {
+	cause.Certain = shown
+	return cause
+}
+
+// use notes that a rule rests on an Event, and returns its message. The Event may be nil.
+func (c Case) use(event *corev1.Event) string {
+	if event == nil {
+		return ""
+	}
+	*c.observedAt = rollout.Latest(*c.observedAt, rollout.EventTime(event))
+	return event.Message
 }
 
 func (c Case) object() string { return "Pod/" + c.Pod.Name }
@@ -105,10 +153,7 @@ func (c Case) waiting(reasons ...string) (rollout.Container, bool) {
 
 // eventMessage returns the message of the pod's newest Event that matches, or "".
 func (c Case) eventMessage(matches func(*corev1.Event) bool) string {
-	if event := c.Evidence.LastEvent(c.Pod, matches); event != nil {
-		return event.Message
-	}
-	return ""
+	return c.use(c.Evidence.LastEvent(c.Pod, matches))
 }
 
 // containerEvent is eventMessage for an Event about one container whose message has some text.

@@ -9,9 +9,6 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-// logIntroduction begins the sentence that quotes a log.
-const logIntroduction = "Its log has "
-
 var (
 	colour    = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`)
 	timestamp = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ |\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(Z|[+-]\d\d:?\d\d)?\]? ?`)
@@ -69,22 +66,29 @@ func QuoteLog(lines []string) string {
 	for i, line := range lines {
 		quotes[i] = quoteProgram(line, longestLine)
 	}
-	return logIntroduction + strings.Join(quotes, ", then ") + "."
+	return "Its log has " + strings.Join(quotes, ", then ") + "."
 }
 
 // SameAs reports whether two causes differ only in what changes from one try to the next: numbers, and the
 // lines of a log. The stored one is then kept, so that the guard is not rewritten.
 func SameAs(stored, found *v1alpha1.Cause) bool {
-	if stored == nil || found == nil || stored.Reason != found.Reason || stored.Object != found.Object || (stored.Summary == "") != (found.Summary == "") {
+	if stored == nil || found == nil || stored.Reason != found.Reason || stored.Object != found.Object ||
+		stored.Certain != found.Certain || stored.MayBeSlow != found.MayBeSlow {
 		return false
 	}
-	before, _, storedHasLog := strings.Cut(stored.Message, logIntroduction)
-	now, _, foundHasLog := strings.Cut(found.Message, logIntroduction)
-	before, now = digits.ReplaceAllString(before, ""), digits.ReplaceAllString(now, "")
-	if storedHasLog && !foundHasLog { // A log can be out of reach for a moment.
-		return strings.HasPrefix(now, before)
+	if stored.Log != "" && found.Log == "" { // A log can be out of reach for a moment.
+		return strings.HasPrefix(steadyPart(found), steadyPart(stored))
 	}
-	return before == now && storedHasLog == foundHasLog
+	return steadyPart(stored) == steadyPart(found) && (stored.Log == "") == (found.Log == "")
+}
+
+// steadyPart returns a cause's message up to its log, and without numbers.
+func steadyPart(cause *v1alpha1.Cause) string {
+	message := cause.Message
+	if cause.Log != "" {
+		message, _, _ = strings.Cut(message, cause.Log)
+	}
+	return digits.ReplaceAllString(message, "")
 }
 
 var digits = regexp.MustCompile(`[0-9]+`)

@@ -27,6 +27,12 @@ func WithOutput(cause *v1alpha1.Cause, sentences ...string) *v1alpha1.Cause {
 	return cause
 }
 
+// WithLog is WithOutput for the sentence that quotes a log, and for any others.
+func WithLog(cause *v1alpha1.Cause, log string, others ...string) *v1alpha1.Cause {
+	cause.Log = log
+	return WithOutput(cause, append(others, log)...)
+}
+
 // Prepend puts a sentence before the text of a cause.
 func Prepend(cause *v1alpha1.Cause, sentence string) {
 	cause.Message, cause.Summary = sentence+" "+cause.Message, sentence+" "+cause.Summary
@@ -39,7 +45,7 @@ func Append(cause *v1alpha1.Cause, sentence string) {
 
 // Include puts the text of another cause after the text of a cause.
 func Include(cause, other *v1alpha1.Cause) {
-	cause.Message, cause.Summary = cause.Message+" "+other.Message, cause.Summary+" "+other.Summary
+	cause.Message, cause.Summary, cause.Log = cause.Message+" "+other.Message, cause.Summary+" "+other.Summary, other.Log
 }
 
 // OfFailedUpgrade quotes the error that an operator gives for a Helm upgrade. owner is its custom resource, as in Store/shop.

@@ -67,8 +67,8 @@ func killedByProbe(c Case) *v1alpha1.Cause {
 		},
 		{"liveness", container.Spec.LivenessProbe, v1alpha1.CauseLivenessProbeFailed, "Correct the probe or, if the program is slow to start, add a startup probe."},
 	} {
-		kills := "kills"
-		if c.containerEvent(container, "failed "+p.kind+" probe") == "" {
+		kills, shown := "kills", c.containerEvent(container, "failed "+p.kind+" probe") != ""
+		if !shown {
 			if c.Evidence.LastEvent(c.Pod, rollout.WithReason("Started", "BackOff")) != nil || !c.Pod.ProbeExplains(p.probe, exit) {
 				continue
 			}
@@ -76,10 +76,10 @@ func killedByProbe(c Case) *v1alpha1.Cause {
 		}
 		if p.probe != nil {
 			answer, log := c.probeAnswer(container, p.kind), c.logQuote(container)
-			return WithOutput(New(p.reason, c.object(), "Check the "+p.kind+" probe",
+			return certainIf(shown, WithLog(New(p.reason, c.object(), "Check the "+p.kind+" probe",
 				fmt.Sprintf("The %s probe of container %s (%s) %s it, after a budget of %s.",
 					p.kind, container.Spec.Name, describeHandler(container, p.probe.ProbeHandler), kills, policy.FormatDuration(rollout.ProbeBudget(p.probe))),
-				answer, log, p.advice), answer, log)
+				answer, log, p.advice), log, answer))
 		}
 	}
 	return nil
@@ -93,7 +93,7 @@ func crashed(c Case) *v1alpha1.Cause {
 	}
 	kind, log := map[bool]string{true: "Init container", false: "Container"}[container.OneShot], c.logQuote(container)
 	if exit.ExitCode == 0 {
-		return WithOutput(New(v1alpha1.CauseContainerCompleted, c.object(), "Keep the container running",
+		return WithLog(New(v1alpha1.CauseContainerCompleted, c.object(), "Keep the container running",
 			fmt.Sprintf("%s %s ends with exit code 0, and is started again each time.", kind, container.Spec.Name), log,
 			"Give it a command that keeps running in the foreground."), log)
 	}
@@ -105,8 +105,8 @@ func crashed(c Case) *v1alpha1.Cause {
 	if log == "" && message == "" {
 		next, advice = "Read the pod's logs", "Its log is not quoted here. kubectl guard explain quotes it, if it has one."
 	}
-	return WithOutput(New(v1alpha1.CauseContainerCrashed, c.object(), next,
-		fmt.Sprintf("%s %s exits with code %d.", kind, container.Spec.Name, exit.ExitCode), message, log, advice), message, log)
+	return WithLog(New(v1alpha1.CauseContainerCrashed, c.object(), next,
+		fmt.Sprintf("%s %s exits with code %d.", kind, container.Spec.Name, exit.ExitCode), message, log, advice), log, message)
 }
 
 func readinessGate(c Case) *v1alpha1.Cause {
@@ -156,9 +156,9 @@ func waitingForPeers(c Case) *v1alpha1.Cause {
 		probe = fmt.Sprintf("It has not passed the readiness probe of container %s (%s).", container.Spec.Name, describeHandler(container, asked.ProbeHandler))
 	}
 	log := c.logQuote(container)
-	return WithOutput(New(v1alpha1.CauseWaitingForPeers, "StatefulSet/"+set.Name, "Let its peers start",
+	return certainIf(shown, WithLog(New(v1alpha1.CauseWaitingForPeers, "StatefulSet/"+set.Name, "Let its peers start",
 		fmt.Sprintf("It %s for its peers, and OrderedReady creates %s only once it is Ready.", waits, missing[0]),
-		probe, answer, log, PeersAdvice(set)), answer, log)
+		probe, answer, log, PeersAdvice(set)), log, answer))
 }
 
 // PeersAdvice says how to let a StatefulSet's members start together.
@@ -188,9 +188,9 @@ func failingProbe(c Case) *v1alpha1.Cause {
 		advice = "Nothing listens on that port of the pod's address. Correct the probe's port, or what the program listens on."
 	}
 	log := c.logQuote(container)
-	return WithOutput(New(reason, c.object(), "Check the "+kind+" probe",
+	return WithLog(New(reason, c.object(), "Check the "+kind+" probe",
 		fmt.Sprintf("The %s probe of container %s (%s) %s.", kind, container.Spec.Name, describeHandler(container, probe.ProbeHandler), state),
-		answer, log, advice), answer, log)
+		answer, log, advice), log, answer)
 }
 
 // probeAnswer returns a sentence with the last answer to a probe, or "".

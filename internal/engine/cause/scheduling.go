@@ -55,9 +55,9 @@ func unschedulable(c Case) *v1alpha1.Cause {
 	}
 	patterns := schedulerReasons()
 	// A node that is tainted or cordoned is not checked any further, so it may be the one that the pod selects.
-	if sentence, _ := c.refusingNode(); sentence != "" {
+	if node := c.refusingNode(); node != nil {
 		patterns = slices.DeleteFunc(patterns, func(p pattern) bool { return p.reason == v1alpha1.CauseNodeSelectorMismatch })
-		if strings.HasSuffix(sentence, "is cordoned.") {
+		if rollout.CordonedFor(node, c.Pod) {
 			patterns = slices.DeleteFunc(patterns, func(p pattern) bool { return p.reason == v1alpha1.CauseUntoleratedTaint })
 		}
 	}
@@ -108,7 +108,9 @@ func (c Case) schedulingDetail(reason v1alpha1.CauseReason, message string) (sen
 	case v1alpha1.CauseTopologySpread:
 		return spreadConstraints(spec), ""
 	case v1alpha1.CauseUntoleratedTaint, v1alpha1.CauseNodeCordoned:
-		return c.refusingNode()
+		if node := c.refusingNode(); node != nil {
+			return fmt.Sprintf("Node %s %s.", node.Name, rollout.NodeRefusal(node, c.Pod)), "Node/" + node.Name
+		}
 	case v1alpha1.CauseVolumeUnreachable, v1alpha1.CauseVolumeInUse, v1alpha1.CauseClaimNotBound:
 		if claims := c.Pod.AllClaimNames(); len(claims) > 0 {
 			return "It mounts claim " + strings.Join(claims, ", ") + ".", "PersistentVolumeClaim/" + claims[0]
@@ -138,14 +140,14 @@ func (c Case) requestsDetail(message string) string {
 	return "It requests " + strings.Join(amounts, " and ") + "."
 }
 
-// refusingNode names a node that the pod selects, with its taint or cordon. The scheduler no longer does.
-func (c Case) refusingNode() (sentence, object string) {
+// refusingNode returns a node that the pod selects and that refuses it, or nil. The scheduler no longer names one.
+func (c Case) refusingNode() *corev1.Node {
 	for _, node := range c.Evidence.Nodes {
 		if selected, _ := nodeaffinity.GetRequiredNodeAffinity(c.Pod.Pod).Match(node); selected && rollout.NodeRefusal(node, c.Pod) != "" {
-			return fmt.Sprintf("Node %s %s.", node.Name, rollout.NodeRefusal(node, c.Pod)), "Node/" + node.Name
+			return node
 		}
 	}
-	return "", ""
+	return nil
 }
 
 func (c Case) autoscalerQuote() string {

@@ -105,7 +105,7 @@ func initContainerRunning(c Case) *v1alpha1.Cause {
 		return nil
 	}
 	log := c.logQuote(container)
-	return WithOutput(New(v1alpha1.CauseInitContainerRunning, c.object(), "Unblock "+container.Spec.Name,
+	return WithLog(New(v1alpha1.CauseInitContainerRunning, c.object(), "Unblock "+container.Spec.Name,
 		fmt.Sprintf("Init container %s has not finished.", container.Spec.Name), log, "Provide what it waits for."), log)
 }
 

@@ -26,7 +26,7 @@ func unboundClaim(c Case) *v1alpha1.Cause {
 		event := cmp.Or(c.Evidence.LastEvent(claim, isWarning), c.Evidence.LastEvent(claim, rollout.WithReason("ExternalProvisioning", "FailedBinding")))
 		if event != nil {
 			class := fmt.Sprintf("PersistentVolumeClaim %s asks for the storage class %q.", name, ptr.Deref(claim.Spec.StorageClassName, ""))
-			return recognise(claimEvents(), event.Message, "PersistentVolumeClaim/"+name, class)
+			return recognise(claimEvents(), c.use(event), "PersistentVolumeClaim/"+name, class)
 		}
 	}
 	return nil
@@ -49,7 +49,7 @@ func notMounted(c Case) *v1alpha1.Cause {
 	if event == nil || later != nil && !rollout.EventTime(later).Before(rollout.EventTime(event)) {
 		return nil
 	}
-	return cmp.Or(recognise(missingObjects(), event.Message, ""), c.missingVolumeKey(event.Message), recognise(volumeEvents(), event.Message, c.object()))
+	return cmp.Or(recognise(missingObjects(), c.use(event), ""), c.missingVolumeKey(event.Message), recognise(volumeEvents(), event.Message, c.object()))
 }
 
 var absentKey = regexp.MustCompile(`for volume "` + name + `".*references non-existent (?:config|secret) key: ` + name)

@@ -58,14 +58,14 @@ const (
 	PodRecovered
 )
 
-// EndingOf returns how a stored remedy ends.
-func EndingOf(remedy *v1alpha1.Remedy) Ending {
+// TraitsOf returns the traits of a stored finding's or remedy's type.
+func TraitsOf(kind v1alpha1.FindingType) Traits {
 	for _, detector := range Detectors() {
-		if detector.Type == remedy.Type {
-			return detector.Traits.Ends
+		if detector.Type == kind {
+			return detector.Traits
 		}
 	}
-	return PodGone
+	return Traits{}
 }
 
 // Detectors lists the detectors in the order in which they run, which is also the order of their

@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"strings"
-
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -30,15 +28,15 @@ func (in Input) explained(finding Finding) Finding {
 		switch {
 		case finding.Pod.Pod != nil && !finding.Culprit.Is(finding.Pod):
 			cause.Prepend(finding.Cause, "Pod "+finding.Culprit.Name+" is the one that fails.")
-		case finding.Type == v1alpha1.FindingStaleRevision:
+		case finding.Ends == PodReplaced:
 			cause.Prepend(finding.Cause, "The pod is from an earlier template, so the latest may already fix the following.")
 		}
 	}
 	if finding.Cause == nil {
 		return finding
 	}
-	if owner := cause.Owner(in.Workload); !strings.HasSuffix(finding.Cause.Message, owner) { // A stored cause has it already.
-		cause.Append(finding.Cause, owner)
+	if finding.Cause != stored { // A detector may have kept the stored cause, which is complete.
+		cause.Append(cause.Observed(finding.Cause, finding.Since), cause.Owner(in.Workload))
 	}
 	if cause.SameAs(stored, finding.Cause) {
 		finding.Cause = stored
@@ -48,6 +46,6 @@ func (in Input) explained(finding Finding) Finding {
 
 // WantsEvidence reports whether the cause of a finding is to be looked for in Events and logs.
 func (f Finding) WantsEvidence() bool {
-	waitsForResource := f.Waiter != "" && f.Type == v1alpha1.FindingHeldResource
-	return f.Culprit.Pod != nil || waitsForResource || f.AboutRollout && (f.Remedy.Kind == NoRemedy || f.Type == v1alpha1.FindingLeftoverPod)
+	waitsForResource := f.Waiter != "" && f.Remedy.Kind == HandOver && f.Lock == nil
+	return f.Culprit.Pod != nil || waitsForResource || f.AboutRollout && (f.Remedy.Kind == NoRemedy || f.Remedy.Kind == RemovePod && f.Ends == PodGone && f.Lock == nil)
 }

@@ -87,7 +87,12 @@ type Remedy struct {
 	// Action is the one that the policy chooses. With Report the remedy is described and never applied.
 	Action v1alpha1.Action
 	// Setting is the field of the guard's spec that chooses Action.
-	Setting string
+	Setting v1alpha1.Setting
+}
+
+// remedy returns a kind of remedy with the action that a setting chooses.
+func (in Input) remedy(kind RemedyKind, setting v1alpha1.Setting) Remedy {
+	return Remedy{Kind: kind, Action: in.Policy.Action(setting), Setting: setting}
 }
 
 // RemedyKind is one of the few things that the guardian can do.

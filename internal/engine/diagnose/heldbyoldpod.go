@@ -51,7 +51,7 @@ func (in Input) findingFromEvidence(waiter rollout.Pod, held holding) Finding {
 	case held.logLine != "":
 		log := cause.QuoteLog([]string{held.logLine})
 		cause.Append(finding.Cause, log)
-		cause.WithOutput(finding.Cause, log)
+		cause.WithLog(finding.Cause, log)
 	default:
 		finding.Cause = cause.New(finding.Cause.Reason, finding.Cause.Object, "Read the new pod's logs",
 			"That is a guess: this may be an ordinary bad release, which the new pod's log would show.")

@@ -13,8 +13,6 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-const heldResourceSetting = "heldResource.action"
-
 // heldResourceDetector finds something that a Deployment's new pod needs and an old pod keeps.
 func heldResourceDetector() Detector {
 	return Detector{
@@ -113,7 +111,7 @@ func (in Input) retakenResource() []Finding {
 		if pod.Placed(in.Clock) && !in.Proven(pod, time.Time{}, in.Clock) {
 			return []Finding{{
 				Conclusive: true, Pod: pod, Health: in.Clock.Health(pod), Since: undone.Since.Time,
-				Held: "an old pod's place", Remedy: Remedy{Kind: ResumeHandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},
+				Held: "an old pod's place", Remedy: in.remedy(ResumeHandOver, v1alpha1.SettingHeldResource),
 				Summary: fmt.Sprintf("Pod %s has taken an old pod's place, and its revision %s failed the last time that it ran.", pod.Name, undone.Revision),
 			}}
 		}
@@ -143,7 +141,7 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		Cause:        heldBy(held.holder, held.what),
 		Summary:      fmt.Sprintf("%s while old pod %s %s %s.", trouble, held.holder.Name, holds, held.what),
 		PermanentFix: "To end this for good, " + held.fix + ".",
-		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.HeldResourceAction, Setting: heldResourceSetting},
+		Remedy:       in.remedy(HandOver, v1alpha1.SettingHeldResource),
 	}
 	if held.obstacle != "" {
 		finding.OwnVetoes = []Veto{{Reason: v1alpha1.VetoCannotRelease, Advice: held.obstacle, Next: "Change the manifest"}}

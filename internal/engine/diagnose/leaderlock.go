@@ -10,8 +10,6 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-const leaderLockSetting = "leaderLock.action"
-
 // leaderLockDetector finds a lock that an old pod holds while a new pod runs and fails to become Ready.
 func leaderLockDetector() Detector {
 	return Detector{
@@ -94,7 +92,7 @@ func (in Input) overlapping() bool {
 // consideredLocks are the one that the guard names, or else those of its own namespace.
 func (in Input) consideredLocks() []rollout.Lock {
 	return slices.DeleteFunc(slices.Clone(in.Locks), func(lock rollout.Lock) bool {
-		if named := in.Policy.LeaderLock.Lock; named != nil {
+		if named := in.Policy.Lock; named != nil {
 			return lock.LockReference != *named
 		}
 		return lock.Namespace != in.Workload.GetNamespace()
@@ -149,7 +147,7 @@ func (in Input) lockWait(lock rollout.Lock, waiter rollout.Pod) lockWait {
 		wait.evidence = waitUnproven // Whoever can edit that namespace could have forged it.
 	case len(candidates) > 0 && waiter.ContainerReady(candidates[0]):
 		wait.evidence = waitUnproven // The container that most likely asks for the lock is Ready without it.
-	case in.Policy.LeaderLock.Lock != nil:
+	case in.Policy.Lock != nil:
 		wait.evidence = waitProven
 	case in.Read.Has(rollout.InputWholeObjects) && !hasSameProbes(holder, waiter, in.Clock.Now()):
 		wait.evidence = waitUnproven // A probe that the release has changed explains the same symptom.

@@ -17,7 +17,7 @@ func (in Input) lockFinding(wait lockWait) Finding {
 		Lock:         &wait.lock,
 		Cause:        heldBy(wait.holder, wait.lock.String()),
 		PermanentFix: in.lockFix(wait.lock),
-		Remedy:       Remedy{Kind: HandOver, Action: in.Policy.LeaderLock.Action, Setting: leaderLockSetting},
+		Remedy:       in.remedy(HandOver, v1alpha1.SettingLeaderLock),
 		OwnVetoes:    Vetoes(in.weakEvidence(wait), in.cannotReleaseLock(wait.holder)),
 	}
 	if deployment, old := in.Deployment(), in.OldPods(); deployment == nil {
@@ -93,7 +93,7 @@ func (in Input) undoneLeaderLock(undone *v1alpha1.Undone) []Finding {
 			Conclusive: true, Pod: leader, Health: in.Clock.Health(leader), Since: undone.Since.Time, Held: lock.String(), Lock: &lock,
 			Summary:      fmt.Sprintf("Pod %s has taken %s, and its revision %s failed the last time that it was the leader.", leader.Name, lock, undone.Revision),
 			PermanentFix: in.lockFix(lock),
-			Remedy:       Remedy{Kind: ResumeHandOver, Action: in.Policy.LeaderLock.Action, Setting: leaderLockSetting},
+			Remedy:       in.remedy(ResumeHandOver, v1alpha1.SettingLeaderLock),
 		}}
 	}
 	leader, leads := in.Leader(undone.Lock, undone.Fallback)

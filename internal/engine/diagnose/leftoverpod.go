@@ -107,7 +107,7 @@ func (in Input) leftover(pod rollout.Pod, since time.Time, summary string, reaso
 	}
 	return Finding{
 		Conclusive: true, Pod: pod, Since: since, Summary: summary, WaitingFor: waitingFor,
-		Remedy: Remedy{Kind: RemovePod, Action: in.Policy.LeftoverPodAction, Setting: "leftoverPod.action"},
+		Remedy: in.remedy(RemovePod, v1alpha1.SettingLeftoverPod),
 		Cause:  cause.New(reason, "Pod/"+pod.Name, "Delete "+pod.Name, why, fmt.Sprintf("Run `kubectl delete -n %s pod %s`.", pod.Namespace, pod.Name)),
 	}
 }

@@ -47,7 +47,7 @@ func TestWhichContainerMustBeUnready(t *testing.T) {
 		snapshot.Workload.Template().Spec.Containers = tc.template
 		snapshot.Workload.Template().Annotations = map[string]string{rollout.AnnotationDefaultContainer: tc.annotation}
 		in := inputOf(snapshot)
-		in.Policy.LeaderLock.Lock = &snapshot.Locks[0].LockReference
+		in.Policy.Lock = &snapshot.Locks[0].LockReference
 
 		got := notTheLock
 		if finding := diagnose.Diagnose(in, diagnose.Detectors()).Findings[0]; finding.Type == v1alpha1.FindingLeaderLock {

@@ -50,7 +50,7 @@ func (in Input) orphanedLock() []Finding {
 func (in Input) isOwnLock(name string, pod rollout.Pod) bool {
 	base, workload := strings.TrimSuffix(name, "-lock"), in.Workload.GetName()
 	namesFit := strings.Contains(workload, base) || strings.Contains(base, workload)
-	switch named := in.Policy.LeaderLock.Lock; {
+	switch named := in.Policy.Lock; {
 	case named != nil:
 		return named.Name == name
 	case !in.Read.Has(rollout.InputWholeObjects):

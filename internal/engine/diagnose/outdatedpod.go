@@ -61,7 +61,7 @@ func (in Input) outdatedFinding(pod rollout.Pod, missed change, newer []rollout.
 		finding.OwnVetoes = noRemedy()
 		return finding
 	}
-	finding.Remedy = Remedy{Kind: RemovePod, Action: in.Policy.OutdatedPodAction, Setting: "outdatedPod.action"}
+	finding.Remedy = in.remedy(RemovePod, v1alpha1.SettingOutdatedPod)
 	finding.OwnVetoes = Vetoes(in.outdatedMayBeRecovering(pod, health), in.changeIsUntried(pod, missed, newer), in.onDeleteStrategy())
 	for _, other := range newer {
 		if !in.Proven(other, missed.at, in.Clock) && !in.hasHadItsTime(other) && !in.hasMissed(other) {

@@ -105,7 +105,7 @@ func (in Input) kubeletRejection() (rejected bool, why *v1alpha1.Cause) {
 	for _, stored := range in.Guard.Status.Findings {
 		if stored.Type == v1alpha1.FindingPodRefused && stored.Cause != nil && stored.Cause.Reason == v1alpha1.CauseKubeletRejected {
 			lasts := !in.Read.Has(rollout.InputEvidence) || in.Deployment() == nil && in.awaitsAKubelet()
-			return lasts && !accepted.After(in.short.Since.Time), stored.Cause.DeepCopy()
+			return lasts && !accepted.After(in.short.Since.Time), stored.Cause
 		}
 	}
 	return false, nil

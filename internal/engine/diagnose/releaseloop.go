@@ -143,7 +143,7 @@ func (in Input) settledAfter(failure rollout.Upgrade) bool {
 func (in Input) unownedLoop(since time.Time) Finding {
 	return Finding{
 		Release: in.Release.Name, Since: since, Summary: fmt.Sprintf("Upgrades of Helm release %s keep failing.", in.Release.Name),
-		Remedy: Remedy{Kind: NoRemedy, Action: in.Policy.Release.Action},
+		Remedy: Remedy{Kind: NoRemedy, Action: in.Policy.Action(v1alpha1.SettingReleaseLoop)},
 		OwnVetoes: []Veto{{
 			Reason: v1alpha1.VetoReleaseNotOwned,
 			Advice: "No operator that owns the release makes these upgrades, so the guardian does not block them. Read helm history for their errors.",
@@ -156,7 +156,7 @@ func (in Input) unownedLoop(since time.Time) Finding {
 func (in Input) operatorLoop(since time.Time, knownError string) Finding {
 	finding := Finding{
 		Release: in.Release.Name, Since: since, Summary: fmt.Sprintf("Upgrades of Helm release %s keep failing.", in.Release.Name),
-		Remedy: Remedy{Kind: HoldRelease, Action: in.Policy.Release.Action, Setting: "releaseLoop.action"}, OperatorError: knownError,
+		Remedy: in.remedy(HoldRelease, v1alpha1.SettingReleaseLoop), OperatorError: knownError,
 	}
 	owner := in.Release.Owner
 	if owner == nil {

@@ -130,7 +130,7 @@ func (in Input) splitFinding(old rollout.Pod, oldLock string, next leadership, s
 		Lock:         &next.lock,
 		Summary:      fmt.Sprintf("Old pod %s leads under %s while new pod %s leads under %s.", old.Name, oldLock, next.pod.Name, next.lock),
 		PermanentFix: "To end this for good, keep the lock the same across versions, or upgrade with the Recreate strategy.",
-		Remedy:       Remedy{Kind: FencePod, Action: in.Policy.SplitBrainAction, Setting: "splitBrain.action"},
+		Remedy:       in.remedy(FencePod, v1alpha1.SettingSplitBrain),
 		OwnVetoes:    Vetoes(in.failingLeader(next.pod, since)),
 	}
 }

@@ -86,12 +86,12 @@ func (in Input) targetIsNoBetter(staleHasWorked bool) *Veto {
 
 // staleRemedy deletes a pod that a budget protects in vain, if the policy says so.
 func (in Input) staleRemedy(pod rollout.Pod) Remedy {
-	settings := in.Policy.StaleRevision
-	if settings.Action == v1alpha1.ActionEvict && settings.DeleteIfNeverReady && len(in.RefusingBudgets(pod)) > 0 &&
+	remedy := in.remedy(RemovePod, v1alpha1.SettingStaleRevision)
+	if remedy.Action == v1alpha1.ActionEvict && in.Policy.StaleRevision.DeleteIfNeverReady && len(in.RefusingBudgets(pod)) > 0 &&
 		!pod.HasWorked(in.Clock.Now()) && !in.OnWorkingRevision(pod, in.Clock.Now()) {
-		settings.Action = v1alpha1.ActionDelete
+		remedy.Action = v1alpha1.ActionDelete
 	}
-	return Remedy{Kind: RemovePod, Action: settings.Action, Setting: "staleRevision.action"}
+	return remedy
 }
 
 // mayBeBusy reports whether a container runs without being Ready. That counts even if another container

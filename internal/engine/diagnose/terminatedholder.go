@@ -22,9 +22,9 @@ func (in Input) terminatedLockHolder() []Finding {
 	if !slices.ContainsFunc(in.Pods, rollout.Pod.Active) {
 		return nil // Nobody is waiting.
 	}
-	remedy := Remedy{Kind: RemovePod, Action: v1alpha1.ActionDelete, Setting: leaderLockSetting}
-	if in.Policy.LeaderLock.Action == v1alpha1.ActionReport {
-		remedy.Action = v1alpha1.ActionReport
+	remedy := in.remedy(RemovePod, v1alpha1.SettingLeaderLock)
+	if remedy.Action != v1alpha1.ActionReport {
+		remedy.Action = v1alpha1.ActionDelete
 	}
 	for _, lock := range in.consideredLocks() {
 		holder, found := in.Holder(lock)

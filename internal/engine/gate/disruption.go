@@ -59,7 +59,7 @@ func (g Gate) surplusCanGo(pod rollout.Pod) bool {
 
 // disruptionBudget vetoes an eviction that a PodDisruptionBudget would refuse. It names a Ready pod if
 // it can, since no approval waives that. setting is the field that can be changed to Delete, if any.
-func (g Gate) disruptionBudget(pods []rollout.Pod, setting string) *diagnose.Veto {
+func (g Gate) disruptionBudget(pods []rollout.Pod, setting v1alpha1.Setting) *diagnose.Veto {
 	refused := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return len(g.RefusingBudgets(pod)) == 0 })
 	if len(refused) == 0 {
 		return nil
@@ -77,7 +77,7 @@ func (g Gate) disruptionBudget(pods []rollout.Pod, setting string) *diagnose.Vet
 		advice += "Set its unhealthyPodEvictionPolicy to AlwaysAllow"
 	}
 	if setting != "" {
-		advice += ", or set " + setting + " to Delete"
+		advice += ", or set " + string(setting) + " to Delete"
 	}
 	return &diagnose.Veto{Reason: v1alpha1.VetoDisruptionBudget, Advice: advice + ".", Next: "Relax the PDB", Waivable: !pod.Ready()}
 }

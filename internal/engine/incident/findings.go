@@ -80,6 +80,6 @@ func shortCause(cause *v1alpha1.Cause) *v1alpha1.Cause {
 	const longestName = 320
 	return &v1alpha1.Cause{
 		Reason: cause.Reason, Object: report.Shorten(cause.Object, longestName), Next: report.Shorten(cause.Next, longestName),
-		Message: report.Shorten(cause.Message, longestText),
+		Message: report.Shorten(cause.Message, longestText), ObservedAt: cause.ObservedAt, Certain: cause.Certain, MayBeSlow: cause.MayBeSlow,
 	}
 }

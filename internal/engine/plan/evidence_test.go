@@ -45,7 +45,7 @@ func TestWhatOtherPodsSayAboutADiscoveredLease(t *testing.T) {
 		"a second new pod cannot start":    {[]rollout.Pod{standby, Pod("app-2", "b", PendingFor(time.Hour, "ErrImagePull"))}, "NewRevisionBroken"},
 	} {
 		w := lockedOut()
-		w.Policy.LeaderLock.Lock, w.Snapshot.Pods = nil, append(w.Snapshot.Pods, tc.others...)
+		w.Policy.Lock, w.Snapshot.Pods = nil, append(w.Snapshot.Pods, tc.others...)
 		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
 	}
 }
@@ -62,7 +62,7 @@ func heldDevice(needs string, others ...rollout.Pod) *world {
 		}}}
 	}
 	w := newWorld(Deployment(append([]rollout.Pod{Pod("app-old", "a", using("1")), Pod("app-new", "b", using(needs), turnedDown)}, others...)...))
-	w.Policy.HeldResourceAction, w.Snapshot.Evidence.EventsOf = v1alpha1.ActionRecreate, map[string]bool{"app-new": true}
+	w.Policy.Actions[v1alpha1.SettingHeldResource], w.Snapshot.Evidence.EventsOf = v1alpha1.ActionRecreate, map[string]bool{"app-new": true}
 	return w
 }
 

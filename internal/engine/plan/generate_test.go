@@ -72,7 +72,7 @@ func drawDeployment(t *rapid.T) *world {
 	spec.Strategy.RollingUpdate, spec.RevisionHistoryLimit = &appsv1.RollingUpdateDeployment{}, new(oneOf[int32](t, "history", 10, 0))
 	w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-old")}
 	if !rarely(t, "unnamed") {
-		w.Policy.LeaderLock.Lock = new(w.Snapshot.Locks[0].LockReference)
+		w.Policy.Lock = new(w.Snapshot.Locks[0].LockReference)
 	}
 	if rarely(t, "second lock") {
 		w.Snapshot.Locks = append(w.Snapshot.Locks, Lease("other", "app-new"))

@@ -19,7 +19,7 @@ import (
 func lockedOut() *world {
 	w := newWorld(Deployment(Pod("app-old", "a"), Pod("app-new", "b", NewFor(time.Hour))))
 	w.Snapshot.Locks = []rollout.Lock{Lease("lock", "app-old")}
-	w.Policy.LeaderLock.Lock = new(w.Snapshot.Locks[0].LockReference)
+	w.Policy.Lock = new(w.Snapshot.Locks[0].LockReference)
 	return w
 }
 
@@ -153,7 +153,7 @@ func TestRecreateIsCalledOffUntilTheHolderIsRetired(t *testing.T) {
 		"suspended":            func(w *world) { w.Policy.Suspend = true },
 		"paused":               func(w *world) { w.Snapshot.Deployment().Spec.Paused = true },
 		"the new pod is Ready": func(w *world) { ReadyFor(0)(&w.Snapshot.Pods[1]) },
-		"no longer named":      func(w *world) { w.Policy.LeaderLock.Lock = nil },
+		"no longer named":      func(w *world) { w.Policy.Lock = nil },
 	} {
 		w := lockedOut()
 		w.decide()
@@ -205,7 +205,7 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 	g := NewWithT(t)
 	w := lockedOut()
 	lock := &w.Snapshot.Locks[0]
-	lock.Kind, lock.Duration, w.Policy.LeaderLock.Lock = v1alpha1.LockConfigMap, 137*time.Second, &lock.LockReference
+	lock.Kind, lock.Duration, w.Policy.Lock = v1alpha1.LockConfigMap, 137*time.Second, &lock.LockReference
 	w.carryOut(w.decide().Effect)
 	w.decide()
 	w.Snapshot.Pods, w.Snapshot.Deployment().Old[0].Spec.Replicas = nil, new(int32)

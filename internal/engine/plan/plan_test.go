@@ -116,7 +116,7 @@ func TestApprovalDoesNotWaive(t *testing.T) {
 	t.Parallel()
 	for veto, cause := range map[v1alpha1.VetoReason]func(*world){
 		v1alpha1.VetoObserveMode:       func(w *world) { w.Policy.Mode = v1alpha1.ModeObserve },
-		v1alpha1.VetoReportOnly:        func(w *world) { w.Policy.StaleRevision.Action = v1alpha1.ActionReport },
+		v1alpha1.VetoReportOnly:        func(w *world) { w.Policy.Actions[v1alpha1.SettingStaleRevision] = v1alpha1.ActionReport },
 		v1alpha1.VetoSuspended:         func(w *world) { w.Policy.Suspend = true },
 		v1alpha1.VetoNodeUnreachable:   func(w *world) { w.Snapshot.Pods[0].NodeUnreachable = true },
 		v1alpha1.VetoStatusOutdated:    func(w *world) { w.Snapshot.StatefulSet().Generation++ },

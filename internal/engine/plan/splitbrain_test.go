@@ -16,7 +16,7 @@ import (
 
 func (w *world) withFencing() *world {
 	w.Snapshot.Fencing = rollout.Fencing{Enabled: true, Enforced: []v1alpha1.FenceKind{v1alpha1.FencePod, v1alpha1.FenceRelease}}
-	w.Policy.SplitBrainAction, w.Policy.Release.Action = v1alpha1.ActionFence, v1alpha1.ActionHold
+	w.Policy.Actions[v1alpha1.SettingSplitBrain], w.Policy.Actions[v1alpha1.SettingReleaseLoop] = v1alpha1.ActionFence, v1alpha1.ActionHold
 	return w
 }
 

@@ -184,7 +184,7 @@ func TestLockThatAnUndoneRevisionRetakes(t *testing.T) {
 	g := NewWithT(t)
 	w := lockedOut()
 	w.Snapshot.Locks[0] = Lease("lock", "app-new")
-	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.LeaderLock.Lock}
+	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.Lock}
 	spec := &w.Snapshot.Deployment().Spec
 	spec.Paused, spec.RevisionHistoryLimit = true, new(int32)
 	g.Expect(w.decide().Verdicts[0].BlockedBy()).To(ConsistOf(v1alpha1.VetoWorkloadPaused))

@@ -35,8 +35,8 @@ func causes() map[v1alpha1.VetoReason]func(*world) {
 		"NamespaceExcluded": func(w *world) { w.Policy.Excluded = true },
 		"ReportOnly": func(w *world) {
 			p, report := &w.Policy, v1alpha1.ActionReport
-			p.StaleRevision.Action, p.LeaderLock.Action, p.HeldResourceAction, p.SplitBrainAction = report, report, report, report
-			p.Release.Action, p.Release.PruneSecrets = report, false
+			p.Actions[v1alpha1.SettingStaleRevision], p.Actions[v1alpha1.SettingLeaderLock], p.Actions[v1alpha1.SettingHeldResource], p.Actions[v1alpha1.SettingSplitBrain] = report, report, report, report
+			p.Actions[v1alpha1.SettingReleaseLoop], p.Release.PruneSecrets = report, false
 		},
 		"OutsideWindow": func(w *world) {
 			night := v1alpha1.Settings{AllowedWindows: []v1alpha1.Window{{Schedule: "0 2 * * *", Duration: "1h"}}}
@@ -70,9 +70,9 @@ func causes() map[v1alpha1.VetoReason]func(*world) {
 		},
 		"MayBeRecovering":  firstPod(Container(0, RunningFor(time.Hour), corev1.ContainerState{})),
 		"AmbiguousHolder":  func(w *world) { w.Snapshot.Locks[0].Contested = true },
-		"LockWaitUnproven": func(w *world) { w.Policy.LeaderLock.Lock = nil },
+		"LockWaitUnproven": func(w *world) { w.Policy.Lock = nil },
 		"CannotRelease": func(w *world) {
-			w.Snapshot.Locks[0].Kind, w.Policy.LeaderLock.Lock.Kind = v1alpha1.LockConfigMap, v1alpha1.LockConfigMap
+			w.Snapshot.Locks[0].Kind, w.Policy.Lock.Kind = v1alpha1.LockConfigMap, v1alpha1.LockConfigMap
 			CrashingFor(time.Hour)(&w.Snapshot.Pods[1])
 		},
 		"FencingDisabled": func(w *world) { w.Snapshot.Fencing.Enforced = nil },
@@ -83,7 +83,7 @@ func causes() map[v1alpha1.VetoReason]func(*world) {
 func lockedOutMember() *world {
 	w := lockedOut()
 	w.Snapshot = StatefulSet(2, "a", "b", Pod("zk-0", "a"), Pod("zk-1", "b", NewFor(time.Hour)))
-	w.Snapshot.Locks, w.Policy.LeaderLock.Action = []rollout.Lock{Lease("lock", "zk-0")}, v1alpha1.ActionEvict
+	w.Snapshot.Locks, w.Policy.Actions[v1alpha1.SettingLeaderLock] = []rollout.Lock{Lease("lock", "zk-0")}, v1alpha1.ActionEvict
 	return w
 }
 
@@ -98,7 +98,7 @@ func retaken() *world {
 	w := lockedOut()
 	slices.Reverse(w.Snapshot.Pods)
 	w.Snapshot.Locks[0], w.Snapshot.Deployment().Spec.RevisionHistoryLimit = Lease("lock", "app-new"), new(int32)
-	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.LeaderLock.Lock}
+	w.Guard.Status.Undone = &v1alpha1.Undone{Revision: "b", Fallback: "a", Lock: w.Policy.Lock}
 	return w
 }
 

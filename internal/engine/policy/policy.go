@@ -4,6 +4,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -24,25 +25,23 @@ type Policy struct {
 	// ModeFromLabels is true if the guard names no mode, and the labels or optIn.namespaceSelector ask for this one.
 	ModeFromLabels bool
 	// Excluded is true in a namespace in which nothing may be changed.
-	Excluded           bool
-	Windows            Windows
-	Suspend            bool
-	StuckAfter         time.Duration
-	MaxAttempts        int32
-	Evidence           v1alpha1.EvidenceLevel
-	VerifyTimeout      time.Duration
-	StaleRevision      StaleRevision
-	LeaderLock         LeaderLock
-	HeldResourceAction v1alpha1.Action
-	OutdatedPodAction  v1alpha1.Action
-	LeftoverPodAction  v1alpha1.Action
-	SplitBrainAction   v1alpha1.Action
-	Release            Release
+	Excluded      bool
+	Windows       Windows
+	Suspend       bool
+	StuckAfter    time.Duration
+	MaxAttempts   int32
+	Evidence      v1alpha1.EvidenceLevel
+	VerifyTimeout time.Duration
+	StaleRevision StaleRevision
+	// Lock is the lock that the guard names, with its namespace filled in, or nil.
+	Lock *v1alpha1.LockReference
+	// Actions has the settings that choose an action. A missing one means Report.
+	Actions map[v1alpha1.Setting]v1alpha1.Action
+	Release Release
 }
 
 // Release is the policy for ReleaseLoop, ReleasePending and SecretLeak findings.
 type Release struct {
-	Action v1alpha1.Action
 	// Name is empty when the workload's annotations decide.
 	Name         string
 	TrialAfter   time.Duration
@@ -51,16 +50,8 @@ type Release struct {
 	LeakedAfter  time.Duration
 }
 
-// LeaderLock is the policy for LeaderLock and TerminatedLockHolder findings.
-type LeaderLock struct {
-	Action v1alpha1.Action
-	// Lock is the lock that the guard names, with its namespace filled in, or nil.
-	Lock *v1alpha1.LockReference
-}
-
 // StaleRevision is the policy for StaleRevision findings.
 type StaleRevision struct {
-	Action             v1alpha1.Action
 	UnreadyAfter       time.Duration
 	DeleteIfNeverReady bool
 }
@@ -68,39 +59,35 @@ type StaleRevision struct {
 // Default returns the built-in policy for a kind of workload. No release may make it bolder.
 func Default(kind v1alpha1.WorkloadKind) Policy {
 	policy := Policy{
-		Mode:               v1alpha1.ModeEnforce,
-		StuckAfter:         time.Minute,
-		VerifyTimeout:      2 * time.Minute,
-		MaxAttempts:        3,
-		Evidence:           v1alpha1.EvidenceStandard,
-		StaleRevision:      StaleRevision{Action: v1alpha1.ActionEvict, UnreadyAfter: 10 * time.Minute},
-		LeaderLock:         LeaderLock{Action: v1alpha1.ActionReport}, // A StatefulSet has no undo.
-		HeldResourceAction: v1alpha1.ActionReport,
-		OutdatedPodAction:  v1alpha1.ActionReport,
-		LeftoverPodAction:  v1alpha1.ActionReport,
-		SplitBrainAction:   v1alpha1.ActionReport,
-		Release:            Release{Action: v1alpha1.ActionReport, TrialAfter: 10 * time.Minute, PendingAfter: 15 * time.Minute, LeakedAfter: time.Hour},
+		Mode:          v1alpha1.ModeEnforce,
+		StuckAfter:    time.Minute,
+		VerifyTimeout: 2 * time.Minute,
+		MaxAttempts:   3,
+		Evidence:      v1alpha1.EvidenceStandard,
+		StaleRevision: StaleRevision{UnreadyAfter: 10 * time.Minute},
+		Actions:       map[v1alpha1.Setting]v1alpha1.Action{v1alpha1.SettingStaleRevision: v1alpha1.ActionEvict},
+		Release:       Release{TrialAfter: 10 * time.Minute, PendingAfter: 15 * time.Minute, LeakedAfter: time.Hour},
 	}
-	if kind == v1alpha1.KindDeployment {
-		policy.StaleRevision.Action, policy.LeaderLock.Action = v1alpha1.ActionReport, v1alpha1.ActionRecreate
+	if kind == v1alpha1.KindDeployment { // A StatefulSet has no undo, so it only reports a lock.
+		policy.Actions = map[v1alpha1.Setting]v1alpha1.Action{v1alpha1.SettingLeaderLock: v1alpha1.ActionRecreate}
 	}
 	return policy
 }
 
+// Action returns the action that a setting chooses.
+func (p Policy) Action(setting v1alpha1.Setting) v1alpha1.Action {
+	return cmp.Or(p.Actions[setting], v1alpha1.ActionReport)
+}
+
 // reportOnly turns every remedy off.
 func (p Policy) reportOnly() Policy {
-	for _, action := range []*v1alpha1.Action{
-		&p.StaleRevision.Action, &p.LeaderLock.Action, &p.HeldResourceAction, &p.OutdatedPodAction, &p.LeftoverPodAction, &p.SplitBrainAction, &p.Release.Action,
-	} {
-		*action = v1alpha1.ActionReport
-	}
-	p.Release.PruneSecrets = false
+	p.Actions, p.Release.PruneSecrets = nil, false
 	return p
 }
 
 // Effective returns the policy as a guard's status shows it.
 func (p Policy) Effective() *v1alpha1.EffectivePolicy {
-	return &v1alpha1.EffectivePolicy{
+	effective := &v1alpha1.EffectivePolicy{
 		Suspend: p.Suspend,
 		Settings: v1alpha1.Settings{
 			Mode:           p.Mode,
@@ -110,17 +97,11 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 			AllowedWindows: p.Windows.specs(),
 			Evidence:       p.Evidence,
 			StaleRevision: v1alpha1.StaleRevisionSettings{
-				Action:             p.StaleRevision.Action,
 				UnreadyAfter:       FormatDuration(p.StaleRevision.UnreadyAfter),
 				DeleteIfNeverReady: &p.StaleRevision.DeleteIfNeverReady,
 			},
-			LeaderLock:   v1alpha1.LeaderLockSettings{Action: p.LeaderLock.Action, LockRef: p.LeaderLock.Lock},
-			HeldResource: v1alpha1.HeldResourceSettings{Action: p.HeldResourceAction},
-			OutdatedPod:  v1alpha1.OutdatedPodSettings{Action: p.OutdatedPodAction},
-			LeftoverPod:  v1alpha1.LeftoverPodSettings{Action: p.LeftoverPodAction},
-			SplitBrain:   v1alpha1.SplitBrainSettings{Action: p.SplitBrainAction},
+			LeaderLock: v1alpha1.LeaderLockSettings{LockRef: p.Lock},
 			ReleaseLoop: v1alpha1.ReleaseLoopSettings{
-				Action:       p.Release.Action,
 				ReleaseName:  p.Release.Name,
 				TrialAfter:   FormatDuration(p.Release.TrialAfter),
 				PendingAfter: FormatDuration(p.Release.PendingAfter),
@@ -129,27 +110,24 @@ func (p Policy) Effective() *v1alpha1.EffectivePolicy {
 			},
 		},
 	}
+	for _, field := range effective.ActionFields() {
+		*field.Value = p.Action(field.Setting)
+	}
+	return effective
 }
 
-// with overrides the fields that settings sets. It repeats the CRD's validation because the
+// with overrides the fields that settings sets, and modifies the map of actions. It repeats the CRD's validation because the
 // configuration file never passes through the API server.
 func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Policy, error) {
-	const report, evict, remove, recreate = v1alpha1.ActionReport, v1alpha1.ActionEvict, v1alpha1.ActionDelete, v1alpha1.ActionRecreate
 	err := errors.Join(
 		setOneOf(&p.Mode, "mode", settings.Mode, modesByCaution()...),
 		setDuration(&p.StuckAfter, "stuckAfter", settings.StuckAfter),
 		setDuration(&p.VerifyTimeout, "verifyTimeout", settings.VerifyTimeout),
 		setWindows(&p.Windows, settings.AllowedWindows),
 		setMaxAttempts(&p.MaxAttempts, settings.MaxAttempts),
-		setAction(&p.StaleRevision.Action, "staleRevision.action", settings.StaleRevision.Action, kind, report, evict, remove),
 		setDuration(&p.StaleRevision.UnreadyAfter, "staleRevision.unreadyAfter", settings.StaleRevision.UnreadyAfter),
-		setAction(&p.LeaderLock.Action, "leaderLock.action", settings.LeaderLock.Action, kind, report, recreate, evict, remove),
 		setOneOf(&p.Evidence, "evidence", settings.Evidence, v1alpha1.EvidenceStandard, v1alpha1.EvidenceExtended),
-		setAction(&p.HeldResourceAction, "heldResource.action", settings.HeldResource.Action, kind, report, recreate),
-		setOneOf(&p.OutdatedPodAction, "outdatedPod.action", settings.OutdatedPod.Action, report, evict, remove),
-		setOneOf(&p.LeftoverPodAction, "leftoverPod.action", settings.LeftoverPod.Action, report, remove),
-		setOneOf(&p.SplitBrainAction, "splitBrain.action", settings.SplitBrain.Action, report, v1alpha1.ActionFence),
-		setOneOf(&p.Release.Action, "releaseLoop.action", settings.ReleaseLoop.Action, report, v1alpha1.ActionHold),
+		setActions(p.Actions, settings, kind),
 		setDuration(&p.Release.TrialAfter, "releaseLoop.trialAfter", settings.ReleaseLoop.TrialAfter),
 		setDuration(&p.Release.PendingAfter, "releaseLoop.pendingAfter", settings.ReleaseLoop.PendingAfter),
 		setDuration(&p.Release.LeakedAfter, "releaseLoop.leakedAfter", settings.ReleaseLoop.LeakedAfter),
@@ -158,15 +136,31 @@ func (p Policy) with(settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (Po
 	return p, err
 }
 
-// setAction passes over an action for the other kind of workload. The CRD refuses that on a
+// setActions passes over an action for the other kind of workload. The CRD refuses that on a
 // guard, but defaults and profiles serve both kinds.
-func setAction(field *v1alpha1.Action, name string, value v1alpha1.Action, kind v1alpha1.WorkloadKind, allowed ...v1alpha1.Action) error {
-	chosen := *field
-	err := setOneOf(&chosen, name, value, allowed...)
-	if chosen == v1alpha1.ActionReport || (chosen == v1alpha1.ActionRecreate) == (kind == v1alpha1.KindDeployment) {
-		*field = chosen
+func setActions(actions map[v1alpha1.Setting]v1alpha1.Action, settings v1alpha1.Settings, kind v1alpha1.WorkloadKind) (err error) {
+	for _, field := range settings.ActionFields() {
+		if *field.Value == "" {
+			continue
+		}
+		var chosen v1alpha1.Action
+		allowed := slices.Concat([]v1alpha1.Action{v1alpha1.ActionReport}, field.OnDeployment)
+		if !slices.Equal(field.OnDeployment, field.OnStatefulSet) {
+			allowed = append(allowed, field.OnStatefulSet...)
+		}
+		err = errors.Join(err, setOneOf(&chosen, string(field.Setting), *field.Value, allowed...))
+		if chosen == v1alpha1.ActionReport || slices.Contains(actionsFor(field, kind), chosen) {
+			actions[field.Setting] = chosen
+		}
 	}
 	return err
+}
+
+func actionsFor(field v1alpha1.ActionField, kind v1alpha1.WorkloadKind) []v1alpha1.Action {
+	if kind == v1alpha1.KindDeployment {
+		return field.OnDeployment
+	}
+	return field.OnStatefulSet
 }
 
 func modesByCaution() []v1alpha1.Mode {

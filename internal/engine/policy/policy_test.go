@@ -169,8 +169,8 @@ func TestSharedActionsApplyOnlyToTheKindThatTheyFit(t *testing.T) {
 	} {
 		config := policy.Config{Defaults: policy.Defaults{Settings: v1alpha1.Settings{LeaderLock: v1alpha1.LeaderLockSettings{Action: tc.shared}}}}
 		g := guard("zk", 0, v1alpha1.Settings{})
-		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.LeaderLock.Action).To(Equal(tc.statefulSet))
+		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.Action(v1alpha1.SettingLeaderLock)).To(Equal(tc.statefulSet))
 		g.Spec.TargetRef.Kind = v1alpha1.KindDeployment
-		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.LeaderLock.Action).To(Equal(tc.deployment))
+		NewWithT(t).Expect(config.Resolve(g, nil, policy.OptIn{}).Policy.Action(v1alpha1.SettingLeaderLock)).To(Equal(tc.deployment))
 	}
 }

@@ -24,28 +24,14 @@ func proactive() v1alpha1.Settings {
 }
 
 // Enabling returns the action that turns a setting's remedy on, and whether the built-in profile chooses it.
-func Enabling(setting string, kind v1alpha1.WorkloadKind) (action v1alpha1.Action, inProfile bool) {
-	switch profile := proactive(); setting {
-	case "staleRevision.action":
-		return profile.StaleRevision.Action, true
-	case "leaderLock.action":
-		if kind != v1alpha1.KindDeployment {
-			return v1alpha1.ActionEvict, false
+func Enabling(setting v1alpha1.Setting, kind v1alpha1.WorkloadKind) (action v1alpha1.Action, inProfile bool) {
+	profile := proactive()
+	for _, field := range profile.ActionFields() {
+		if actions := actionsFor(field, kind); field.Setting == setting && len(actions) > 0 {
+			return actions[0], actions[0] == *field.Value
 		}
-		return profile.LeaderLock.Action, true
-	case "heldResource.action":
-		return profile.HeldResource.Action, true
-	case "outdatedPod.action":
-		return profile.OutdatedPod.Action, true
-	case "leftoverPod.action":
-		return profile.LeftoverPod.Action, true
-	case "splitBrain.action":
-		return v1alpha1.ActionFence, false
-	case "releaseLoop.action":
-		return v1alpha1.ActionHold, false
-	default:
-		return "", false
 	}
+	return "", false
 }
 
 // profile finds a profile. The name "" stands for an empty one.

@@ -31,12 +31,16 @@ func TestProactiveProfile(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		own.Spec.Profile = tc.profile
 		g.Expect(config.Resolve(own, nil, policy.OptIn{})).To(And(
-			HaveField("Problem", BeNil()), HaveField("Policy.OutdatedPodAction", tc.outdated), HaveField("Policy.StuckAfter", tc.stuckAfter),
-			HaveField("Policy.LeaderLock.Action", report), HaveField("Policy.SplitBrainAction", report), HaveField("Policy.Release.Action", report)), name)
+			HaveField("Problem", BeNil()), chooses(v1alpha1.SettingOutdatedPod, tc.outdated), HaveField("Policy.StuckAfter", tc.stuckAfter),
+			chooses(v1alpha1.SettingLeaderLock, report), chooses(v1alpha1.SettingSplitBrain, report), chooses(v1alpha1.SettingReleaseLoop, report)), name)
 	}
 }
 
 func TestDefaultProfileMustExist(t *testing.T) {
 	t.Parallel()
 	NewWithT(t).Expect(policy.ParseConfig([]byte("defaults: {profile: proactiv}"))).Error().To(MatchError(ContainSubstring(`use one of ["proactive"]`)))
+}
+
+func chooses(setting v1alpha1.Setting, action v1alpha1.Action) OmegaMatcher {
+	return WithTransform(func(r policy.Resolution) v1alpha1.Action { return r.Policy.Action(setting) }, Equal(action))
 }

@@ -66,7 +66,7 @@ func (r Report) ready() state {
 	case r.Resolution.Policy.Suspend:
 		return state{metav1.ConditionTrue, v1alpha1.ReasonSuspended, fmt.Sprintf(
 			"%s is watched, but no remedy starts. Set spec.suspend to false to resume.", target)}
-	case !r.ReleasesWatched && (release.Action == v1alpha1.ActionHold || release.PruneSecrets || release.Name != ""):
+	case !r.ReleasesWatched && (r.Resolution.Policy.Action(v1alpha1.SettingReleaseLoop) == v1alpha1.ActionHold || release.PruneSecrets || release.Name != ""):
 		return state{metav1.ConditionTrue, v1alpha1.ReasonReleasesNotWatched, fmt.Sprintf(
 			"%s is guarded, but its Helm release is not. Set helmReleases.enabled in the guardian's chart, and have helmReleases.namespaces include %s.",
 			target, r.Guard.Namespace)}

@@ -29,12 +29,24 @@ func (r Report) findingMessage(v gate.Verdict) string {
 			sentences = append(sentences, veto.Advice)
 		}
 		if v.Approvable() {
-			approval = fmt.Sprintf("To approve, run: kubectl annotate --overwrite -n %s rolloutguard %s %s=%s",
-				r.Guard.Namespace, r.Guard.Name, v1alpha1.AnnotationApprove, v.ID)
+			approval = approvalAdvice(r.Guard, v.ID)
 		}
 	}
 	sentences = slices.DeleteFunc(append(sentences, v.PermanentFix, approval), func(sentence string) bool { return sentence == "" })
 	return Shorten(strings.Join(sentences, " "), v1alpha1.MaxMessageLength)
+}
+
+func approvalAdvice(guard *v1alpha1.RolloutGuard, findingID string) string {
+	return fmt.Sprintf("To approve, run: kubectl annotate --overwrite -n %s rolloutguard %s %s=%s",
+		guard.Namespace, guard.Name, v1alpha1.AnnotationApprove, findingID)
+}
+
+// WithoutApproval returns a message of a guard's status without the command that approves one of its findings.
+func WithoutApproval(guard *v1alpha1.RolloutGuard, message string) string {
+	for _, finding := range guard.Status.Findings {
+		message = strings.TrimSuffix(message, " "+approvalAdvice(guard, finding.ID))
+	}
+	return message
 }
 
 // next fills the NEXT column.
@@ -73,7 +85,7 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 	case v1alpha1.StepRemovePod:
 		return fmt.Sprintf("%s %s", remedy.Action, remedy.Pod)
 	case v1alpha1.StepAwaitReplacement:
-		if diagnose.EndingOf(remedy) == diagnose.PodGone {
+		if diagnose.TraitsOf(remedy.Type).Ends == diagnose.PodGone {
 			return "Wait for " + remedy.Pod + " to go"
 		}
 		return "Wait for the new " + remedy.Pod

@@ -87,8 +87,10 @@ func bounded(cause *v1alpha1.Cause) *v1alpha1.Cause {
 	if cause == nil {
 		return nil
 	}
-	return &v1alpha1.Cause{
-		Reason: cause.Reason, Object: Shorten(cause.Object, longestName), Next: Shorten(cause.Next, longestName),
-		Message: Shorten(cause.Message, v1alpha1.MaxCauseLength), Summary: Shorten(cause.Summary, v1alpha1.MaxCauseLength),
+	fitted := *cause
+	fitted.Object, fitted.Next = Shorten(cause.Object, longestName), Shorten(cause.Next, longestName)
+	for _, text := range []*string{&fitted.Message, &fitted.Summary, &fitted.Log} {
+		*text = Shorten(*text, v1alpha1.MaxCauseLength)
 	}
+	return &fitted
 }

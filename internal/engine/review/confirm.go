@@ -63,7 +63,7 @@ func (r Result) NeedsEvidence() bool { return r.Wanted().Inputs.Has(rollout.Inpu
 // MayActOnEvidence reports whether a change to something that is not watched could set off a remedy.
 func (r Result) MayActOnEvidence() bool {
 	return slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool {
-		if v.Unwatched || v.Culprit.Pod == nil || r.Input.Policy.OutdatedPodAction == v1alpha1.ActionReport {
+		if v.Unwatched || v.Culprit.Pod == nil || r.Input.Policy.Action(v1alpha1.SettingOutdatedPod) == v1alpha1.ActionReport {
 			return v.Unwatched && v.Action != v1alpha1.ActionReport
 		}
 		for object := range r.Input.Snapshot.Evidence.Config {

@@ -80,7 +80,6 @@ func (p Prerequisites) PodSecurityRefusal(pod Pod) string {
 // It returns "" for one that would.
 func NodeRefusal(node *corev1.Node, pod Pod) string {
 	pinned := pod.Spec.NodeName != "" // Such a pod bypasses the scheduler, and only the kubelet checks it.
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	taint, repelled := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
 		return taint.Effect == corev1.TaintEffectNoExecute || taint.Effect == corev1.TaintEffectNoSchedule && !pinned
 	}, true)
@@ -88,7 +87,7 @@ func NodeRefusal(node *corev1.Node, pod Pod) string {
 	switch {
 	case pinned && pod.Spec.NodeName != node.Name:
 		return "is not the one in the pod's nodeName"
-	case node.Spec.Unschedulable && !pinned && !scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, cordon, true):
+	case CordonedFor(node, pod):
 		return "is cordoned"
 	case repelled:
 		return "has the taint " + taint.ToString()
@@ -126,4 +125,10 @@ func (s Snapshot) MissingReference(set *appsv1.ReplicaSet) string {
 		}
 	}
 	return ""
+}
+
+// CordonedFor reports whether a node's cordon keeps a pod away.
+func CordonedFor(node *corev1.Node, pod Pod) bool {
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return node.Spec.Unschedulable && pod.Spec.NodeName == "" && !scheduling.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, cordon, true)
 }

@@ -19,14 +19,23 @@ func MissingForRecreate(ctx context.Context, client kubernetes.Interface, namesp
 		{Verb: "patch", Group: "coordination.k8s.io", Resource: "leases"},
 	} {
 		need.Namespace = namespace
-		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &need}}
-		answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+		allowed, err := May(ctx, client, need)
 		if err != nil {
-			return nil, fmt.Errorf("asking whether the guardian may %s %s: %w", need.Verb, need.Resource, err)
+			return nil, err
 		}
-		if !answer.Status.Allowed {
+		if !allowed {
 			missing = append(missing, need.Verb+" "+need.Resource)
 		}
 	}
 	return missing, nil
+}
+
+// May asks the API server whether the client has a right.
+func May(ctx context.Context, client kubernetes.Interface, right authorizationv1.ResourceAttributes) (bool, error) {
+	question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
+	answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+	if err != nil {
+		return false, fmt.Errorf("asking whether the guardian may %s %s: %w", right.Verb, right.Resource, err)
+	}
+	return answer.Status.Allowed, nil
 }

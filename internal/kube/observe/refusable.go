@@ -3,8 +3,8 @@ package observe
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 )
 
 // refusableInformer is an informer that may lack the right to list or watch. Then it counts as synced, so
@@ -25,6 +26,7 @@ type refusableInformer struct {
 	changed func(namespace string)
 	// everRefused is closed at the first refusal.
 	everRefused chan struct{}
+	watched     atomic.Pointer[string]
 
 	mu sync.Mutex
 	// list and watch are the refusals that stand, and latest is the last one that did.
@@ -38,14 +40,14 @@ func newRefusableInformer(source *toolscache.ListWatch, example runtime.Object, 
 			// The informer's own back-off reaches a minute, and logs an error each time.
 			pauses := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 5, Cap: 15 * time.Second, Jitter: 0.2}
 			stopped := pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-				list, err = source.ListWithContext(ctx, options)
+				list, err = source.ListWithContext(context.WithValue(ctx, informerKey{}, i), options)
 				i.note(ctx, err, &i.list)
 				return !apierrors.IsForbidden(err), nil
 			})
 			return list, cmp.Or(err, stopped)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			events, err := source.WatchWithContext(ctx, options)
+			events, err := source.WatchWithContext(context.WithValue(ctx, informerKey{}, i), options)
 			if i.note(ctx, err, &i.watch); err == nil {
 				i.note(ctx, nil, &i.list) // A watch can stream the list.
 			}
@@ -74,12 +76,12 @@ func (i *refusableInformer) note(ctx context.Context, answer error, standing *er
 	switch {
 	case before == nil && after != nil:
 		klog.FromContext(ctx).Error(after, "The guardian lacks a permission, and leaves the guards concerned alone until it is back")
-		i.changed(refusedIn(after))
+		i.changed(i.namespace())
 	case before != nil && after == nil:
 		klog.FromContext(ctx).Info("A permission is back", "refusal", before.Error())
 		go func() {
 			if toolscache.WaitForCacheSync(ctx.Done(), i.SharedIndexInformer.HasSynced) {
-				i.changed(refusedIn(before))
+				i.changed(i.namespace())
 			}
 		}()
 	}
@@ -96,15 +98,18 @@ func (i *refusableInformer) refusal() error {
 	return standing
 }
 
-var refusedNamespace = regexp.MustCompile(`cannot \w+ resource "[^"]*" in API group "[^"]*" in the namespace "([^"]+)"`)
+type informerKey struct{}
 
-// refusedIn returns the namespace of a refusal, or "" for all. controller-runtime does not tell an
-// informer which namespace it is for. A refusal in other words than the API server's counts for all.
-func refusedIn(refusal error) string {
-	if match := refusedNamespace.FindStringSubmatch(refusal.Error()); match != nil {
-		return match[1]
+// TellInformer is for a client's transport. It tells the informer that has made a request which namespace that was for,
+// because controller-runtime does not. The refusals of an informer that is not told count for all namespaces.
+func TellInformer(request context.Context, namespace string) {
+	if i, isInformers := request.Value(informerKey{}).(*refusableInformer); isInformers {
+		i.watched.Store(&namespace)
 	}
-	return metav1.NamespaceAll
+}
+
+func (i *refusableInformer) namespace() string {
+	return ptr.Deref(i.watched.Load(), metav1.NamespaceAll)
 }
 
 // HasSynced implements toolscache.SharedInformer.

@@ -91,7 +91,7 @@ func (o Observer) refusal(namespace string, matters func(example runtime.Object)
 		if refusal == nil || !matters(kind.example) {
 			continue
 		}
-		if where := refusedIn(refusal); where == metav1.NamespaceAll || where == namespace {
+		if where := kind.informer.namespace(); where == metav1.NamespaceAll || where == namespace {
 			return fmt.Errorf("filling the cache: %w", refusal)
 		}
 	}

@@ -16,11 +16,9 @@ import (
 
 // This file makes a workload's text fit to send. A tenant controls names, Events and what its programs print.
 
-var approvalAdvice = regexp.MustCompile(` To approve, run: kubectl annotate [^"]*$`)
-
 // text returns a message of the status as a notice has it. quoted is the cause within it, if there is one.
 func (s subject) text(message string, quoted *v1alpha1.Cause) string {
-	message = approvalAdvice.ReplaceAllString(message, "")
+	message = report.WithoutApproval(s.guard, message)
 	if !s.IncludeLogs && quoted != nil {
 		summary := cmp.Or(quoted.Summary, cause.OutputLeftOut)
 		if before, after, found := strings.Cut(message, quoted.Message); found {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/report"
 )
 
 func (a *app) approveCommand() *cobra.Command {
@@ -31,9 +32,8 @@ func (a *app) approveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		message, _, _ := strings.Cut(finding.Message, " To approve, run:")
 		a.out.line(bold, fmt.Sprintf("%s on %s in %s (%s)", finding.Type, guard.Spec.TargetRef, guard.Namespace, finding.ID))
-		a.out.paragraph("  ", message)
+		a.out.paragraph("  ", report.WithoutApproval(guard, finding.Message))
 		a.out.paragraph("An approval waives: ", reasons(finding))
 		if !*yes {
 			if err := a.confirm(ctx, "Approve?"); err != nil {

@@ -97,7 +97,7 @@ func (a *app) guardsOf(ctx context.Context, args []string) (cluster, []*v1alpha1
 		err = fmt.Errorf("namespace %s has no RolloutGuard for %s; kubectl guard status -A lists them all", c.namespace, strings.Join(args, "/"))
 	}
 	if err == nil {
-		a.warn(c.outage(ctx, controllerSet{}.add(guards...)))
+		a.warnOfOutage(ctx, c, controllerSet{}.add(guards...))
 	}
 	return c, guards, err
 }

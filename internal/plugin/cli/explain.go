@@ -38,11 +38,8 @@ func (a *app) explainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if len(in.files) == 0 && explanation.Guard != "" {
-			outage := a.outageOfGuard(command.Context(), explanation.Namespace, explanation.Guard)
-			if a.warn(outage); strings.HasPrefix(outage, notRunning) {
-				explanation.Next = "Get the guardian running again, or do without it"
-			}
+		if len(in.files) == 0 && explanation.Guard != "" && a.warnOfGuardsOutage(command.Context(), explanation.Namespace, explanation.Guard) {
+			explanation.Next = "Get the guardian running again, or do without it"
 		}
 		if output.structured() {
 			return a.out.structured(*output, explanation)

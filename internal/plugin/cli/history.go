@@ -65,7 +65,7 @@ func (a *app) historyCommand() *cobra.Command {
 		}); err != nil {
 			return fmt.Errorf("listing RolloutGuards: %w", err)
 		}
-		a.warn(c.outage(ctx, controllers))
+		a.warnOfOutage(ctx, c, controllers)
 		slices.SortStableFunc(found.Incidents, func(a, b incident.Entry) int { return b.NoticedAt.Compare(a.NoticedAt.Time) })
 		found.Totals = incident.Sum(found.Incidents)
 		return a.printHistory(found, args, *output, *allNamespaces, now)

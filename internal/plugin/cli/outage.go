@@ -19,9 +19,6 @@ import (
 
 // This file tells whether the controller runs. A guard's status cannot show that, since it stays as it was.
 
-// notRunning begins the warning of an outage.
-const notRunning = "The guardian is not running"
-
 // controllerSet has the controllers that some guards name.
 type controllerSet map[v1alpha1.Controller]bool
 
@@ -34,10 +31,11 @@ func (s controllerSet) add(guards ...*v1alpha1.RolloutGuard) controllerSet {
 	return s
 }
 
-// outage returns a warning if one of the controllers does not run, or if that cannot be checked.
-func (c cluster) outage(ctx context.Context, controllers controllerSet) (warning string) {
+// outage returns a warning if one of the controllers does not run, or if that cannot be checked. down tells those apart.
+func (c cluster) outage(ctx context.Context, controllers controllerSet) (warning string, down bool) {
 	if len(controllers) == 0 {
-		return c.outageByDeployment(ctx)
+		warning = c.outageByDeployment(ctx)
+		return warning, warning != ""
 	}
 	for controller := range controllers {
 		if controller.Lease == "" {
@@ -45,15 +43,15 @@ func (c cluster) outage(ctx context.Context, controllers controllerSet) (warning
 		}
 		switch why, err := c.silence(ctx, controller); {
 		case why != "":
-			return outageWarning(why, controller.Namespace)
+			return outageWarning(why, controller.Namespace), true
 		case err != nil:
 			warning = fmt.Sprintf("Could not check that the guardian runs, so what follows may be out of date: %v.", err)
 		}
 	}
-	return warning
+	return warning, false
 }
 
-// outageByDeployment is for guards that name no controller, because none has seen them or it is of release 0.1.
+// outageByDeployment is for guards that name no controller, because none has seen them yet.
 // It stays silent if the user may not look.
 func (c cluster) outageByDeployment(ctx context.Context) string {
 	deployments, _ := c.controllers(ctx)
@@ -67,8 +65,8 @@ func (c cluster) outageByDeployment(ctx context.Context) string {
 }
 
 func outageWarning(why, namespace string) string {
-	return fmt.Sprintf("%s: %s. Nothing is repaired or recorded, and what follows from the guards is out of date. To see why: kubectl get pods -n %s",
-		notRunning, why, namespace)
+	return fmt.Sprintf("The guardian is not running: %s. Nothing is repaired or recorded, and what follows from the guards is out of date. "+
+		"To see why: kubectl get pods -n %s", why, namespace)
 }
 
 // silence reads a controller's Lease, and says how that shows it not to run. It goes by the API server's
@@ -122,14 +120,19 @@ func (c *serverClock) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// outageOfGuard is outage for one guard, by name.
-func (a *app) outageOfGuard(ctx context.Context, namespace, name string) string {
+// warnOfOutage warns if the controller of some guards does not run, and reports whether that is certain.
+func (a *app) warnOfOutage(ctx context.Context, c cluster, controllers controllerSet) (down bool) {
+	warning, down := c.outage(ctx, controllers)
+	a.warn(warning)
+	return down
+}
+
+// warnOfGuardsOutage is warnOfOutage for one guard, by name.
+func (a *app) warnOfGuardsOutage(ctx context.Context, namespace, name string) (down bool) {
 	c, err := a.connect(false)
 	guard := &v1alpha1.RolloutGuard{}
-	if err != nil || c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, guard) != nil {
-		return "" // The guard was read a moment ago, so it has just been deleted.
-	}
-	return c.outage(ctx, controllerSet{}.add(guard))
+	// The guard was read a moment ago, so an error means that it has just been deleted.
+	return err == nil && c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, guard) == nil && a.warnOfOutage(ctx, c, controllerSet{}.add(guard))
 }
 
 // warn prints a text, if there is one, where it does not get into a pipe.

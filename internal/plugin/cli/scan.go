@@ -49,7 +49,7 @@ It needs nothing installed and only reads. It exits with 0 if nothing is stuck,
 			return err
 		}
 		if i := slices.IndexFunc(report.Workloads, func(w scan.Workload) bool { return w.Guard != "" && len(w.Findings) > 0 }); i >= 0 && len(in.files) == 0 {
-			a.warn(a.outageOfGuard(command.Context(), report.Workloads[i].Namespace, report.Workloads[i].Guard))
+			a.warnOfGuardsOutage(command.Context(), report.Workloads[i].Namespace, report.Workloads[i].Guard)
 		}
 		switch {
 		case *output == "sarif":

@@ -99,8 +99,7 @@ type statusView struct {
 
 // mentionOutage says when the controller stops running, and when it runs again. always also has it say that it cannot tell.
 func (v *statusView) mentionOutage(ctx context.Context, c cluster, always bool) {
-	outage := c.outage(ctx, v.controllers)
-	switch down := strings.HasPrefix(outage, notRunning); {
+	switch outage, down := c.outage(ctx, v.controllers); {
 	case always || down && !v.down:
 		v.warn(outage)
 		v.down = down

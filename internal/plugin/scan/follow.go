@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -49,6 +50,7 @@ type Look struct {
 // Obstacle is a finding, with the parts of its verdict that say whether it will pass.
 type Obstacle struct {
 	Finding
+	diagnose.Traits
 
 	// Broken is true if the pod shows a definite error, as opposed to being slow.
 	Broken bool
@@ -118,6 +120,7 @@ func (e examination) obstacles() (obstacles []Obstacle) {
 		pod, _ := v.Subject()
 		if i := slices.IndexFunc(e.Findings, func(f Finding) bool { return f.Type == v.Type && f.Pod == pod }); i >= 0 && v.AboutRollout {
 			obstacles = append(obstacles, Obstacle{
+				Traits:  v.Traits,
 				Finding: e.Findings[i], Broken: v.Health.Broken(), Repairable: v.Remedy.Kind.RemovesPods(), Approved: v.Approved, Deferred: v.WaitingFor != "",
 			})
 		}

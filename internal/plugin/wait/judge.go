@@ -202,11 +202,6 @@ func (s situation) isDefinite(o scan.Obstacle) bool {
 	if o.Type == v1alpha1.FindingStuckTerminating && isDeployment && deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
 		return false // A rolling update does not wait for a pod to go.
 	}
-	symptom := o.Type == v1alpha1.FindingFailingRevision || o.Type == v1alpha1.FindingNoProgress
-	slow := symptom && !o.Broken && (o.RootCause == nil || slices.Contains([]v1alpha1.CauseReason{
-		v1alpha1.CauseReadinessProbeFailed, v1alpha1.CauseReadinessGate, v1alpha1.CauseWaitingForPeers, v1alpha1.CauseInitContainerRunning,
-		v1alpha1.CauseStartupProbeFailed, v1alpha1.CauseSlowImagePull, v1alpha1.CauseVolumeInUse, v1alpha1.CauseAttachFailed,
-		v1alpha1.CauseClaimNotBound, v1alpha1.CauseControllerBehind, v1alpha1.CauseUnknown,
-	}, o.RootCause.Reason))
+	slow := (o.BlamesTarget || o.LastResort) && !o.Broken && (o.RootCause == nil || o.RootCause.MayBeSlow)
 	return !slow || s.passed(o.Since.Time, s.look.Policy.StaleRevision.UnreadyAfter)
 }

@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
@@ -19,9 +21,11 @@ import (
 
 type change func(*situation)
 
-func finding(kind v1alpha1.FindingType, cause v1alpha1.CauseReason, age time.Duration) change {
+func finding(kind v1alpha1.FindingType, reason v1alpha1.CauseReason, age time.Duration) change {
 	return func(s *situation) {
-		s.look.Obstacles = append(s.look.Obstacles, scan.Obstacle{Finding: scan.Finding{Type: kind, Since: Ago(age), RootCause: &v1alpha1.Cause{Reason: cause}}})
+		s.look.Obstacles = append(s.look.Obstacles, scan.Obstacle{
+			Finding: scan.Finding{Type: kind, Since: Ago(age), RootCause: cause.New(reason, "", "")}, Traits: diagnose.TraitsOf(kind),
+		})
 	}
 }
 

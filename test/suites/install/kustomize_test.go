@@ -29,7 +29,7 @@ func testKustomizeEqualsChart(s *stage.Stage) {
 	var kustomizedConfig corev1.ConfigMap
 	const configMap = "ConfigMap/rollout-guardian/rollout-guardian-config"
 	s.Expect(runtime.DefaultUnstructuredConverter.FromUnstructured(kustomized[configMap], &kustomizedConfig)).To(Succeed())
-	s.Expect(mustRender(s, "").replica(s).Annotations[configAnnotation]).To(MatchYAML(kustomizedConfig.Data["config.yaml"]))
+	s.Expect(mustRender(s.WithT, "").replica(s.WithT).Annotations[configAnnotation]).To(MatchYAML(kustomizedConfig.Data["config.yaml"]))
 	delete(kustomized, configMap)
 	s.Expect(chart).To(HaveKey("Deployment/rollout-guardian/rollout-guardian"))
 	s.Expect(kustomized).To(BeComparableTo(chart))

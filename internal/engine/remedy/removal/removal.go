@@ -39,7 +39,7 @@ func (r removal) removePod(verdicts []gate.Verdict) step.Result {
 		if present {
 			timeout += pod.GracePeriod()
 		}
-		if diagnose.EndingOf(r.Remedy) == diagnose.PodRecovered {
+		if diagnose.TraitsOf(r.Remedy.Type).Ends == diagnose.PodRecovered {
 			r.Enter(v1alpha1.StepAwaitRecovery, timeout)
 			return r.awaitRecovery()
 		}
@@ -81,7 +81,7 @@ func (r removal) removePod(verdicts []gate.Verdict) step.Result {
 func (r removal) awaitReplacement() step.Result {
 	set, remedy := r.StatefulSet(), r.Remedy
 	pod, present := r.PodNamed(remedy.Pod)
-	replaced, onlyGoes := present && pod.UID != remedy.PodUID, set == nil || diagnose.EndingOf(remedy) == diagnose.PodGone
+	replaced, onlyGoes := present && pod.UID != remedy.PodUID, set == nil || diagnose.TraitsOf(remedy.Type).Ends == diagnose.PodGone
 	switch {
 	case present && !replaced && r.TimedOut():
 		return r.End(v1alpha1.OutcomeFailed, fmt.Sprintf("Pod %s is still terminating. Check its finalizers and its node.", pod.Name))
