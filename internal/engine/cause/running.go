@@ -193,6 +193,9 @@ func failingProbe(c Case) *v1alpha1.Cause {
 		answer, log, advice), log, answer)
 }
 
+// urlQuery matches the query of a probe's URL, which can be a key under any name.
+var urlQuery = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`)
+
 // probeAnswer returns a sentence with the last answer to a probe, or "".
 func (c Case) probeAnswer(container rollout.Container, kind string) string {
 	said := c.containerEvent(container, strings.ToUpper(kind[:1])+kind[1:]+" probe ")
@@ -200,7 +203,7 @@ func (c Case) probeAnswer(container rollout.Container, kind string) string {
 	if strings.TrimSpace(answer) == "" {
 		return ""
 	}
-	return "The answer is " + quoteProgram(runtimeID.ReplaceAllString(answer, "..."), longestText) + "."
+	return "The answer is " + quoteProgram(runtimeID.ReplaceAllString(urlQuery.ReplaceAllString(answer, "${1}"+mask), "..."), longestText) + "."
 }
 
 // describeHandler says what a probe asks, as in "HTTP GET /ready on port 8080".

@@ -88,6 +88,10 @@ func TestProbes(t *testing.T) {
 			explain(unready, warning("Unhealthy", "(combined from similar events): Readiness probe failed: \x1b[31mbad\x1b[0m password=hunter2")),
 			want{reason: "ReadinessProbeFailed", says: texts{`The answer is "bad password=***".`}},
 		},
+		"a key in the probe's URL": {
+			explain(unready, warning("Unhealthy", `Readiness probe failed: Get "http://192.0.2.1:8080/ready?k=swordfish": connect: connection refused`)),
+			want{reason: "ReadinessProbeFailed", omits: texts{"swordfish"}},
+		},
 		"an empty answer": {explain(unready, warning("Unhealthy", "Readiness probe failed: ")), want{reason: "ReadinessProbeFailed", omits: texts{"The answer"}}},
 		"no Event":        {explain(unready), want{reason: "ReadinessProbeFailed", says: texts{"has not passed"}}},
 		"still starting":  {explain(app(young, startup, readinessProbe)), want{reason: "StartupProbeFailed", says: texts{"has not passed"}}},

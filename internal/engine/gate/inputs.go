@@ -2,7 +2,9 @@ package gate
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -89,15 +91,31 @@ func (g Gate) unrehearsedNeed(old *appsv1.ReplicaSet) string {
 	return ""
 }
 
-// changedFileOwner says that the new revision uses a claim of the old one as another user, or returns "". Its pod may
-// already have changed the owner of the files.
-func (g Gate) changedFileOwner(old *appsv1.ReplicaSet) string {
-	differences, claims := change.Change{Template: change.TemplateSince(old.Name, g.Snapshot)}, rollout.TemplatePod(g.Deployment().New).ClaimNames()
-	shared := slices.ContainsFunc(rollout.TemplatePod(old).ClaimNames(), func(name string) bool { return slices.Contains(claims, name) })
-	if !shared || !slices.ContainsFunc([]string{"runAsUser", "runAsGroup", "fsGroup"}, differences.Touches) {
-		return ""
+// understoodField matches the fields of a template whose change leaves the old revision as able to start as it was: the
+// program's own settings, and those that another check covers.
+var understoodField = regexp.MustCompile(`^metadata\.|^spec\.(` +
+	`(initC|c)ontainers(\[[^]]*\]\.(image|imagePullPolicy|command|args|workingDir|env|envFrom|ports|resources|resizePolicy|restartPolicy|` +
+	`volumeMounts|\w+Probe|lifecycle|terminationMessage\w+))|volumes|resources|resourceClaims|terminationGracePeriodSeconds|` +
+	`nodeSelector|tolerations|affinity|topologySpreadConstraints|schedulerName|priorityClassName|runtimeClassName|` +
+	`serviceAccount(Name)?|imagePullSecrets|enableServiceLinks)\b`)
+
+// unrehearsedField names any other field in which the templates differ, or returns "". An upgrade often changes such a field
+// because the cluster has changed, as when a policy now demands a securityContext, and only the new value is rehearsed.
+func (g Gate) unrehearsedField(old *appsv1.ReplicaSet) string {
+	for _, difference := range change.TemplateSince(old.Name, g.Snapshot) {
+		if !understoodField.MatchString(difference.Path) && !ofAddedContainer(old, difference.Path) {
+			return fmt.Sprintf("The templates differ in %.200s, and nothing shows that a pod can still start as old revision %s has it.",
+				difference.Path, old.Name)
+		}
 	}
-	return fmt.Sprintf("The new revision uses a claim as another user or group, so old revision %s may no longer be able to open its files.", old.Name)
+	return ""
+}
+
+func ofAddedContainer(old *appsv1.ReplicaSet, path string) bool {
+	_, rest, inContainer := strings.Cut(path, "ontainers[")
+	return inContainer && !slices.ContainsFunc(rollout.TemplatePod(old).Containers(), func(c rollout.Container) bool {
+		return strings.HasPrefix(rest, c.Spec.Name+"]")
+	})
 }
 
 // surroundingsOf describes what a pod needs of its cluster that is no object which the guardian could look up.

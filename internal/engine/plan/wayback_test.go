@@ -93,7 +93,14 @@ func TestWayBack(t *testing.T) {
 				spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
 				spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(user))}
 			}
-		}, "as another user"},
+		}, "differ in spec.securityContext"},
+		"only it has a readiness gate": {func(w *world) {
+			old(w).ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/registered"}}
+		}, "differ in spec.readinessGates"},
+		"only it uses the host's network": {func(w *world) { old(w).HostNetwork = true }, "differ in spec.hostNetwork"},
+		"it has other name servers": {func(w *world) {
+			old(w).DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{"10.0.0.53"}}
+		}, "differ in spec.dnsConfig"},
 		"a full quota":              {func(w *world) { quota(w, "2", "2") }, ""},
 		"a quota that was lowered":  {func(w *world) { quota(w, "2", "5") }, "ResourceQuota team has no room"},
 		"a Job waits for the quota": {func(w *world) { quota(w, "2", "2"); refusedJob(w, time.Minute) }, "Job report is waiting"},

@@ -36,9 +36,15 @@ func (r lock) retire() step.Result {
 	}
 	holders := deployment.Set(r.Verdict().Pod.Revision)
 	for _, set := range deployment.Old {
-		if set != holders && rollout.WantedPods(set) > 0 {
-			return r.Apply(effects.First(r.keepFallback(r.State.Fallback), scaleDown(set, 0, r.OldPods())))
+		if set == holders || rollout.WantedPods(set) == 0 {
+			continue
 		}
+		// The Deployment does not count the pods of a detached set, and would add new ones. So the fallback is detached last.
+		keep := r.labelFallback(r.State.Fallback)
+		if set.Name == r.State.Fallback {
+			keep = r.keepFallback(set.Name)
+		}
+		return r.Apply(effects.First(keep, scaleDown(set, 0, r.OldPods())))
 	}
 	if _, lingering := r.FindPod(func(pod rollout.Pod) bool {
 		return pod.Revision != holders.Name && pod.Revision != deployment.TargetRevision() && !pod.Finished()
