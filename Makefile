@@ -1,4 +1,5 @@
-VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/rollout-guardian/Chart.yaml)
+app_version := $(shell sed -n 's/^appVersion: //p' charts/rollout-guardian/Chart.yaml)
+VERSION ?= $(app_version)
 REPOSITORY ?= ghcr.io/rollout-guardian/rollout-guardian
 PROJECT_URL ?= https://github.com/rollout-guardian/rollout-guardian
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
@@ -16,7 +17,9 @@ TESTFLAGS ?=
 K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
 FAULTS ?= 100
 REPORTS ?= testdata/reports
-SEED ?= 1
+# Picks the slices of long tables that the quick targets play. Each commit plays other ones.
+export SEED ?= $(shell printf %d 0x$$(git rev-parse --short=7 HEAD 2>/dev/null || echo 1))
+FIRST_SCHEDULE ?= 1
 SIMULATED ?= 100000
 DEPTH ?= 2
 REPLAYS ?= 24
@@ -55,12 +58,16 @@ dist: ## Write the chart, install.yaml, the images and the plugin's archives to 
 
 .PHONY: demo
 demo: ## Break a rollout on a local control plane and watch the repair. KEEP=1 leaves it running.
-	@echo 'Building the demo. The first build takes a few minutes.'
+	@echo 'Building the demo (about 2 minutes on 2 cores the first time). It builds each other program when it needs it.'
 	@go build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(KEEP),-keep)
 
+.PHONY: seed
+seed:
+	@echo 'To play the same slices again, pass SEED=$(SEED).'
+
 .PHONY: unit
-unit: ## Run the tests that need no cluster.
+unit: seed ## Run the tests that need no cluster.
 	go test $(tags) -run '$(RUN)' $(TESTFLAGS) $(pure) $(if $(RACE),,./test/sim $(impure))
 	$(if $(RACE),go test $(tags) -race -run '$(RUN)' $(TESTFLAGS) $(impure))
 
@@ -68,7 +75,7 @@ unit: ## Run the tests that need no cluster.
 test: unit suites ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
 
 .PHONY: suites
-suites: ## Run only the tests that need a control plane.
+suites: seed ## Run only the tests that need a control plane.
 	go run $(race) ./test/harness/prepare
 	@echo 'Running the scenarios and then the other suites. They take 10 to 15 minutes on 2 cores.'
 	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
@@ -81,13 +88,13 @@ test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest 
 		export K8S_VERSION=$$version && go run ./test/harness/prepare && $(go_test) ./test/suites/scenarios || exit 1; done
 
 .PHONY: faults
-faults: ## Play incidents under FAULTS random faults, in the order that SEED gives.
+faults: seed ## Play incidents under FAULTS random faults, in the order that SEED gives.
 	go run ./test/harness/prepare
-	go test -count=1 -parallel=32 -timeout=60m $(tags),chaos -run TestChaos ./test/suites/faults -faults=$(FAULTS) -seed=$(SEED) -v $(TESTFLAGS)
+	go test -count=1 -parallel=32 -timeout=60m $(tags),chaos -run TestChaos ./test/suites/faults -faults=$(FAULTS) -v $(TESTFLAGS)
 
 .PHONY: simulate
-simulate: ## Play SIMULATED faults against a model of Kubernetes, from SEED. make unit plays a slice.
-	$(go_test) -v -run TestRandomSchedules ./test/sim -faults=$(SIMULATED) -seed=$(SEED)
+simulate: ## Play SIMULATED faults against a model of Kubernetes, from FIRST_SCHEDULE on. make unit plays a slice.
+	$(go_test) -v -run TestRandomSchedules ./test/sim -faults=$(SIMULATED) -first=$(FIRST_SCHEDULE)
 
 .PHONY: simulate-all
 simulate-all: ## Simulate every sequence of DEPTH faults at the points of a Recreate and its undo.
@@ -114,13 +121,13 @@ matrix: ## Play the long tables of other writers, restarts and fences. make test
 	$(go_test) -run '(OfAProactiveRemedy|AtEachOfHelmsWrites)/$(RUN)' ./test/suites/restarts ./test/suites/faults
 
 .PHONY: test-upgrade
-test-upgrade: ## Upgrade from release 0.1 in the middle of its remedies. Needs the git history.
+test-upgrade: ## Upgrade from each earlier version in the middle of its remedies. Needs the git history.
 	go run ./test/harness/prepare
 	$(go_test) $(tags),upgrade ./test/suites/upgrade
 	$(go_test) $(tags),upgrade -run TestOutageBeside ./test/suites/outage
 
 .PHONY: e2e
-e2e: ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
+e2e: seed ## Run the scenarios against the image and the chart, on a real kubelet (as root) or on E2E_KUBECONFIG.
 	$(MAKE) image IMG=guardian.invalid/rollout-guardian:e2e
 	go run ./test/harness/prepare -images
 	@echo 'Running the scenarios. They take several minutes.'
@@ -142,10 +149,13 @@ bench: ## Measure the guardian beside a baseline, on a real control plane.
 	go test $(tags) -run '^$$' -bench '$(RUN)' -benchtime=1x -timeout=90m ./test/bench $(TESTFLAGS)
 
 .PHONY: generate
-generate: ## Regenerate the deep copies, the CRDs, the roles, the chart's copies of them and the reference.
+generate: ## Regenerate the deep copies, the CRDs, the roles, the chart's copies and schema, the version and the reference.
 	$(call tool,controller-gen) object crd rbac:roleName=rollout-guardian paths=./api/... paths=./controllers/... \
 		output:crd:artifacts:config=config/crd/bases output:rbac:artifacts:config=$(chart)/generated
+	go run ./hack/schema
 	go run ./hack/reference >docs/reference.md
+	sed -i.old -E 's/^(version: | +image: .*:).*/\1$(app_version)/' $(chart)/Chart.yaml config/manager/manager.yaml
+	rm $(chart)/Chart.yaml.old config/manager/manager.yaml.old
 	cp config/crd/bases/*.yaml $(chart)/generated/
 	@# Only the first role: the others are for switches that config/default leaves off.
 	awk '/^---/ && ++documents > 1 {exit} {print}' $(chart)/generated/role.yaml >config/rbac/role.yaml

@@ -2,8 +2,9 @@ apiVersion: v2
 name: rollout-guardian
 description: Finds Kubernetes rollouts that have deadlocked, and repairs them.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.3.0
+# The one place that has the version. make generate copies it to the line above and to config/manager.
+appVersion: 0.3.0
 kubeVersion: ">=1.25.0-0"
 home: https://github.com/rollout-guardian/rollout-guardian
 keywords: [statefulset, deployment, rollout, remediation]

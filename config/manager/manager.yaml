@@ -20,7 +20,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: rollout-guardian}
       containers:
         - name: manager
-          image: ghcr.io/rollout-guardian/rollout-guardian:0.1.0
+          image: ghcr.io/rollout-guardian/rollout-guardian:0.3.0
           imagePullPolicy: IfNotPresent
           args:
             - --config=/etc/rollout-guardian/config.yaml

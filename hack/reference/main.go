@@ -1,4 +1,4 @@
-// Command reference writes docs/reference.md from the CRDs, the chart's values and the metrics.
+// Command reference writes docs/reference.md from the CRDs, the chart's values, the metrics and the steps of remedies.
 package main
 
 import (
@@ -14,12 +14,13 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/manager/metrics"
 )
 
 func main() {
 	fmt.Print("# Reference\n\n<!-- Written by make generate. Edit the Go types, values.yaml or the metrics. -->\n\n" +
-		"[RolloutGuard](#rolloutguard), [RolloutFence](#rolloutfence), [chart values](#chart-values) and [metrics](#metrics).\n")
+		"[RolloutGuard](#rolloutguard), [RolloutFence](#rolloutfence), [chart values](#chart-values), [metrics](#metrics) and [steps](#steps).\n")
 	if err := errors.Join(resource("rolloutguards"), resource("rolloutfences"), values()); err != nil {
 		fmt.Fprintln(os.Stderr, "reference:", err)
 		os.Exit(1)
@@ -28,6 +29,18 @@ func main() {
 	for _, metric := range metrics.All() {
 		row("`"+metric.Name+"`", metric.Type, strings.Join(metric.Labels, ", "), metric.Help)
 	}
+	steps()
+}
+
+func steps() {
+	fmt.Print("\n## Steps\n\nThese are the values of `status.remedy.step`. A remedy that passes a lock or a resource on can also go from any " +
+		"step to `Finish`.\n\n```mermaid\nstateDiagram-v2\n")
+	for _, rule := range step.Rules() {
+		for _, from := range rule.From {
+			fmt.Printf("  %s --> %s: %s\n", cmp.Or(from, "[*]"), rule.To, rule.When)
+		}
+	}
+	fmt.Println("```")
 }
 
 func heading(title string, columns ...string) {

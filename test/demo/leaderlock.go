@@ -14,6 +14,9 @@ func leaderLock(ctx context.Context, s *script) {
 	s.await(ctx, pods, `0/1 +\S+ +[1-9]`)
 	s.show(ctx, pods)
 
+	s.say("The plugin says why, and needs nothing installed.")
+	s.showPlugin(ctx, "scan --stuck-after 5s")
+
 	s.say("The old pod keeps the lock until the new one is Ready. The guardian hands the lock over, and verifies it.")
 	s.show(ctx, "label deployment operator rollout-guardian.io/enabled=true")
 	s.await(ctx, guard, `Healthy`)

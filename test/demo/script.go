@@ -2,17 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/rollout-guardian/rollout-guardian/internal/plugin/cli"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 )
 
@@ -46,10 +44,15 @@ func (s *script) showPlugin(ctx context.Context, command string) {
 	if s.err != nil {
 		return
 	}
+	plugin, err := s.cluster.Binaries.Plugin(ctx)
+	if s.err = err; err != nil {
+		return
+	}
 	fmt.Println("$ kubectl guard", command)
-	args := append(strings.Fields(command), "--kubeconfig="+s.cluster.Kubeconfig)
-	if cli.Run(ctx, "demo", args, genericiooptions.IOStreams{Out: os.Stdout, ErrOut: os.Stderr}) > 1 {
-		s.err = errors.New("kubectl guard failed")
+	run := exec.CommandContext(ctx, plugin, append(strings.Fields(command), "--kubeconfig="+s.cluster.Kubeconfig)...)
+	run.Stdout, run.Stderr = os.Stdout, os.Stderr
+	if err := run.Run(); err != nil && run.ProcessState.ExitCode() != 1 {
+		s.err = fmt.Errorf("running kubectl guard %s: %w", command, err)
 	}
 }
 

@@ -17,9 +17,6 @@ func staleRevision(ctx context.Context, s *script) {
 	s.await(ctx, pods, broken)
 	s.show(ctx, pods)
 
-	s.say("The plugin says why, and needs nothing installed.")
-	s.showPlugin(ctx, "scan --stuck-after 5s")
-
 	s.say("Ask the guardian what it would do.")
 	s.show(ctx, "label statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/mode=observe")
 	s.await(ctx, "get rolloutguard statefulset-zk", `StaleRevision`)

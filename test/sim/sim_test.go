@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -13,13 +14,15 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/sim"
 )
 
 //nolint:gochecknoglobals // Flags of a test have no other place.
 var (
-	faults   = flag.Int("faults", 10_000, "how many faults TestRandomSchedules plays")
-	seed     = flag.Uint64("seed", 1, "the seed of its first schedule")
+	faults   = flag.Int("faults", 4_000, "how many faults TestRandomSchedules plays")
+	first    = flag.Uint64("first", 0, "the seed of its first schedule; by default, SEED picks one of those in "+worseFile)
+	update   = flag.Bool("update", false, "rewrite "+worseFile+" from this run, which must begin at 1")
 	depth    = flag.Int("depth", 0, "how many faults TestEveryInterleaving puts into one handover")
 	shrink   = flag.Bool("shrink", true, "look for the shortest form of a schedule that fails")
 	schedule = flag.String("schedule", "", "a schedule that a failure printed, for TestSchedule to play and trace")
@@ -90,32 +93,35 @@ func (t *tally) report(tb testing.TB) {
 
 func TestRandomSchedules(t *testing.T) {
 	t.Parallel()
-	total := newTally()
-	for next := *seed; total.faults < *faults && total.violation == nil; {
-		batch := make([]sim.Schedule, 32)
+	const batchSize, fewestFaultsInASchedule = 32, 10
+	g, total, known := NewWithT(t), newTally(), readWorse(t)
+	from := cmp.Or(*first, 1+slice.Seed()%uint64(max(1, known.Schedules-*faults/fewestFaultsInASchedule)))
+	played := worse{Ends: map[uint64]sim.Exception{}}
+	for next := from; total.faults < *faults && total.violation == nil; next += batchSize {
+		batch := make([]sim.Schedule, batchSize)
 		for i := range batch {
-			batch[i], next = sim.Generate(next), next+1
+			batch[i] = sim.Generate(next + uint64(i))
 		}
-		total.run(batch)
+		for i, outcome := range total.run(batch) {
+			if outcome.Exception != "" {
+				played.Ends[next+uint64(i)] = outcome.Exception
+			}
+		}
 	}
-	if total.violation != nil {
+	played.Schedules = total.schedules
+	if t.Logf("The first schedule has the seed %d.", from); total.violation != nil {
 		t.Logf("The schedule of seed %d failed.", total.failed.Races)
 	}
 	total.report(t)
-	NewWithT(t).Expect(total.remedies).To(BeNumerically(">", total.schedules/2), "a run in which the guardian does nothing proves little")
-	if limits, capped := exceptionLimits()[[2]int{int(*seed), *faults}]; capped {
-		for exception, count := range total.exceptions {
-			NewWithT(t).Expect(count).To(BeNumerically("<=", limits[exception]), "more schedules than before end worse under %s", exception)
-		}
-	}
-}
+	g.Expect(total.remedies).To(BeNumerically(">", total.schedules/2), "a run in which the guardian does nothing proves little")
 
-// exceptionLimits caps the schedules that end worse than with no guard, by the first seed and the number of faults. Lower a
-// limit when the guardian gets better. Before you raise one, read the new schedules and show that it could not have known.
-func exceptionLimits() map[[2]int]map[sim.Exception]int {
-	return map[[2]int]map[sim.Exception]int{
-		{1, 10_000}:  {sim.RolloutResumed: 4, sim.UntriedFix: 2, sim.WayBackLost: 7},
-		{1, 100_000}: {sim.RolloutResumed: 36, sim.UntriedFix: 17, sim.WayBackLost: 79},
+	if *update && from == 1 {
+		played.write(t)
+		return
+	}
+	to := min(from+uint64(played.Schedules), uint64(known.Schedules)+1)
+	for exception, count := range played.count(from, to) {
+		g.Expect(count).To(BeNumerically("<=", known.count(from, to)[exception]), "more schedules than before end worse under %s: %v", exception, played.Ends)
 	}
 }
 

@@ -115,7 +115,7 @@ func TestOldBugsAreFound(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(os.WriteFile(overlay, replacements, 0o600)).To(Succeed())
 			search := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay="+overlay, "-run=TestRandomSchedules", ".",
-				"-faults=30000", "-shrink=false")
+				"-faults=30000", "-first=1", "-shrink=false")
 			output, _ := search.CombinedOutput()
 
 			g.Expect(string(output)).To(ContainSubstring("Violated " + string(old.violates)))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
@@ -25,6 +26,9 @@ func AfterSuccess(status v1alpha1.RolloutGuardStatus, effect effects.Effect) v1a
 		remedy.LastError, remedy.Denied, remedy.RetryAt = "", false, nil
 		if _, rescaled := effect.(effects.Rescale); rescaled {
 			remedy.Handover.Rescales++
+		}
+		if remedy.Handover != nil {
+			handover.NoteShutdown(remedy, effect)
 		}
 	}
 	return status

@@ -3,6 +3,9 @@
 // With controller-runtime's own election, a leader that cannot renew its Lease must exit. Here it only
 // stops writing, and goes on once it has renewed. So the Lease can be short, which keeps the failover
 // after a crash quick, and an outage of any length restarts nothing. The election itself is client-go's.
+//
+// The stock election would restart the leader after ten seconds without the API server, just when rollouts stall, and its
+// successor would first have to fill its cache. TestOutage in test/suites/outage fails with it.
 package election
 
 import (

@@ -24,7 +24,17 @@ func (s *Store) Manager(ctx context.Context) (string, error) {
 		command = s.goCommand(ctx, ".", "build", "-race", "-o", path, "./cmd/manager")
 	}
 	command.Env = nil // With the caller's settings, it shares compiled packages with the tests.
-	return path, exclusively(path, func() error { return s.run("Building the controller", command) })
+	return path, exclusively(path, func() error {
+		return s.run("Building the controller (about 1 minute on 2 cores the first time)", command)
+	})
+}
+
+// Plugin builds kubectl-guard.
+func (s *Store) Plugin(ctx context.Context) (string, error) {
+	path := filepath.Join(s.Root, "bin", "test", "kubectl-guard")
+	command := s.goCommand(ctx, ".", "build", "-o", path, "./cmd/kubectl-guard")
+	command.Env = nil // With the caller's settings, it shares compiled packages with the controller.
+	return path, exclusively(path, func() error { return s.run("Building the plugin (about 2 minutes on 2 cores the first time)", command) })
 }
 
 // Release returns the source and the controller of an earlier commit, from the git history.
@@ -47,7 +57,9 @@ func (s *Store) Fixtures(ctx context.Context, only ...string) (map[string]string
 	dir := filepath.Join(s.Root, "bin", "test", "fixtures")
 	programs, command := s.fixturesCommand(ctx, dir, only)
 	command.Env = nil // With the caller's settings, they share compiled packages with the controller.
-	return programs, exclusively(dir, func() error { return s.run("Building the fixtures", command) })
+	return programs, exclusively(dir, func() error {
+		return s.run("Building the programs that the pods run (up to 2 minutes on 2 cores the first time)", command)
+	})
 }
 
 func (s *Store) fixturesCommand(ctx context.Context, dir string, only []string, flags ...string) (map[string]string, *exec.Cmd) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -62,7 +63,7 @@ func TestChaos(t *testing.T) {
 	stop()
 	g.Expect(<-disrupted).To(Succeed())
 	byKind, total := c.tally()
-	t.Logf("%d faults with seed %d: %v", total, *faultSeed, byKind)
+	t.Logf("%d faults with seed %d: %v", total, slice.Seed(), byKind)
 }
 
 // removed returns the pods that the audit log says the guardian removed, and fails on a repeat.

@@ -22,12 +22,12 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/proxy"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 )
 
 //nolint:gochecknoglobals // Flags of a test have no other place.
 var (
 	faultsWanted = flag.Int("faults", 100, "how many faults to inject")
-	faultSeed    = flag.Uint64("seed", 1, "seed of the order of faults")
 )
 
 // chaos stands between two replicas of the controller and an API server of their own.
@@ -52,7 +52,7 @@ func startChaos(ctx context.Context) (*chaos, error) {
 		return nil, err
 	}
 	shared.Upstream = upstream
-	c := &chaos{next: shared, restartServer: restart, requests: rand.New(rand.NewPCG(*faultSeed, 0)), injected: map[string]int{}}
+	c := &chaos{next: shared, restartServer: restart, requests: rand.New(rand.NewPCG(slice.Seed(), 0)), injected: map[string]int{}}
 	c.options.Flags = []string{"--metrics-bind-address=0"}
 	c.options.Server, c.options.Authority = proxy.Serve(c)
 	return c, c.replaceDeadReplicas(ctx)
@@ -119,7 +119,7 @@ func (l lagging) Unwrap() http.ResponseWriter { return l.ResponseWriter }
 
 // disrupt goes on until the context ends. Each round has every kind of fault, in a random order.
 func (c *chaos) disrupt(ctx context.Context) error {
-	random, lasting := rand.New(rand.NewPCG(*faultSeed, 1)), context.WithoutCancel(ctx)
+	random, lasting := rand.New(rand.NewPCG(slice.Seed(), 1)), context.WithoutCancel(ctx)
 	for {
 		round := []string{"API server restart", "kill", "kill", "kill", "failover", "failover", "lagging watch", "lagging watch", "lagging watch"}
 		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })

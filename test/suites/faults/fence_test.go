@@ -14,6 +14,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/proxy"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -65,7 +66,7 @@ func (w *tripwire) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 // fails takes the claims with it.
 func TestDeployedRecordSurvivesAFenceAtEachOfHelmsWrites(t *testing.T) {
 	t.Parallel()
-	for name, tc := range stage.Sample(1, map[string]struct {
+	for name, tc := range slice.Of(1, map[string]struct {
 		values        string
 		forceRollback bool
 		writes        int

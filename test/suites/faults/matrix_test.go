@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -17,13 +16,13 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/proxy"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 //nolint:gochecknoglobals // Flags of a test have no other place.
 var (
 	matrixCells = flag.Int("cells", 14, "how many cells of TestMatrix to play, or 0 for all")
-	matrixSeed  = flag.Uint64("cells-seed", 1, "chooses those cells")
 )
 
 // cell is one writer that interferes at one step of a Recreate.
@@ -58,7 +57,7 @@ func cellsOf(writer string) (cells []cell) {
 // TestMatrix has other writers interfere at each step of a Recreate. A slice has each writer in turn.
 func TestMatrix(t *testing.T) {
 	t.Parallel()
-	names, random := slices.Sorted(maps.Keys(writers())), rand.New(rand.NewPCG(*matrixSeed, 0))
+	names, random := slices.Sorted(maps.Keys(writers())), slice.Random()
 	for i, writer := range names {
 		cells := cellsOf(writer)
 		random.Shuffle(len(cells), func(a, b int) { cells[a], cells[b] = cells[b], cells[a] })

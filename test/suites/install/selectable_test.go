@@ -8,7 +8,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
-// testRepairWithoutSelectableFields changes the chart's CRD into one as kustomize and release 0.1 install it.
+// testRepairWithoutSelectableFields changes the chart's CRD into one as kustomize installs it.
 func testRepairWithoutSelectableFields(s *stage.Stage) {
 	s.Needs("a CRD's selectableFields", 31)
 	reinstall(s, "")

@@ -13,7 +13,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
-// A standby of release 0.1 takes an expired Lease at once, also just after an outage.
+// A standby of version 0.1.0 takes an expired Lease at once, also just after an outage.
 func TestOutageBesideTheFirstRelease(t *testing.T) {
 	t.Parallel()
 	s := electionStage(t)

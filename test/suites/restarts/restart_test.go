@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/proxy"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -79,7 +80,7 @@ func TestOptOutWhileTheControllerIsDown(t *testing.T) {
 }
 
 func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
-	for name, deadlock := range stage.Sample(4, stage.Deadlocks()) {
+	for name, deadlock := range slice.Of(4, stage.Deadlocks()) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			stuck := deadlock.Play(s)

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -110,7 +111,8 @@ func TestUndoKeepsTheFailedSuccessorsEvidence(t *testing.T) {
 	guard.AwaitHistory(v1alpha1.OutcomeUndone)
 	s.AwaitLeader("v1")
 	terms := s.Terms()
-	failed := terms[len(terms)-2].Pod // A waiter may have led for a moment before it.
+	// Other new pods may have led for a moment, before the failed one and during the undo.
+	failed := slices.MaxFunc(terms[1:len(terms)-1], func(a, b stage.Term) int { return cmp.Compare(a.Until.Sub(a.From), b.Until.Sub(b.From)) }).Pod
 	s.AwaitIncident(HaveField("Pods", HaveExactElements(
 		HaveField("Name", upgrade.Waiter.Name), HaveField("Name", upgrade.Old.Name),
 		And(HaveField("Name", failed), HaveField("Undo", true), complete(), HaveField("Unread", BeEmpty())))))

@@ -40,10 +40,8 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 		"named Lease, short liveness":     {1, onLease(stage.Liveness), stage.Restarted, stage.NamingLock(v1alpha1.LockLease), true},
 		"waiter exits by itself":          {1, forLife(stage.Args("--give-up=6s")), stage.Restarted, stage.NamingLock(v1alpha1.LockConfigMap), false},
 		// These waiters live on, so on a busy machine they could see a short Lease expire before it is freed.
-		// It is freed early only if the guardian sees its holder shut down, so that takes a while.
-		"only the leader is ever Ready": {
-			3, onLease(stage.Args("--lease-duration=90s", "--linger=15s"), stage.GracePeriod(30)), stage.RunningUnready, discovering, true,
-		},
+		// The holder exits at once, so the guardian may never see it terminating.
+		"only the leader is ever Ready": {3, onLease(stage.Args("--lease-duration=90s")), stage.RunningUnready, discovering, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)

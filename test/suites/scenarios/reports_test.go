@@ -20,6 +20,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	"github.com/rollout-guardian/rollout-guardian/internal/plugin/scan"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -32,6 +33,7 @@ func TestPublicReports(t *testing.T) {
 	scripts, err := filepath.Glob(filepath.Join(cmp.Or(*reportsFolder, "testdata/reports"), "*.sh"))
 	NewWithT(t).Expect(scripts, err).NotTo(BeEmpty())
 	if *reportsFolder == "" {
+		slice.Random().Shuffle(len(scripts), func(a, b int) { scripts[a], scripts[b] = scripts[b], scripts[a] })
 		scripts = scripts[:3]
 	}
 	for _, path := range scripts {
@@ -57,6 +59,9 @@ func TestPublicReports(t *testing.T) {
 				told = explanation.HeldBy
 				for _, finding := range explanation.Findings {
 					told += fmt.Sprintf(" [%s] %s %s", finding.Type, finding.Cause, finding.Cure)
+					if finding.RootCause != nil {
+						told += fmt.Sprintf(" @@%s %s@@", finding.RootCause.Reason, finding.RootCause.Object)
+					}
 				}
 				return told
 			}).WithTimeout(150 * time.Second).WithPolling(5 * time.Second).Should(MatchRegexp(header("culprit")))

@@ -147,7 +147,9 @@ func TestUpgradeThatTookAwayTheRightToTakeTheLock(t *testing.T) {
 	s.MustKubectl(`patch role operators --type=json --patch=[{"op":"replace","path":"/rules/1/verbs","value":["get","patch"]}]`)
 	s.ExpectKept(upgrade.Old)
 
-	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may not create configmaps")
+	// The waiter exits at its next try, after which only the guard's word shows that it waits for the lock.
+	guard := upgrade.Guard(stage.NamingLock(v1alpha1.LockConfigMap))
+	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may not create configmaps")
 }
 
 func restricted(spec *corev1.PodSpec) {

@@ -1,6 +1,6 @@
 //go:build upgrade
 
-// Package upgrade replaces release 0.1, built from the git history, with this checkout.
+// Package upgrade replaces each earlier version, built from the git history, with this checkout.
 package upgrade
 
 import (
@@ -10,14 +10,14 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/binaries"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
-
-const firstRelease = "699b843"
 
 func install(s *stage.Stage, chart, program string) *cluster.Manager {
 	s.T.Helper()
@@ -29,7 +29,7 @@ func install(s *stage.Stage, chart, program string) *cluster.Manager {
 	return manager
 }
 
-// incident is a Recreate that the first release takes as far as a step.
+// incident is a Recreate that the earlier version takes as far as a step.
 type incident struct {
 	v1, v2        stage.Template
 	verifyTimeout v1alpha1.Duration
@@ -39,7 +39,7 @@ type incident struct {
 
 // begin returns the check to make after the upgrade.
 func (i incident) begin(s *stage.Stage, upgrade stage.Upgrade) (finish func()) {
-	upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) }) // So that it is borrowed.
+	upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) }) // Version 0.1.0 then borrows it.
 	spec := upgrade.Get().Spec
 	// A pod that does not go keeps the remedy at a step which would otherwise be brief.
 	var lingering *corev1.Pod
@@ -60,18 +60,34 @@ func (i incident) begin(s *stage.Stage, upgrade stage.Upgrade) (finish func()) {
 		if lingering != nil {
 			s.Edit(lingering, func() { lingering.Finalizers = nil })
 		}
+		if borrowed := upgrade.Get().Spec; !equality.Semantic.DeepEqual(borrowed, spec) {
+			guard.AwaitStep(v1alpha1.StepFinish)
+			advice := guard.AwaitCondition(v1alpha1.ConditionNeedsAttention, metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed)
+			s.Expect(upgrade.Get().Spec).To(Equal(borrowed), "the guardian may not edit a Deployment")
+			s.RunAdvice(advice)
+		}
 		guard.AwaitHistory(i.outcome)
 		upgrade.ExpectNoTrace(spec)
 		s.AwaitLeader(map[v1alpha1.Outcome]string{v1alpha1.OutcomeSucceeded: "v2", v1alpha1.OutcomeUndone: "v1"}[i.outcome])
 	}
 }
 
-func TestUpgradeFromTheFirstRelease(t *testing.T) {
+func TestUpgrade(t *testing.T) {
+	for version, commit := range map[string]string{"0.1.0": "699b843", "0.2.0": "f6883bb"} {
+		t.Run("from "+version, func(t *testing.T) {
+			t.Parallel()
+			testUpgrade(t, commit, version == "0.1.0")
+		})
+	}
+}
+
+func testUpgrade(t *testing.T, commit string, undoPauses bool) {
+	t.Helper()
 	on, err := cluster.StartUnprivileged(t.Context())
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { on.Close(t.Failed()) })
 	s := stage.New(t, on)
-	source, program, err := on.Binaries.Release(t.Context(), firstRelease)
+	source, program, err := on.Binaries.Release(t.Context(), commit)
 	s.Expect(err).NotTo(HaveOccurred())
 	old := install(s, filepath.Join(source, cluster.Chart), program)
 
@@ -104,7 +120,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	for i, incident := range incidents {
 		s.Expect(stages[i].AwaitGuard("app").Get().Status.Remedy).To(HaveField("Step", incident.step))
 	}
-	s.Expect(stuck[2].Get().Spec.Paused).To(BeTrue())
+	s.Expect(stuck[2].Get().Spec.Paused).To(Equal(undoPauses))
 	guard.Approve(pending.ID)
 
 	install(s, cluster.Chart, "")
@@ -113,5 +129,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 		finish()
 	}
 	guard.AwaitHistory(v1alpha1.OutcomeSucceeded, v1alpha1.OutcomeSucceeded)
-	s.Expect(guard.Status().History[1]).To(Equal(earlier))
+	kept := guard.Status().History[1]
+	kept.Recovery, kept.RecoveredAt = earlier.Recovery, earlier.RecoveredAt // Version 0.2.0 adds these a moment later.
+	s.Expect(kept).To(Equal(earlier))
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -44,6 +46,28 @@ func (h Handover) WatchPods(what Held) {
 	}
 	all := slices.Concat(claimants, others)
 	h.State.Pods = all[:min(len(all), v1alpha1.MaxWatchedPods)]
+}
+
+// NoteShutdown notes the pod that a write of the remedy has just asked to shut down. A pod that exits at once may be gone
+// before the next review, and its Lease would otherwise be waited out as that of a pod which was deleted by force.
+func NoteShutdown(remedy *v1alpha1.Remedy, effect effects.Effect) {
+	var leaving types.UID
+	switch e := effect.(type) {
+	case effects.EvictPod:
+		leaving = e.Pod.UID
+	case effects.DeletePod:
+		leaving = e.Pod.UID
+	case effects.ScaleDown:
+		wasThere := slices.ContainsFunc(e.IfEvictable, func(pod effects.Object) bool { return pod.UID == remedy.PodUID })
+		if wasThere && e.Replicas == 0 && e.ReplicaSet.Name == remedy.Evidence.PodRevision {
+			leaving = remedy.PodUID
+		}
+	}
+	for i, watched := range remedy.Handover.Pods {
+		if watched.UID == leaving && leaving != "" {
+			remedy.Handover.Pods[i].Orderly = true
+		}
+	}
 }
 
 func (h Handover) ownLeases() []rollout.Lock {
