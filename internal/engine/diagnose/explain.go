@@ -47,5 +47,6 @@ func (in Input) explained(finding Finding) Finding {
 // WantsEvidence reports whether the cause of a finding is to be looked for in Events and logs.
 func (f Finding) WantsEvidence() bool {
 	waitsForResource := f.Waiter != "" && f.Remedy.Kind == HandOver && f.Lock == nil
-	return f.Culprit.Pod != nil || waitsForResource || f.AboutRollout && (f.Remedy.Kind == NoRemedy || f.Remedy.Kind == RemovePod && f.Ends == PodGone && f.Lock == nil)
+	onlyRemovesAPod := f.Remedy.Kind == RemovePod && f.Ends == PodGone && f.Lock == nil
+	return f.Culprit.Pod != nil || waitsForResource || f.AboutRollout && (f.Remedy.Kind == NoRemedy || onlyRemovesAPod)
 }

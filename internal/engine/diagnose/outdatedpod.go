@@ -11,7 +11,10 @@ import (
 
 // outdatedPodDetector finds a failing pod whose replacement would differ, although its revision would not.
 func outdatedPodDetector() Detector {
-	return Detector{Type: v1alpha1.FindingOutdatedPod, Needs: rollout.InputEvidence, Traits: Traits{AboutRollout: true, Ends: PodRecovered}, Detect: Input.outdatedPod}
+	return Detector{
+		Type: v1alpha1.FindingOutdatedPod, Needs: rollout.InputEvidence,
+		Traits: Traits{AboutRollout: true, Ends: PodRecovered}, Detect: Input.outdatedPod,
+	}
 }
 
 func (in Input) outdatedPod() []Finding {

@@ -9,7 +9,10 @@ import (
 
 // stuckTerminatingDetector finds a pod that is still there long after its grace period has ended.
 func stuckTerminatingDetector() Detector {
-	return Detector{Type: v1alpha1.FindingStuckTerminating, Needs: rollout.InputNodes, Traits: Traits{AboutRollout: true}, WithoutTarget: true, Detect: Input.stuckTerminating}
+	return Detector{
+		Type: v1alpha1.FindingStuckTerminating, Needs: rollout.InputNodes,
+		Traits: Traits{AboutRollout: true}, WithoutTarget: true, Detect: Input.stuckTerminating,
+	}
 }
 
 // stuckTerminating reports one pod for all, since they usually share their cause.

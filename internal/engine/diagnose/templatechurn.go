@@ -21,7 +21,10 @@ const (
 // templateChurnDetector finds a template that changes again and again in one field, so that the pods
 // are replaced for ever. A controller or a chart that renders a time or a random value does that.
 func templateChurnDetector() Detector {
-	return Detector{Type: v1alpha1.FindingTemplateChurn, ReadsWholeObjects: true, Traits: Traits{AboutRollout: true}, WithoutTarget: true, Detect: Input.templateChurn}
+	return Detector{
+		Type: v1alpha1.FindingTemplateChurn, ReadsWholeObjects: true,
+		Traits: Traits{AboutRollout: true}, WithoutTarget: true, Detect: Input.templateChurn,
+	}
 }
 
 func (in Input) templateChurn() []Finding {

@@ -54,13 +54,14 @@ func TestGateStopsACarelessStep(t *testing.T) {
 		{"NoWayBack", noWayBack, ofSets, true},
 	} {
 		g, checks := NewWithT(t), gate.Gate{Input: diagnose.Input{Guard: &v1alpha1.RolloutGuard{}, Snapshot: tc.snapshot, Clock: rollout.NewClock(Now())}}
+		trail := &step.Trail{Clock: checks.Clock}
 		for _, effect := range tc.writes {
-			stopped := checked(checks, &step.Trail{Clock: checks.Clock}, step.Result{Remedy: &v1alpha1.Remedy{}, Effect: effect})
+			stopped := checked(checks, trail, step.Result{Remedy: &v1alpha1.Remedy{}, Effect: effect})
 			g.Expect(stopped.Effect).To(BeNil(), "%s %T", tc.veto, effect)
 			g.Expect(stopped.Ended.Message).To(ContainSubstring(string(tc.veto)))
 
 			approved := &v1alpha1.Remedy{Intent: v1alpha1.Intent{Waived: []v1alpha1.VetoReason{tc.veto}}}
-			g.Expect(checked(checks, &step.Trail{Clock: checks.Clock}, step.Result{Remedy: approved, Effect: effect}).Effect != nil).To(Equal(tc.waivable), "%s %T", tc.veto, effect)
+			g.Expect(checked(checks, trail, step.Result{Remedy: approved, Effect: effect}).Effect != nil).To(Equal(tc.waivable), "%s %T", tc.veto, effect)
 		}
 	}
 }

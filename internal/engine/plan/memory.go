@@ -82,7 +82,8 @@ func failedFixesAtTarget(g gate.Gate) *v1alpha1.FailedFixes {
 // failedFixesAfter counts the template for which a remedy removed a stale pod.
 func failedFixesAfter(g gate.Gate, remedy *v1alpha1.Remedy) *v1alpha1.FailedFixes {
 	fixes := g.FailedFixes
-	if remedy.Step != v1alpha1.StepAwaitReplacement || diagnose.TraitsOf(remedy.Type).Ends != diagnose.PodReplaced || g.StatefulSet() == nil || g.TargetHasLasted() {
+	replaced := remedy.Step == v1alpha1.StepAwaitReplacement && diagnose.TraitsOf(remedy.Type).Ends == diagnose.PodReplaced
+	if !replaced || g.StatefulSet() == nil || g.TargetHasLasted() {
 		return fixes
 	}
 	if fixes == nil {

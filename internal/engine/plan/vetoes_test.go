@@ -35,7 +35,7 @@ func causes() map[v1alpha1.VetoReason]func(*world) {
 		"NamespaceExcluded": func(w *world) { w.Policy.Excluded = true },
 		"ReportOnly": func(w *world) {
 			p, report := &w.Policy, v1alpha1.ActionReport
-			p.Actions[v1alpha1.SettingStaleRevision], p.Actions[v1alpha1.SettingLeaderLock], p.Actions[v1alpha1.SettingHeldResource], p.Actions[v1alpha1.SettingSplitBrain] = report, report, report, report
+			p.Actions = nil
 			p.Actions[v1alpha1.SettingReleaseLoop], p.Release.PruneSecrets = report, false
 		},
 		"OutsideWindow": func(w *world) {

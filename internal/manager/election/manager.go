@@ -4,8 +4,8 @@
 // stops writing, and goes on once it has renewed. So the Lease can be short, which keeps the failover
 // after a crash quick, and an outage of any length restarts nothing. The election itself is client-go's.
 //
-// The stock election would restart the leader after ten seconds without the API server, just when rollouts stall, and its
-// successor would first have to fill its cache. TestOutage in test/suites/outage fails with it.
+// The stock election would restart the leader after ten seconds without the API server, and it could then be in crash back-off
+// when the server returns. TestOutage in test/suites/outage requires that no replica exits during an outage of a minute.
 package election
 
 import (

@@ -11,6 +11,7 @@ func missingRollingUpdateBlock(s subject) []Warning {
 	if strategy := set.Spec.UpdateStrategy; strategy.Type != appsv1.RollingUpdateStatefulSetStrategyType || strategy.RollingUpdate != nil {
 		return nil
 	}
-	return found(SeverityNote, "The update strategy has type RollingUpdate and no rollingUpdate block, so a broken pod that is deleted can come back on its old revision.",
+	return found(SeverityNote,
+		"The update strategy has type RollingUpdate and no rollingUpdate block, so a broken pod that is deleted can come back on its old revision.",
 		"set spec.updateStrategy.rollingUpdate.partition to 0")
 }

@@ -22,9 +22,11 @@ func TestRevertedTemplateIsRepaired(t *testing.T) {
 		state    stage.PodState
 		evidence v1alpha1.RemedyEvidence
 	}{
-		"bad image":      {stage.BadImage(), stage.CannotPull, v1alpha1.RemedyEvidence{Reason: "ImagePullBackOff", Container: "app"}},
-		"crash loop":     {stage.Crashing(), stage.CrashLooping, v1alpha1.RemedyEvidence{Reason: "CrashLoopBackOff", Container: "app", ExitCode: new(int32(3))}},
-		"failing init":   {stage.Init("--exit=7"), stage.CrashLooping, v1alpha1.RemedyEvidence{Reason: "CrashLoopBackOff", Container: "init", ExitCode: new(int32(7))}},
+		"bad image":  {stage.BadImage(), stage.CannotPull, v1alpha1.RemedyEvidence{Reason: "ImagePullBackOff", Container: "app"}},
+		"crash loop": {stage.Crashing(), stage.CrashLooping, v1alpha1.RemedyEvidence{Reason: "CrashLoopBackOff", Container: "app", ExitCode: new(int32(3))}},
+		"failing init": {
+			stage.Init("--exit=7"), stage.CrashLooping, v1alpha1.RemedyEvidence{Reason: "CrashLoopBackOff", Container: "init", ExitCode: new(int32(7))},
+		},
 		"unschedulable":  {stage.TooLarge(), stage.Unschedulable, v1alpha1.RemedyEvidence{Reason: "Unschedulable"}},
 		"never ready":    {stage.NeverReady(), stage.RunningUnready, v1alpha1.RemedyEvidence{Reason: "NotReady"}},
 		"missing volume": {stage.MissingSecretVolume(), stage.Waiting("ContainerCreating"), v1alpha1.RemedyEvidence{Reason: "ContainerCreating"}},
