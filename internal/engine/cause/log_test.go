@@ -115,6 +115,8 @@ func TestCredentialsAreMasked(t *testing.T) {
 		"a URL with a slash":         "amqp://app:a/hunter2@mq",
 		"a query":                    "GET https://a.example/b?sv=1&sig=hunter2&c=d",
 		"a MySQL DSN":                "app:hunter2@tcp(db:3306)/app",
+		"an Oracle login":            "sqlplus scott/hunter2@db",
+		"an Oracle URL":              "jdbc:oracle:thin:scott/hunter2@//db:1521/app",
 		"an ODBC DSN":                "Server=db;Uid=app;Pwd=hunter2;",
 		"a bearer token":             "sent Bearer hunter2hunter2",
 		"basic authentication":       "Authorization: Basic hunter2hunter2==",

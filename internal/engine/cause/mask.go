@@ -14,6 +14,8 @@ var (
 	bearer     = regexp.MustCompile(`(?i)(\bbearer\s+)[\w+/=.~-]{8,}`)
 	urlUser    = regexp.MustCompile(`(\w://[^\s/:@]*:)[^\s"']+(@)`)
 	dsnUser    = regexp.MustCompile(`(\b[\w.-]+:)[^\s/@]+(@(?:[\w.-]+[:/(]|[\w-]+\.))`)
+	// oracleUser matches user/password@host. It leaves out an image with its digest, and a Go module with its version.
+	oracleUser = regexp.MustCompile(`((?:^|[\s"':=])\w+/)[^\s/@]+(@(?://|[^sv\s]|s[^h]|sh[^a]|v[^0-9]))`)
 	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:pass|password|passwd|pwd|secret|token|key|auth)` +
 		`(?:\s+|\\?",\s*\\?"))(?:"[^"]*"|'[^']*'|[^\s-]\S*)`)
 	// shortFlag matches the flags of the usual clients, such as mysql -pSECRET, redis-cli -a SECRET and curl -u user:SECRET.
@@ -40,7 +42,9 @@ var (
 
 // masked hides what looks like a credential. It cannot know them all.
 func masked(text string) string {
-	for _, secret := range []*regexp.Regexp{privateKey, header, bearer, urlUser, dsnUser, secretFlag, shortFlag, statement, element, inProse, knownToken} {
+	for _, secret := range []*regexp.Regexp{
+		privateKey, header, bearer, urlUser, dsnUser, oracleUser, secretFlag, shortFlag, statement, element, inProse, knownToken,
+	} {
 		text = secret.ReplaceAllString(text, "${1}"+mask+"${2}")
 	}
 	text = namedSecret.ReplaceAllStringFunc(text, func(pair string) string {

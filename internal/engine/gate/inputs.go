@@ -118,6 +118,9 @@ func ofAddedContainer(old *appsv1.ReplicaSet, path string) bool {
 	})
 }
 
+// serviceVariable matches a use of a variable that the kubelet sets for a Service, in the syntax of Kubernetes or of a shell.
+var serviceVariable = regexp.MustCompile(`\$[({]?(\w+_(?:SERVICE_HOST|SERVICE_PORT|PORT_\d+_[A-Z]+))`)
+
 // surroundingsOf describes what a pod needs of its cluster that is no object which the guardian could look up.
 func surroundingsOf(pod rollout.Pod) (needs []string) {
 	for i := range pod.Spec.Volumes {
@@ -131,6 +134,17 @@ func surroundingsOf(pod rollout.Pod) (needs []string) {
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
 		for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 			needs = append(needs, "a nearby pod with the labels "+metav1.FormatLabelSelector(term.LabelSelector))
+		}
+	}
+	for _, container := range pod.Containers() {
+		texts := slices.Concat(container.Spec.Command, container.Spec.Args)
+		for _, variable := range container.Spec.Env {
+			texts = append(texts, variable.Value)
+		}
+		for _, match := range serviceVariable.FindAllStringSubmatch(strings.Join(texts, " "), -1) {
+			if !strings.HasPrefix(match[1], "KUBERNETES_") {
+				needs = append(needs, "the Service behind the variable "+match[1])
+			}
 		}
 	}
 	if ptr.Deref(pod.Spec.EnableServiceLinks, true) {

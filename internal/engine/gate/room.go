@@ -60,7 +60,7 @@ func (g Gate) rival(leaving []rollout.Pod) string {
 }
 
 // rivalForLock names a pod of another workload, or of none, that may be waiting for the same lock. Such a pod runs the
-// holder's program under the holder's account, and is not Ready. No remedy could take the lock back from it.
+// holder's program, and is not Ready. No remedy could take the lock back from it.
 func (g Gate) rivalForLock(holder rollout.Pod) string {
 	if !slices.ContainsFunc(g.Findings, diagnose.Finding.HandsOverLock) {
 		return ""
@@ -72,7 +72,7 @@ func (g Gate) rivalForLock(holder rollout.Pod) string {
 			continue
 		}
 		if other.Active() && !other.Ready() && other.Launched() && other.RunsTheProgramOf(holder) {
-			return fmt.Sprintf("Pod %s is not this Deployment's, but runs the same image under the same ServiceAccount, and may take the lock.", other.Name)
+			return fmt.Sprintf("Pod %s is not this Deployment's, but runs the same image and is not Ready, so it may be waiting for the same lock.", other.Name)
 		}
 	}
 	return ""

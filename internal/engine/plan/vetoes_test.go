@@ -35,7 +35,7 @@ func causes() map[v1alpha1.VetoReason]func(*world) {
 		"NamespaceExcluded": func(w *world) { w.Policy.Excluded = true },
 		"ReportOnly": func(w *world) {
 			p, report := &w.Policy, v1alpha1.ActionReport
-			p.Actions = nil
+			clear(p.Actions)
 			p.Actions[v1alpha1.SettingReleaseLoop], p.Release.PruneSecrets = report, false
 		},
 		"OutsideWindow": func(w *world) {

@@ -80,6 +80,15 @@ func TestWayBack(t *testing.T) {
 		"only it has a host path": {func(w *world) {
 			old(w).Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/v1"}}}}
 		}, `needs host path "/srv/v1"`},
+		"only it uses a Service's variable": {func(w *world) { old(w).Containers[0].Args = []string{"--db=$(DB_SERVICE_HOST)"} }, "variable DB_SERVICE_HOST"},
+		"only it uses the API server's variable": {func(w *world) {
+			old(w).Containers = []corev1.Container{{Args: []string{"$(KUBERNETES_SERVICE_HOST)"}}}
+		}, ""},
+		"a canary of another account waits too": {func(w *world) {
+			canary := rollouttest.Pod("canary-1", "", rollouttest.UnreadyFor(time.Minute))
+			canary.Spec.ServiceAccountName = "green"
+			w.Snapshot.Prerequisites.Rivals.Neighbours = []corev1.Pod{*canary.Pod}
+		}, "canary-1"},
 		"only it has a scheduler":              {func(w *world) { old(w).SchedulerName = "volcano" }, "needs scheduler volcano"},
 		"only it has a built-in PriorityClass": {func(w *world) { old(w).PriorityClassName = "system-cluster-critical" }, ""},
 		"only it has service links":            {func(w *world) { w.Snapshot.Deployment().New.Spec.Template.Spec.EnableServiceLinks = new(false) }, "Services"},

@@ -108,7 +108,8 @@ func onlyDocument(data []byte) ([]byte, error) {
 // problem gets a policy that only observes.
 func (c Config) merge(guard *v1alpha1.RolloutGuard) (Policy, *Problem) {
 	spec, kind := guard.Spec, guard.Spec.TargetRef.Kind
-	passive := Default(kind)
+	// A guard with a problem starts nothing. A remedy in flight goes on, and keeps to the guard's own times as far as they are valid.
+	passive, _ := Default(kind).with(spec.Settings, kind)
 	passive.Mode = v1alpha1.ModeObserve
 	passive.Suspend = spec.Suspend
 

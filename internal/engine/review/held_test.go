@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
@@ -69,18 +70,28 @@ func TestWhenAnOldPodHoldsTheRoom(t *testing.T) {
 	}
 	waiter, plain := pending("app-2", "4Gi"), func(*rollout.Snapshot) {}
 	near := func(pod *rollout.Pod) { pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{}} }
+	shunning := func(namespace string) PodOption {
+		return func(pod *rollout.Pod) {
+			terms := []corev1.PodAffinityTerm{{LabelSelector: &metav1.LabelSelector{}, TopologyKey: corev1.LabelHostname}}
+			pod.Namespace, pod.Spec.Affinity = namespace, &corev1.Affinity{
+				PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
+			}
+		}
+	}
 	humble := func(pod *rollout.Pod) { pod.Spec.Priority = new(int32(-1)) }
 	held, failing := []string{"HeldResource", "ObserveMode"}, []string{"FailingRevision", "NewRevisionBroken"}
 	unproven, noWayBack := []string{"HeldResource", "LockWaitUnproven", "ObserveMode"}, []string{"HeldResource", "NoWayBack", "ObserveMode"}
 	outcomes{
-		"a full node":               {with("1Gi", waiter, plain), held},
-		"not if its node has room":  {with("8Gi", waiter, plain), failing},
-		"not if that is too little": {with("1Gi", pending("app-2", "6Gi"), plain), failing},
-		"a new rule may be next":    {with("1Gi", pending("app-2", "4Gi", near), plain), unproven},
-		"Events were not read":      {with("1Gi", waiter, func(s *rollout.Snapshot) { s.Evidence.EventsOf = nil }), unproven},
-		"other pods were not read":  {with("1Gi", waiter, func(s *rollout.Snapshot) { s.Prerequisites.Rivals.AllUnscheduled = false }), noWayBack},
-		"a rival":                   {with("1Gi", waiter, rival(pending("job-1", "3Gi"))), noWayBack},
-		"one that is too large":     {with("1Gi", waiter, rival(pending("job-1", "9Gi"))), held},
-		"one that would be evicted": {with("1Gi", waiter, rival(pending("job-1", "3Gi", humble))), held},
+		"a full node":                  {with("1Gi", waiter, plain), held},
+		"not if its node has room":     {with("8Gi", waiter, plain), failing},
+		"not if that is too little":    {with("1Gi", pending("app-2", "6Gi"), plain), failing},
+		"a new rule may be next":       {with("1Gi", pending("app-2", "4Gi", near), plain), unproven},
+		"Events were not read":         {with("1Gi", waiter, func(s *rollout.Snapshot) { s.Evidence.EventsOf = nil }), unproven},
+		"other pods were not read":     {with("1Gi", waiter, func(s *rollout.Snapshot) { s.Prerequisites.Rivals.AllUnscheduled = false }), noWayBack},
+		"a rival":                      {with("1Gi", waiter, rival(pending("job-1", "3Gi"))), noWayBack},
+		"one that repels its own kind": {with("1Gi", waiter, rival(pending("job-1", "9Gi", shunning("elsewhere")))), held},
+		"one that repels the old pod":  {with("1Gi", waiter, rival(pending("job-1", "9Gi", shunning("ns")))), noWayBack},
+		"one that is too large":        {with("1Gi", waiter, rival(pending("job-1", "9Gi"))), held},
+		"one that would be evicted":    {with("1Gi", waiter, rival(pending("job-1", "3Gi", humble))), held},
 	}.run(t)
 }

@@ -12,8 +12,8 @@ var (
 // ShownImage returns an image's name as it may be repeated in a message.
 func ShownImage(image string) string { return imagePassword.ReplaceAllString(image, "${1}***${2}") }
 
-// RunsTheProgramOf reports whether two pods have the same ServiceAccount, and main containers from the same repository.
+// RunsTheProgramOf reports whether two pods have main containers from the same repository.
 func (p Pod) RunsTheProgramOf(other Pod) bool {
 	repository := func(pod Pod) string { return imageVersion.ReplaceAllString(pod.mainContainer().Spec.Image, "") }
-	return p.Spec.ServiceAccountName == other.Spec.ServiceAccountName && repository(p) == repository(other)
+	return repository(p) == repository(other)
 }

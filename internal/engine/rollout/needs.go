@@ -54,13 +54,14 @@ func (p Pod) HostPorts() []string {
 	return ports
 }
 
-// Repels reports whether the pod's required anti-affinity selects another pod of its namespace.
+// Repels reports whether the pod's required anti-affinity selects another pod. A namespaceSelector is taken to match.
 func (p Pod) Repels(other Pod) bool {
 	if p.Spec.Affinity == nil || p.Spec.Affinity.PodAntiAffinity == nil {
 		return false
 	}
 	return slices.ContainsFunc(p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
-		here := len(term.Namespaces) == 0 || term.NamespaceSelector != nil || slices.Contains(term.Namespaces, p.Namespace)
+		here := len(term.Namespaces) == 0 && other.Namespace == p.Namespace ||
+			term.NamespaceSelector != nil || slices.Contains(term.Namespaces, other.Namespace)
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
 		return here && err == nil && selector.Matches(labels.Set(other.Labels))
 	})

@@ -22,7 +22,8 @@ func readWriteOnceClaim(s subject) (warnings []Warning) {
 		}
 		switch claim, modes := source.ClaimName, s.Claims[source.ClaimName]; {
 		case len(modes) == 0 && s.FromFiles && s.replicas == 1 && !source.ReadOnly && !s.followsOldPod():
-			warnings = append(warnings, found(SeverityNote, fmt.Sprintf("Claim %s is not in the input. If it is ReadWriteOnce, a new pod on another node would wait forever.", claim),
+			warnings = append(warnings, found(SeverityNote,
+				fmt.Sprintf("Claim %s is not in the input. If it is ReadWriteOnce, a new pod on another node would wait forever.", claim),
 				"scan the claim too, or "+diagnose.FixOldFirst)...)
 		case len(modes) == 0 || diagnose.Shareable(modes):
 		case s.followsOldPod() && !slices.Contains(modes, corev1.ReadWriteOncePod):

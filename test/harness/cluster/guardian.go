@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -131,20 +132,21 @@ func (c *Cluster) LaunchManager(ctx context.Context, options ManagerOptions) (*M
 	return manager, nil
 }
 
-// configOf returns the file config.yaml of a pod's volumes, or for nil that of the chart's ConfigMap.
+// configOf returns the file config.yaml of a pod's volumes, or for nil that of the chart's Deployment.
 func (c *Cluster) configOf(ctx context.Context, pod *corev1.Pod) (string, error) {
 	const file = "config.yaml"
-	fromConfigMap := func(name string) (string, error) {
-		var config corev1.ConfigMap
-		err := c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: name}, &config)
-		return config.Data[file], err
-	}
 	if pod == nil {
-		return fromConfigMap(Release + "-config")
+		var deployment appsv1.Deployment
+		if err := c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: Release}, &deployment); err != nil {
+			return "", err
+		}
+		pod = &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.ConfigMap != nil {
-			return fromConfigMap(volume.ConfigMap.Name)
+			var config corev1.ConfigMap
+			err := c.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: volume.ConfigMap.Name}, &config)
+			return config.Data[file], err
 		}
 		for _, item := range ptr.Deref(volume.DownwardAPI, corev1.DownwardAPIVolumeSource{}).Items {
 			for key, value := range pod.Annotations {
