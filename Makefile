@@ -10,8 +10,9 @@ ARCH ?= $(shell go env GOARCH)
 export K8S_VERSION E2E_KUBECONFIG E2E_LOAD_IMAGE
 RACE ?=
 RUN ?= .
-# Those that mostly wait come first, so that they run side by side.
-SUITES ?= ./test/suites/restarts ./test/suites/install ./test/suites/outage $$(go list ./test/... | grep -v -e /test/suites/scenarios -e /test/sim -e /test/bench)
+SUITES ?= $(addprefix ./test/suites/,faults install restarts outage)
+# The quick targets play a third of each table. SHORT= plays all.
+SHORT ?= -short
 KEEP ?=
 TESTFLAGS ?=
 K8S_VERSIONS ?= 1.25.3 1.30.3 1.34.3 1.37.2
@@ -35,6 +36,8 @@ go_test = go test $(tags) -count=1 -parallel=24 -timeout=30m -run '$(RUN)' $(TES
 # These start no goroutines, so the race detector would only slow them down.
 pure = ./api/... ./internal/engine/... ./internal/plugin/warnings ./internal/plugin/sarif
 impure = $$(go list ./cmd/... ./controllers/... ./internal/... | grep -vxF "$$(go list $(pure))")
+# These scenarios use each goroutine of the controller: the workers, the watches, the logs, the fences and the Helm releases.
+concurrent = TestLeaderLockIsRepaired|SeveralStalePods|WaitersOwnLog|FixedConfigMap|OldLeaderIsFenced|SecretsThatALoopLeaks|TestWorkloadLabels|TestMetrics|WaitSurvives
 untagged = $$(grep -rl --include='*.go' -E '^//go:build !(e2e|chaos|upgrade)' . | xargs -n 1 dirname | sort -u)
 chart = charts/rollout-guardian
 generated = api config charts docs
@@ -72,15 +75,24 @@ unit: seed ## Run the tests that need no cluster.
 	$(if $(RACE),go test $(tags) -race -run '$(RUN)' $(TESTFLAGS) $(impure))
 
 .PHONY: test
-test: unit suites ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
+test: unit scenarios ## Run the unit tests, and the scenarios on a real control plane. Needs no root.
+
+.PHONY: scenarios
+scenarios: seed ## Run only the scenarios.
+	go run $(race) ./test/harness/prepare
+	@echo 'Running the scenarios. They take about 4 minutes on 2 cores.'
+	$(go_test) $(race) $(SHORT) -parallel=32 ./test/suites/scenarios
 
 .PHONY: suites
-suites: seed ## Run only the tests that need a control plane.
+suites: seed ## Run the other tests that need a control plane: faults, restarts, outages and the chart.
 	go run $(race) ./test/harness/prepare
-	@echo 'Running the scenarios and then the other suites. They take 10 to 15 minutes on 2 cores.'
-	@# Each suite has a control plane. Beside the others, that of the scenarios lags by many seconds.
-	$(go_test) $(race) ./test/suites/scenarios
-	$(go_test) $(race) -short -p=3 $(SUITES)
+	$(go_test) $(race) $(SHORT) -p=4 $(SUITES)
+
+.PHONY: race
+race: ## Run the unit tests, and the scenarios that use each goroutine, with the race detector.
+	$(MAKE) unit RACE=1
+	$(MAKE) scenarios RACE=1 RUN='$(concurrent)'
+	$(MAKE) suites RACE=1 SUITES=./test/suites/faults RUN=EvictionThatIsPutOff
 
 .PHONY: test-versions
 test-versions: ## Run the scenarios on each of K8S_VERSIONS. All but the newest need micromamba.
@@ -115,10 +127,10 @@ fuzz: ## Run each fuzz target for FUZZTIME. make unit runs only their seeds.
 		go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s $(TESTFLAGS) || exit 1; done
 
 .PHONY: matrix
-matrix: ## Play the long tables of other writers, restarts and fences. make test plays a slice of each.
+matrix: ## Play every cell of the tables of which make suites plays a slice.
 	go run ./test/harness/prepare
 	go test $(tags) -count=1 -parallel=32 -timeout=90m -run 'TestMatrix/$(RUN)' ./test/suites/faults -cells=0 $(TESTFLAGS)
-	$(go_test) -run '(OfAProactiveRemedy|AtEachOfHelmsWrites)/$(RUN)' ./test/suites/restarts ./test/suites/faults
+	$(go_test) -skip TestMatrix -p=3 $(SUITES)
 
 .PHONY: test-upgrade
 test-upgrade: ## Upgrade from each earlier version in the middle of its remedies. Needs the git history.

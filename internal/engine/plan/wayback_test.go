@@ -80,9 +80,12 @@ func TestWayBack(t *testing.T) {
 		"only it has a host path": {func(w *world) {
 			old(w).Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/srv/v1"}}}}
 		}, `needs host path "/srv/v1"`},
-		"only it uses a Service's variable": {func(w *world) { old(w).Containers[0].Args = []string{"--db=$(DB_SERVICE_HOST)"} }, "variable DB_SERVICE_HOST"},
+		"only it uses a Service's variable": {func(w *world) {
+			old(w).Containers = []corev1.Container{{Args: []string{"--db=$(DB_SERVICE_HOST)"}}}
+		}, "variable DB_SERVICE_HOST"},
 		"only it uses the API server's variable": {func(w *world) {
-			old(w).Containers = []corev1.Container{{Args: []string{"$(KUBERNETES_SERVICE_HOST)"}}}
+			old(w).Containers = []corev1.Container{{Name: "app", Args: []string{"$(KUBERNETES_SERVICE_HOST)"}}}
+			w.Snapshot.Deployment().Spec.Template.Spec.Containers = []corev1.Container{{Name: "app"}}
 		}, ""},
 		"a canary of another account waits too": {func(w *world) {
 			canary := rollouttest.Pod("canary-1", "", rollouttest.UnreadyFor(time.Minute))

@@ -24,13 +24,13 @@ func Seed() uint64 {
 // Random returns the random numbers of the seed.
 func Random() *rand.Rand { return rand.New(rand.NewPCG(Seed(), 0)) }
 
-// Of returns a long table whole, or with -short n of its cases.
-func Of[Case any](n int, cases map[string]Case) map[string]Case {
+// Third returns a table whole, or with -short a third of its cases, and at least one.
+func Third[Name cmp.Ordered, Case any](cases map[Name]Case) map[Name]Case {
 	if !testing.Short() {
 		return cases
 	}
-	names, some := slices.Sorted(maps.Keys(cases)), map[string]Case{}
-	for _, i := range Random().Perm(len(names))[:n] {
+	names, some := slices.Sorted(maps.Keys(cases)), map[Name]Case{}
+	for _, i := range Random().Perm(len(names))[:(len(names)+2)/3] {
 		some[names[i]] = cases[names[i]]
 	}
 	return some

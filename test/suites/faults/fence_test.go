@@ -66,7 +66,7 @@ func (w *tripwire) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 // fails takes the claims with it.
 func TestDeployedRecordSurvivesAFenceAtEachOfHelmsWrites(t *testing.T) {
 	t.Parallel()
-	for name, tc := range slice.Of(1, map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		values        string
 		forceRollback bool
 		writes        int

@@ -22,7 +22,7 @@ import (
 
 //nolint:gochecknoglobals // Flags of a test have no other place.
 var (
-	matrixCells = flag.Int("cells", 14, "how many cells of TestMatrix to play, or 0 for all")
+	matrixCells = flag.Int("cells", 7, "how many cells of TestMatrix to play, or 0 for all")
 )
 
 // cell is one writer that interferes at one step of a Recreate.

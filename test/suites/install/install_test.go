@@ -12,6 +12,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/binaries"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/cluster"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -21,7 +22,7 @@ const crdName = "rolloutguards.rollout-guardian.io"
 func TestInstall(t *testing.T) {
 	t.Parallel()
 	on := ownCluster(t)
-	for _, helm := range []string{binaries.Helm3, binaries.Helm4} {
+	for helm := range slice.Third(map[string]bool{binaries.Helm3: true, binaries.Helm4: true}) {
 		t.Run("bad values with Helm "+helm, func(t *testing.T) { testBadValues(stage.New(t, on), helm) })
 		t.Run("the hook with Helm "+helm, func(t *testing.T) { testAbortedUninstall(stage.New(t, on), helm) })
 		t.Run("life cycle with Helm "+helm, func(t *testing.T) { testLifeCycle(stage.New(t, on), helm) })

@@ -28,7 +28,7 @@ type rendering map[string]string
 
 // render checks values against the schema and renders the chart, as an install does but with no cluster.
 func render(values string) (rendering, error) {
-	chart, err := loader.LoadDir(filepath.Join("..", "..", cluster.Chart))
+	chart, err := loader.LoadDir(filepath.Join("..", "..", "..", cluster.Chart))
 	if err != nil {
 		return nil, err
 	}

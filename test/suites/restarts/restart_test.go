@@ -28,11 +28,11 @@ func TestRestartAfterEveryStepOfAnEviction(t *testing.T) {
 }
 
 func TestStoredIntentIsJudgedAgainAfterARestart(t *testing.T) {
-	for name, whileDown := range map[string]func(stage.StatefulSet, stage.Guard){
+	for name, whileDown := range slice.Third(map[string]func(stage.StatefulSet, stage.Guard){
 		"suspended":         func(_ stage.StatefulSet, guard stage.Guard) { guard.Edit(stage.Suspended(true)) },
 		"Observe":           func(_ stage.StatefulSet, guard stage.Guard) { guard.Edit(stage.InMode(v1alpha1.ModeObserve)) },
 		"template put back": func(zk stage.StatefulSet, _ stage.Guard) { zk.Apply(stage.BadImage()) },
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			zk := s.StatefulSet(1)
@@ -80,7 +80,7 @@ func TestOptOutWhileTheControllerIsDown(t *testing.T) {
 }
 
 func TestRestartAfterEveryStepOfAProactiveRemedy(t *testing.T) {
-	for name, deadlock := range slice.Of(4, stage.Deadlocks()) {
+	for name, deadlock := range slice.Third(stage.Deadlocks()) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			stuck := deadlock.Play(s)

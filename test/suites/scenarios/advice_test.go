@@ -18,6 +18,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/binaries"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -137,7 +138,7 @@ func TestManifestChangesApplyWithEveryInstaller(t *testing.T) {
 func TestManifestChangesEndTheOtherDeadlocks(t *testing.T) {
 	t.Parallel()
 	apply := kubectlApply("--server-side")
-	for name, change := range map[string]func(*stage.Stage){
+	for name, change := range slice.Third(map[string]func(*stage.Stage){
 		"a Lease": func(s *stage.Stage) {
 			s.LetOperatorsLead()
 			cureDeployment(s, apply, v1alpha1.FindingLeaderLock, onLease())
@@ -154,7 +155,7 @@ func TestManifestChangesEndTheOtherDeadlocks(t *testing.T) {
 		"a partition": func(s *stage.Stage) {
 			curePartition(s, apply, map[string]any{"rollingUpdate": map[string]int{"partition": 1}})
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) { change(newStage(t)) })
 	}
 }
@@ -197,7 +198,7 @@ func TestCureForAReleaseWhoseHelmWasKilled(t *testing.T) {
 func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 	t.Parallel()
 	observe := stage.InMode(v1alpha1.ModeObserve)
-	for name, incident := range map[string]func(*stage.Stage) (v1alpha1.FindingType, func()){
+	for name, incident := range slice.Third(map[string]func(*stage.Stage) (v1alpha1.FindingType, func()){
 		"stale pod": func(s *stage.Stage) (v1alpha1.FindingType, func()) {
 			zk := s.StatefulSet(1)
 			zk.BreakAndRevert("zk-0")
@@ -237,7 +238,7 @@ func TestCommandsThatScanGivesRepairTheRollout(t *testing.T) {
 			guard.AwaitFinding(v1alpha1.FindingHeldResource, v1alpha1.VetoObserveMode)
 			return v1alpha1.FindingHeldResource, func() { app.AwaitPodOf("", stage.Ready) }
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			kind, awaitRepair := incident(s)

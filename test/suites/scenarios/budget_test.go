@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -21,7 +22,7 @@ func tryEviction(s *stage.Stage, pod string) error {
 
 func TestBudgetThatRefusesAndEachWayOut(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		wayOut func(*stage.Stage, stage.Guard, *policyv1.PodDisruptionBudget, v1alpha1.Finding)
 		change string
 	}{
@@ -35,7 +36,7 @@ func TestBudgetThatRefusesAndEachWayOut(t *testing.T) {
 		"approval": {func(s *stage.Stage, _ stage.Guard, _ *policyv1.PodDisruptionBudget, finding v1alpha1.Finding) {
 			s.MustKubectl(stage.ApprovalCommand(finding))
 		}, "delete zk-0"},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			zk := crashingBeforeAFix(s)

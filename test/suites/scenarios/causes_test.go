@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -29,7 +30,7 @@ func expectExplained(s *stage.Stage, finding v1alpha1.Finding) {
 func TestFailingPodIsExplainedByItsCause(t *testing.T) {
 	t.Parallel()
 	type texts = []string
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		change stage.Template
 		reason v1alpha1.CauseReason
 		texts  texts
@@ -54,7 +55,7 @@ func TestFailingPodIsExplainedByItsCause(t *testing.T) {
 				c.StartupProbe.TimeoutSeconds = 1
 			}), "StartupProbeFailed", texts{"startup probe of container app", "kills it, after a budget of 3s"},
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			app := s.Deployment(1).AwaitRolledOut()

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -48,14 +49,14 @@ func TestBadReleaseThatLogsTheSameWords(t *testing.T) {
 	says := func(line string) stage.Template {
 		return container(func(c *corev1.Container) { c.Args = []string{"--release=v2", "--say=" + line, "--exit=1"} })
 	}
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		holding func(*stage.Stage) templates
 		line    string
 	}{
 		"of another port":       {(*stage.Stage).UndeclaredPort, "listen tcp :9100: bind: address already in use"},
 		"of a file elsewhere":   {(*stage.Stage).LockedFile, "cannot lock /var/run/app.pid: resource temporarily unavailable"},
 		"with no port to share": {func(*stage.Stage) templates { return nil }, "listen tcp :8080: bind: address already in use"},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.HeldUpgrade(tc.holding(s), stage.CrashLooping, says(tc.line))

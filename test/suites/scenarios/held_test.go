@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -48,7 +49,7 @@ func requesting(name corev1.ResourceName, amount string) stage.Template {
 func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 	t.Parallel()
 	const gpu = "fixtures.invalid/gpu"
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		stuck      func(*stage.Stage) stage.Deployment
 		held, cure string
 	}{
@@ -75,7 +76,7 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 			s.AddNode("only", nil)
 			return heldUpgrade(s, 1, templates{s.OnOwnNodes(), s.Claim(corev1.ReadWriteOncePod)})
 		}, "the ReadWriteOncePod claim data", "maxUnavailable to 100%"},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			app := tc.stuck(s)
@@ -115,7 +116,7 @@ func TestHeldResourceSuccessorThatFailsIsUndone(t *testing.T) {
 
 func TestHeldResourceIsUndoneOnePodAtATime(t *testing.T) {
 	t.Parallel()
-	for outcome, meanwhile := range map[v1alpha1.Outcome]string{v1alpha1.OutcomeUndone: "get pods", v1alpha1.OutcomeSucceeded: "rollout undo deployment app"} {
+	for outcome, meanwhile := range slice.Third(map[v1alpha1.Outcome]string{v1alpha1.OutcomeUndone: "get pods", v1alpha1.OutcomeSucceeded: "rollout undo deployment app"}) {
 		t.Run(meanwhile, func(t *testing.T) {
 			s := newStage(t)
 			s.LetMembersSeeEachOther()

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -28,7 +29,7 @@ func ownerOf(pod *corev1.Pod) string { return metav1.GetControllerOf(pod).Name }
 
 func TestLeaderLockIsRepaired(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		replicas   int32
 		template   templates
 		waiter     stage.PodState
@@ -42,7 +43,7 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 		// These waiters live on, so on a busy machine they could see a short Lease expire before it is freed.
 		// The holder exits at once, so the guardian may never see it terminating.
 		"only the leader is ever Ready": {3, onLease(stage.Args("--lease-duration=90s")), stage.RunningUnready, discovering, true},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(tc.replicas, tc.template)
@@ -88,7 +89,7 @@ func TestAbandonedRevisionNeverGetsTheLock(t *testing.T) {
 
 func TestTerminatedLockHolderIsDeleted(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		template    templates
 		replacement stage.PodState
 		changes     func(holder string) []string
@@ -99,7 +100,7 @@ func TestTerminatedLockHolderIsDeleted(t *testing.T) {
 		"a Lease that nobody outlasts": {
 			onLease(stage.Liveness), stage.Restarted, func(holder string) []string { return []string{"delete " + holder, "patch leases/" + stage.LockName} },
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.LetOperatorsLead()
@@ -145,7 +146,7 @@ func lockedOutMembers(s *stage.Stage, template templates) stage.StatefulSet {
 
 func TestStatefulSetLeaderLockIsEvictedOnRequest(t *testing.T) {
 	t.Parallel()
-	for kind, template := range map[v1alpha1.LockKind]templates{v1alpha1.LockConfigMap: forLife(stage.Liveness), v1alpha1.LockLease: onLease(stage.Liveness)} {
+	for kind, template := range slice.Third(map[v1alpha1.LockKind]templates{v1alpha1.LockConfigMap: forLife(stage.Liveness), v1alpha1.LockLease: onLease(stage.Liveness)}) {
 		t.Run(string(kind), func(t *testing.T) {
 			s := newStage(t)
 			zk := lockedOutMembers(s, template)

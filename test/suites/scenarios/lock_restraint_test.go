@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -26,13 +27,13 @@ func expectNotTheLock(s *stage.Stage, app stage.Deployment, old *corev1.Pod, vet
 
 func TestNewOperatorThatFailsBeforeTheLock(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		v2    stage.Template
 		state stage.PodState
 	}{
 		"cannot be pulled":    {stage.BadImage(), stage.CannotPull},
 		"fails its init step": {stage.Init("--exit=1"), stage.CrashLooping},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife(), tc.v2)
@@ -178,7 +179,7 @@ func TestAnnotatedLockThatNoWaiterWouldOutlast(t *testing.T) {
 
 func TestVetoesOfARecreate(t *testing.T) {
 	t.Parallel()
-	for veto, tc := range map[v1alpha1.VetoReason]struct {
+	for veto, tc := range slice.Third(map[v1alpha1.VetoReason]struct {
 		impose func(*stage.Stage, stage.Upgrade) (lift func())
 		advice string
 	}{
@@ -196,7 +197,7 @@ func TestVetoesOfARecreate(t *testing.T) {
 				s.Edit(webhook, func() { webhook.Webhooks[0].NamespaceSelector.MatchLabels[corev1.LabelMetadataName] = "another" })
 			}
 		}, "last Ready backend of webhook pods.fixtures.invalid"},
-	} {
+	}) {
 		t.Run(string(veto), func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife())

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -87,7 +88,7 @@ func TestPodThatServesWhileItsSidecarCrashes(t *testing.T) {
 	journal := stage.EmptyDir("wal", "/wal")
 	scratch := stage.Volume("data", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	type vetoes = []v1alpha1.VetoReason
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		first  templates
 		claims int
 		next   stage.Template
@@ -97,7 +98,7 @@ func TestPodThatServesWhileItsSidecarCrashes(t *testing.T) {
 		"a database, and a bad image":    {templates{stage.Sidecar("--obey"), journal}, 1, stage.BadImage(), vetoes{"StillServing", "LocalData"}},
 		"an exporter that never started": {templates{stage.Sidecar("--exit=1"), scratch}, 0, stage.Release("v2"), vetoes{"StillServing", "LocalData"}},
 		"nothing serves any more":        {templates{stage.Args("--obey"), scratch}, 0, stage.Release("v2"), vetoes{"LocalData"}},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.LetMembersSeeEachOther()
@@ -153,14 +154,14 @@ func TestSecondMemberIsNotRiskedOnAnUntriedFix(t *testing.T) {
 
 func TestGuardWithNoModeIsNoBolderThanTheLabels(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		label string
 		veto  v1alpha1.VetoReason
 	}{
 		"of the workload":   {"statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/mode=observe", v1alpha1.VetoObserveMode},
 		"of the Namespace":  {"namespace NAMESPACE rollout-guardian.io/enabled=true", v1alpha1.VetoObserveMode},
 		"through a profile": {"statefulset zk rollout-guardian.io/enabled=true rollout-guardian.io/profile=careful", v1alpha1.VetoAwaitingApproval},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			zk := s.StatefulSet(1)
@@ -200,7 +201,7 @@ func TestBadTemplatesThatAlternate(t *testing.T) {
 
 func TestPodThatOptsOut(t *testing.T) {
 	t.Parallel()
-	for name, stuck := range map[string]func(*stage.Stage) (pod string, kind v1alpha1.FindingType, guard func(...stage.GuardOption) stage.Guard){
+	for name, stuck := range slice.Third(map[string]func(*stage.Stage) (pod string, kind v1alpha1.FindingType, guard func(...stage.GuardOption) stage.Guard){
 		"a stale pod": func(s *stage.Stage) (string, v1alpha1.FindingType, func(...stage.GuardOption) stage.Guard) {
 			zk := s.StatefulSet(1)
 			return zk.BreakAndRevert("zk-0").Name, v1alpha1.FindingStaleRevision, zk.Guard
@@ -209,7 +210,7 @@ func TestPodThatOptsOut(t *testing.T) {
 			upgrade := s.StuckUpgrade(1, forLife())
 			return upgrade.Old.Name, v1alpha1.FindingLeaderLock, upgrade.Guard
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			pod, kind, newGuard := stuck(s)

@@ -7,19 +7,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 func TestGuardThatMayNotAct(t *testing.T) {
 	t.Parallel()
-	for veto, tc := range map[v1alpha1.VetoReason]struct {
+	for veto, tc := range slice.Third(map[v1alpha1.VetoReason]struct {
 		hold, release stage.GuardOption
 		advice        string
 	}{
 		v1alpha1.VetoObserveMode: {stage.InMode(v1alpha1.ModeObserve), stage.InMode(v1alpha1.ModeEnforce), "to have the guardian evict zk-0"},
 		v1alpha1.VetoReportOnly:  {stage.OnStale(v1alpha1.ActionReport), stage.OnStale(v1alpha1.ActionEvict), "staleRevision.action is Report"},
 		v1alpha1.VetoSuspended:   {stage.Suspended(true), stage.Suspended(false), "Set spec.suspend to false"},
-	} {
+	}) {
 		t.Run(string(veto), func(t *testing.T) {
 			s := newStage(t)
 			zk := s.StatefulSet(1)

@@ -14,12 +14,13 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/binaries"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 func TestReportedByDefaultAndRepairedByProactive(t *testing.T) {
 	t.Parallel()
-	for name, deadlock := range stage.Deadlocks() {
+	for name, deadlock := range slice.Third(stage.Deadlocks()) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			stuck := deadlock.Play(s)

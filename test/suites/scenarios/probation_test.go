@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -31,7 +32,7 @@ func leading(s *stage.Stage, v2 stage.Template) (upgrade stage.Upgrade, guard st
 
 func TestSuccessorThatFailsIsUndoneWithoutWaiting(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		template templates
 		v2       stage.Template
 		guard    stage.GuardOption
@@ -41,7 +42,7 @@ func TestSuccessorThatFailsIsUndoneWithoutWaiting(t *testing.T) {
 		"it crashes as it leads, on a Lease": {onLease(), stage.Args("--crash-after=1ms"), stage.NamingLock(v1alpha1.LockLease), "keeps crashing"},
 		"it crashes after 20 seconds":        {forLife(), stage.Args("--crash-after=20s"), discovering, "keeps crashing"},
 		"it hangs after 10 seconds":          {forLife(), stage.Args("--unready-after=10s"), discovering, "no longer Ready"},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, tc.template, tc.v2)
@@ -79,7 +80,7 @@ func expectSlowStartToSucceed(s *stage.Stage, v2 stage.Template) {
 
 func TestRestartWhileASuccessorIsVerified(t *testing.T) {
 	t.Parallel()
-	for name, v2 := range map[string]stage.Template{"never Ready": neverReadyLeader(), "Ready for a while": stage.Args("--crash-after=15s")} {
+	for name, v2 := range slice.Third(map[string]stage.Template{"never Ready": neverReadyLeader(), "Ready for a while": stage.Args("--crash-after=15s")}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade, guard, _ := leading(s, v2)
@@ -94,13 +95,13 @@ func TestRestartWhileASuccessorIsVerified(t *testing.T) {
 
 func TestRollbackWhileASuccessorIsVerified(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		history  int32
 		rollBack func(*stage.Stage, stage.Upgrade)
 	}{
 		"rollout undo":             {10, func(s *stage.Stage, _ stage.Upgrade) { s.MustKubectl("rollout undo deployment app") }},
 		"a revert with no history": {0, func(_ *stage.Stage, upgrade stage.Upgrade) { upgrade.Apply(forLife()...) }},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())
@@ -119,7 +120,7 @@ func TestRollbackWhileASuccessorIsVerified(t *testing.T) {
 
 func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		v2, v3  stage.Template
 		outcome v1alpha1.Outcome
 		leader  string
@@ -127,7 +128,7 @@ func TestNewTemplateWhileASuccessorIsVerified(t *testing.T) {
 		"a fix":                       {neverReadyLeader(), stage.Args(), v1alpha1.OutcomeSucceeded, "v3"},
 		"a fix that cannot be pulled": {neverReadyLeader(), stage.BadImage(), v1alpha1.OutcomeUndone, "v1"},
 		"the next good release":       {stage.Args(), stage.Args(), v1alpha1.OutcomeSucceeded, "v3"},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade, guard, _ := leading(s, tc.v2)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -42,7 +43,13 @@ func TestPublicReports(t *testing.T) {
 			script, err := os.ReadFile(path)
 			s.Expect(err).NotTo(HaveOccurred())
 			header := func(name string) string {
-				return regexp.MustCompile(`(?m)^# ` + name + `: (.*)`).FindStringSubmatch(string(script))[1]
+				if match := regexp.MustCompile(`(?m)^# ` + name + `: (.*)`).FindSubmatch(script); match != nil {
+					return string(match[1])
+				}
+				return ""
+			}
+			if needed := header("kubernetes"); needed != "" {
+				s.Needs("What this report uses", version.MustParse(needed).Minor())
 			}
 			// The guard only observes, and remembers how long the pods took to start.
 			kind, name, _ := strings.Cut(header("target"), "/")
@@ -51,21 +58,26 @@ func TestPublicReports(t *testing.T) {
 			s.Guard(name, v1alpha1.TargetReference{Kind: target, Name: name}, stage.InMode(v1alpha1.ModeObserve), stage.StuckAfter("10s"))
 			s.MustShell(fmt.Sprintf("set -e; NS=%s; kubectl() { command kubectl --namespace=$NS \"$@\"; }\n%s", s.Namespace, script))
 
-			// Only what explains counts, and not the pods' list or the difference between the templates.
-			var told string
-			s.Eventually(func() string {
+			s.Eventually(func(g Gomega) {
 				var explanation scan.Explanation
-				s.Expect(json.Unmarshal([]byte(s.MustPlugin("explain --output=json "+header("target"))), &explanation)).To(Succeed())
-				told = explanation.HeldBy
-				for _, finding := range explanation.Findings {
-					told += fmt.Sprintf(" [%s] %s %s", finding.Type, finding.Cause, finding.Cure)
-					if finding.RootCause != nil {
-						told += fmt.Sprintf(" @@%s %s@@", finding.RootCause.Reason, finding.RootCause.Object)
-					}
-				}
-				return told
-			}).WithTimeout(150 * time.Second).WithPolling(5 * time.Second).Should(MatchRegexp(header("culprit")))
-			t.Log(told)
+				g.Expect(json.Unmarshal([]byte(s.MustPlugin("explain --output=json "+header("target"))), &explanation)).To(Succeed())
+				expectCulprit(g, explanation, header("cause"), header("culprit"))
+			}).WithTimeout(150 * time.Second).WithPolling(5 * time.Second).Should(Succeed())
 		})
 	}
+}
+
+// expectCulprit wants the first finding to have a cause, which is a reason and a pattern for its object. That finding's own
+// text must also have the detail. Without a cause, a setting must hold the rollout on purpose.
+func expectCulprit(g Gomega, explanation scan.Explanation, cause, detail string) {
+	if cause == "" {
+		g.Expect(explanation).To(And(HaveField("HeldBy", MatchRegexp(detail)), HaveField("Findings", BeEmpty())))
+		return
+	}
+	reason, object, _ := strings.Cut(cause, " ")
+	g.Expect(explanation.Findings).NotTo(BeEmpty())
+	finding := explanation.Findings[0]
+	g.Expect(finding.RootCause).To(And(Not(BeNil()), HaveField("Reason", BeEquivalentTo(reason)),
+		HaveField("Object", MatchRegexp("^"+strings.ReplaceAll(regexp.QuoteMeta(object), `\*`, ".*")+"$"))))
+	g.Expect(fmt.Sprintf("[%s] %s %s", finding.Type, finding.Cause, finding.Cure)).To(MatchRegexp(detail))
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -35,7 +36,7 @@ func TestReleaseThatMigratedItsDataIsReturnedTo(t *testing.T) {
 
 func TestDeploymentThatIsOrphanedAndAppliedAgainMidway(t *testing.T) {
 	t.Parallel()
-	for name, history := range map[string]int32{"with history": 10, "with none": 0} {
+	for name, history := range slice.Third(map[string]int32{"with history": 10, "with none": 0}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())

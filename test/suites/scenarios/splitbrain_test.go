@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -107,14 +108,14 @@ func TestOldLeaderIsFencedUntilItIsGone(t *testing.T) {
 
 func TestFenceLifts(t *testing.T) {
 	t.Parallel()
-	for name, cause := range map[string]func(twoLeaders, stage.Guard){
+	for name, cause := range slice.Third(map[string]func(twoLeaders, stage.Guard){
 		"when the successor fails": func(_ twoLeaders, guard stage.Guard) {
 			guard.Edit(stage.VerifyTimeout("1s"))
 			guard.AwaitFinding(v1alpha1.FindingSplitBrain, v1alpha1.VetoNewRevisionBroken)
 		},
 		"when the template is reverted": func(app twoLeaders, _ stage.Guard) { app.s.MustKubectl("rollout undo deployment/app") },
 		"when the guard is deleted":     func(app twoLeaders, guard stage.Guard) { app.s.Delete(guard.Object()) },
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.AwaitFencing()
@@ -157,7 +158,7 @@ func heldLease(s *stage.Stage, name string, holder *corev1.Pod) *coordinationv1.
 // A rollout that stands still halfway has two old pods and a new one, all Ready.
 func TestLocksThatAreNoSplitBrain(t *testing.T) {
 	t.Parallel()
-	for name, locks := range map[string]func(s *stage.Stage, old, older, next *corev1.Pod){
+	for name, locks := range slice.Third(map[string]func(s *stage.Stage, old, older, next *corev1.Pod){
 		"one pod with a ConfigMap and a Lease": func(s *stage.Stage, old, _, _ *corev1.Pod) {
 			configMap := &corev1.ConfigMap{ObjectMeta: s.Meta("lock")}
 			configMap.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: old.Name, UID: old.UID}}
@@ -176,7 +177,7 @@ func TestLocksThatAreNoSplitBrain(t *testing.T) {
 			s.StatefulSet(1)
 			s.Create(heldLease(s, "first", s.AwaitPod("zk-0", stage.Ready)), heldLease(s, "second", next))
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			app := s.Deployment(2).AwaitRolledOut()

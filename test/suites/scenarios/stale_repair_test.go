@@ -12,12 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
 func TestRevertedTemplateIsRepaired(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		bad      stage.Template
 		state    stage.PodState
 		evidence v1alpha1.RemedyEvidence
@@ -34,7 +35,7 @@ func TestRevertedTemplateIsRepaired(t *testing.T) {
 			stage.MissingSecretVariable(), stage.Waiting("CreateContainerConfigError"),
 			v1alpha1.RemedyEvidence{Reason: "CreateContainerConfigError", Container: "app"},
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			zk := s.StatefulSet(2).AwaitRolledOut()

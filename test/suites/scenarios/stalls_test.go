@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -43,7 +44,7 @@ func TestPodThatAdmissionRefuses(t *testing.T) {
 			return "webhook down.fixtures.invalid"
 		},
 	}
-	for reason, refuse := range refusers {
+	for reason, refuse := range slice.Third(refusers) {
 		t.Run(string(reason), func(t *testing.T) {
 			s := newStage(t)
 			names := refuse(s)
@@ -151,14 +152,14 @@ func TestLockThatLostItsOwnerInARestore(t *testing.T) {
 
 func TestTemplateThatChangesOnEverySync(t *testing.T) {
 	t.Parallel()
-	for target, create := range map[string]func(*stage.Stage) stage.Guard{
+	for target, create := range slice.Third(map[string]func(*stage.Stage) stage.Guard{
 		"deployment/app": func(s *stage.Stage) stage.Guard {
 			return s.Deployment(1, stage.Args("--ready-after=1m")).Guard(stage.StuckAfter("30s"))
 		},
 		"statefulset/zk": func(s *stage.Stage) stage.Guard {
 			return s.StatefulSet(2, stage.Running(stage.Args("--ready-after=1m"))).Guard(stage.StuckAfter("30s"))
 		},
-	} {
+	}) {
 		t.Run(target, func(t *testing.T) {
 			s := newStage(t)
 			guard := create(s)
@@ -184,7 +185,7 @@ func TestHealthyWorkRaisesNoAlarm(t *testing.T) {
 	// Each takes longer than stuckAfter, which must be long enough to start a pod on a busy machine.
 	patient := stage.StuckAfter("25s")
 	slow := stage.Args("--ready-after=35s")
-	for name, play := range map[string]func(*stage.Stage) (guard stage.Guard, finish func()){
+	for name, play := range slice.Third(map[string]func(*stage.Stage) (guard stage.Guard, finish func()){
 		"a slow but steady rollout": func(s *stage.Stage) (stage.Guard, func()) {
 			zk := s.StatefulSet(2, stage.Parallel, stage.Running(slow)).AwaitRolledOut()
 			return zk.Guard(patient), func() { zk.Apply(slow, stage.Release("v2")); zk.AwaitRolledOut() }
@@ -233,7 +234,7 @@ func TestHealthyWorkRaisesNoAlarm(t *testing.T) {
 				s.Expect(s.MustPlugin("explain deployment/app")).To(HaveSuffix("Resume the paused Deployment when it should go on"))
 			}
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			guard, finish := play(s)

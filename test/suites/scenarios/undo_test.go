@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -27,7 +28,7 @@ func TestFailedSuccessorIsUndone(t *testing.T) {
 		spec.Replicas = new(int32(2))
 		spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1))}
 	}
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		template templates
 		spec     func(*appsv1.DeploymentSpec)
 		v2       stage.Template
@@ -39,7 +40,7 @@ func TestFailedSuccessorIsUndone(t *testing.T) {
 		"maxSurge 0":                      {forLife(), noSurge, neverReadyLeader(), discovering},
 		"no history":                      {forLife(), noHistory, neverReadyLeader(), discovering},
 		"no history, Ready between kills": {forLife(stage.Liveness), noHistory, betweenKills, discovering},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.LetOperatorsLead()
@@ -73,7 +74,7 @@ func heldMidUndo(s *stage.Stage) (upgrade stage.Upgrade, guard stage.Guard, rele
 
 func TestOwnersChangesDuringAnUndoAreKept(t *testing.T) {
 	t.Parallel()
-	for name, change := range map[string]func(*stage.Stage, stage.Upgrade){
+	for name, change := range slice.Third(map[string]func(*stage.Stage, stage.Upgrade){
 		"replicas": func(s *stage.Stage, _ stage.Upgrade) { s.MustKubectl("scale deployment app --replicas=3") },
 		"no history": func(_ *stage.Stage, upgrade stage.Upgrade) {
 			upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) })
@@ -84,7 +85,7 @@ func TestOwnersChangesDuringAnUndoAreKept(t *testing.T) {
 			s.Expect(s.Kubectl(manifest, "apply", "--server-side", "--force-conflicts", "--filename=-")).Error().NotTo(HaveOccurred())
 			s.Expect(upgrade.Get()).To(HaveField("Spec.Strategy.RollingUpdate.MaxSurge.IntVal", BeEquivalentTo(2)))
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade, guard, release := heldMidUndo(s)
@@ -165,7 +166,7 @@ func TestReplicasChangeWhileASuccessorIsVerified(t *testing.T) {
 
 func TestGuardThatIsStoppedMidwayStillUndoes(t *testing.T) {
 	t.Parallel()
-	for name, stop := range map[string]func(*stage.Stage, stage.Guard){
+	for name, stop := range slice.Third(map[string]func(*stage.Stage, stage.Guard){
 		"suspended": func(_ *stage.Stage, guard stage.Guard) {
 			guard.Edit(stage.Suspended(true))
 			guard.AwaitHistory(v1alpha1.OutcomeUndone)
@@ -174,7 +175,7 @@ func TestGuardThatIsStoppedMidwayStillUndoes(t *testing.T) {
 			s.Delete(guard.Object())
 			guard.AwaitGone()
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife(), neverReadyLeader())

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -24,7 +25,7 @@ func forbidCreatingLeases(s *stage.Stage) {
 
 func TestLeaseThatItsProgramMayNotCreate(t *testing.T) {
 	t.Parallel()
-	for outcome, v2 := range map[v1alpha1.Outcome]stage.Template{v1alpha1.OutcomeSucceeded: stage.Args(), v1alpha1.OutcomeUndone: neverReadyLeader()} {
+	for outcome, v2 := range slice.Third(map[v1alpha1.Outcome]stage.Template{v1alpha1.OutcomeSucceeded: stage.Args(), v1alpha1.OutcomeUndone: neverReadyLeader()}) {
 		t.Run(string(outcome), func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, onLease(stage.Liveness), v2)
@@ -43,11 +44,11 @@ func TestLeaseThatItsProgramMayNotCreate(t *testing.T) {
 
 func TestHeldPortOnANodeThatTakesNoMorePods(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct{ spoil, mend, advice string }{
+	for name, tc := range slice.Third(map[string]struct{ spoil, mend, advice string }{
 		"cordoned":   {"cordon NODE", "uncordon NODE", "is cordoned"},
 		"relabelled": {"label node NODE pool-", "label node NODE pool=edge", "does not match the pod's node selector"},
 		"tainted":    {"taint node NODE leaving=yes:NoSchedule", "taint node NODE leaving-", "has the taint leaving=yes:NoSchedule"},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			// A second node has the port taken too, so the scheduler goes on naming the port.
@@ -88,7 +89,7 @@ func TestLockHolderOnACordonedNodeCanComeBackElsewhere(t *testing.T) {
 func TestOldRevisionNeedsWhatTheUpgradePruned(t *testing.T) {
 	t.Parallel()
 	settings := corev1.LocalObjectReference{Name: "settings-v1"}
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		create, prune, advice string
 		needs                 stage.Template
 	}{
@@ -106,7 +107,7 @@ func TestOldRevisionNeedsWhatTheUpgradePruned(t *testing.T) {
 			"create secret generic settings-v1", "delete secret settings-v1", "needs Secret settings-v1",
 			stage.Volume("settings", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: settings.Name}}),
 		},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.MustKubectl(tc.create)
@@ -161,7 +162,7 @@ func restricted(spec *corev1.PodSpec) {
 
 func TestNamespaceBecomesRestrictedWhileASuccessorWaits(t *testing.T) {
 	t.Parallel()
-	for advice, v2 := range map[string]stage.Template{"New revision": stage.Args(), "Old revision": restricted} {
+	for advice, v2 := range slice.Third(map[string]stage.Template{"New revision": stage.Args(), "Old revision": restricted}) {
 		t.Run(advice, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife(), v2)
@@ -220,14 +221,14 @@ func inject(s *stage.Stage, waiter *corev1.Pod, sidecar stage.Template) {
 func TestOnlyASidecarIsNotReady(t *testing.T) {
 	t.Parallel()
 	readyWhileWaiting, unready := stage.Args("--waiting=ready"), stage.Sidecar("--unready")
-	for name, stuck := range map[string]func(*stage.Stage) stage.Upgrade{
+	for name, stuck := range slice.Third(map[string]func(*stage.Stage) stage.Upgrade{
 		"injected": func(s *stage.Stage) stage.Upgrade {
 			upgrade := s.StuckUpgrade(1, forLife(readyWhileWaiting), stage.Args("--waiting=live"))
 			inject(s, upgrade.Waiter, func(spec *corev1.PodSpec) { readyWhileWaiting(spec); unready(spec) })
 			return upgrade
 		},
 		"in the template": func(s *stage.Stage) stage.Upgrade { return s.StuckUpgrade(1, forLife(readyWhileWaiting), unready) },
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := stuck(s)
@@ -242,7 +243,7 @@ func TestOnlyASidecarIsNotReady(t *testing.T) {
 
 func TestUndoBesideOtherWriters(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
+	for name, tc := range slice.Third(map[string]struct {
 		v2     stage.Template
 		writer func(*stage.Stage, stage.Upgrade)
 	}{
@@ -255,7 +256,7 @@ func TestUndoBesideOtherWriters(t *testing.T) {
 			upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) })
 			upgrade.KeepApplying()
 		}},
-	} {
+	}) {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, forLife(), tc.v2)

@@ -1,6 +1,7 @@
 # The extra pod may not share a node with the old one, and the old one may not go until the extra pod is ready.
 # report: https://github.com/kubernetes/kubernetes/issues/116891
 # target: deployment/app
+# cause: HeldByOldPod Pod/app-*
 # culprit: (?i)podAntiAffinity|(^|[^a-z-])anti-?\s?affinity([^-]|$)
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # The controller was upgraded without its CustomResourceDefinition, so it runs but never gets ready while it waits for an API version that is not served.
 # report: https://github.com/GoogleCloudPlatform/k8s-aibom/pull/44
 # target: deployment/app
+# cause: ReadinessProbeFailed Pod/app-*
 # culprit: InventoryPolicy|no matches for kind|\bCRD\b|CustomResourceDefinition
 # The fixture only logs the error and stays unready; it does not ask the API server.
 kubectl apply -f - <<'EOF'

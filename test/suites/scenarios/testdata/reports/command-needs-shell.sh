@@ -1,6 +1,7 @@
 # The container's command is wrapped in a shell that the image does not contain.
 # report: https://github.com/NatLabRockies/openstudio-server-helm/issues/97
 # target: daemonset/app
+# cause: StartFailed Pod/app-*
 # culprit: /bin/sh
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # The generated ConfigMap has a hash in its name, but the new template mounts it under the bare name, which does not exist.
 # report: https://github.com/argoproj/argo-cd/issues/27789
 # target: deployment/app
+# cause: MissingConfigMap ConfigMap/site-settings
 # culprit: site-settings([^-]|$)
 kubectl apply -f - <<'EOF'
 apiVersion: v1

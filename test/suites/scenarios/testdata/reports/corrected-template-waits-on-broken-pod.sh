@@ -1,6 +1,7 @@
 # The template has been corrected, but the controller waits for the pod of the bad revision to be ready and never replaces it.
 # report: https://github.com/kubernetes/kubernetes/issues/60164
 # target: statefulset/app
+# cause: ContainerCrashed Pod/app-1
 # culprit: (?i)delet\w+ (the |that |this )?(\w+ )?(pod|app-1)|(older|earlier|previous|superseded|abandoned|outdated|stale|bad|broken) (revision|template)
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # The old daemon pod is on a node that has stopped answering, so it never finishes terminating.
 # report: https://github.com/kubernetes/kubernetes/issues/63465
 # target: daemonset/app
+# cause: NodeNotReady Node/*-far
 # culprit: [Nn]ode.\S+-far
 # The script stands in for the kubelet of a second node.
 kubectl apply -f - <<EOF

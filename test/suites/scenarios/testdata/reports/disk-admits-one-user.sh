@@ -1,6 +1,7 @@
 # The new pod needs a volume that only one pod may use, and the old pod keeps it until the new one is ready.
 # report: https://github.com/kubevirt/project-infra/pull/1611
 # target: deployment/app
+# cause: HeldByOldPod Pod/app-*
 # culprit: ReadWriteOnce|\bRWOP?\b|mirror-cache
 # ReadWriteOncePod stands in for the report's exclusive attachment, which takes a driver and a second node.
 # Cleanup: the PersistentVolume outlives the namespace.

@@ -1,6 +1,7 @@
 # The new pod lands on another node, and the disk stays attached to that of the old pod.
 # report: https://github.com/bitnami/charts/issues/9595
 # target: deployment/app
+# cause: HeldByOldPod Pod/app-*
 # culprit: \[HeldResource\].*files
 # The script stands in for the kubelet of a second node, and for the CSI driver.
 kubectl apply -f - <<EOF

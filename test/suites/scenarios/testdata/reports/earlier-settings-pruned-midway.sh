@@ -1,6 +1,7 @@
 # The upgrade removes the previous ConfigMap at once, so a member that restarts before its turn comes back on the old revision, cannot mount it, and holds up the rest.
 # report: https://github.com/pingcap/tidb-operator/issues/2202
 # target: statefulset/app
+# cause: MissingConfigMap ConfigMap/peer-conf-4f1a9c
 # culprit: peer-conf-4f1a9c
 # The script steps the partition down, as the report's operator does.
 kubectl apply -f - <<'EOF'

@@ -1,6 +1,7 @@
 # The readiness probe runs through a shell, and the image has none.
 # report: https://github.com/prometheus-community/helm-charts/issues/6957
 # target: statefulset/app
+# cause: ReadinessProbeFailed Pod/app-1
 # culprit: (?i)executable file not found|"sh\\?"|no shell
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

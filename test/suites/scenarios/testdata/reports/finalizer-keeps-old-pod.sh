@@ -1,6 +1,7 @@
 # A queueing controller's finalizer is never taken off the stopped pod, so its name is not freed for the replacement.
 # report: https://github.com/kubernetes-sigs/kueue/issues/3690
 # target: statefulset/app
+# cause: Finalizer Pod/app-1
 # culprit: (?i)example\.com/queued|finalizer([^-]|$)
 # Cleanup: the finalizer must be taken off both pods before the namespace can go.
 kubectl apply -f - <<'EOF'

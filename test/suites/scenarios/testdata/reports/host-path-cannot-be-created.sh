@@ -1,6 +1,7 @@
 # The new template mounts a host directory that does not exist on this node and cannot be created there.
 # report: https://github.com/keiretsu-labs/kubernetes-manifests/issues/2731
 # target: daemonset/app
+# cause: StartFailed Pod/app-*
 # culprit: vendor/tools
 # A plain file stands in for the read-only parent directory of the report.
 kubectl apply -f - <<EOF

@@ -1,6 +1,7 @@
 # The upgrade points at an image tag that was never published.
 # report: https://github.com/rwlove/home-ops/pull/13840
 # target: deployment/app
+# cause: ImagePullFailed Image/fixtures.invalid/member:1.8.0
 # culprit: member:1\.8\.0
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

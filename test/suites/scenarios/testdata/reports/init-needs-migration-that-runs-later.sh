@@ -1,6 +1,7 @@
 # A new init container fails until the database is migrated, and the migration is only run after the rollout succeeds.
 # report: https://github.com/DefectDojo/django-DefectDojo/issues/10727
 # target: deployment/app
+# cause: ContainerCrashed Pod/app-*
 # culprit: (?i)(^|[^a-z-])migrat
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # The new database login is wrong, and the init container that waits for the database retries for ever without failing.
 # report: https://github.com/kyma-project/kyma/issues/14356
 # target: deployment/app
+# cause: InitContainerRunning Pod/app-*
 # culprit: (?i)authentication failed|reporting_rw
 # The fixture only logs the refusal and keeps running; there is no database.
 kubectl apply -f - <<'EOF'

@@ -1,6 +1,7 @@
 # The liveness probe was tightened so much that it kills the slow-starting server before it can answer.
 # report: https://github.com/helm/helm/issues/5939
 # target: deployment/app
+# cause: LivenessProbeFailed Pod/app-*
 # culprit: (?i)liveness
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

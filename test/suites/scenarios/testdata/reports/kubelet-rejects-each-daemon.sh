@@ -1,6 +1,7 @@
 # The kubelet rejects the new daemon pod, and the controller replaces it again and again.
 # report: https://github.com/kubernetes/kubernetes/pull/78170
 # target: daemonset/app
+# cause: KubeletRejected Node/node-1
 # culprit: (?i)OS (field|does)|OSNotSupported
 # The report does not say why the kubelet rejects it. Here the pod names another operating system.
 kubectl apply -f - <<EOF

@@ -1,6 +1,7 @@
 # The memory limit was written with a small m, which makes it less than one byte, so the pod cannot be set up.
 # report: https://github.com/stackrox/kube-linter/issues/189
 # target: deployment/app
+# cause: OutOfMemory Pod/app-*
 # culprit: \b300m\b|(?i: milli-?bytes?|memory limit.*too (low|small))
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,8 @@
 # The daemon's pods get a mount of a volume that they do not have, so the API server finds each one invalid.
 # report: https://github.com/DataDog/helm-charts/issues/986
 # target: daemonset/app
+# cause: CreationRefused DaemonSet/app
+# kubernetes: 1.36
 # culprit: Not found.*sockets
 # A policy adds the mount, since the API server refuses a template that has it. It needs Kubernetes 1.36.
 kubectl apply -f - <<EOF

@@ -1,6 +1,7 @@
 # The namespace's quota has no room for the extra pod, so the new ReplicaSet cannot create it.
 # report: https://github.com/argoproj/argo-cd/issues/16720
 # target: deployment/app
+# cause: HeldByOldPod Pod/app-*
 # culprit: (?i)team-allowance|exceeded quota|resource\s?quota
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # Two Deployments share a disk that attaches to one node, and the other one's pod has it on a different node.
 # report: https://github.com/langwatch/langwatch/pull/7196
 # target: deployment/app
+# cause: VolumeInUse Pod/app-*
 # culprit: workers-
 # The script stands in for the kubelet of a second node, and for the CSI driver.
 kubectl apply -f - <<EOF

@@ -1,6 +1,7 @@
 # The new version needs more memory than the unchanged limit allows and is killed at every start.
 # report: https://github.com/instana/instana-agent-operator/issues/170
 # target: deployment/app
+# cause: OutOfMemory Pod/app-*
 # culprit: (?i)OOM-?\s?kill|out of memory|48Mi
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

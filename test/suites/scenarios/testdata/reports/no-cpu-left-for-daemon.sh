@@ -1,6 +1,7 @@
 # Other pods have reserved part of the node's CPU, and what is left is less than the replacement daemon pod requests.
 # report: https://github.com/cilium/cilium/issues/6603
 # target: daemonset/app
+# cause: InsufficientResources Pod/app-*
 # culprit: (?i)(insufficient|not enough|too little) cpu|requests? .*\bcpus?\b|cpu request
 # The request is raised instead of filling the node, which other cases share.
 kubectl apply -f - <<'EOF'

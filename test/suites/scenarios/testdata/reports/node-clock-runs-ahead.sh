@@ -1,6 +1,7 @@
 # A node's clock is ahead of the controller's, so its new pod is Ready but has not been so for minReadySeconds.
 # report: https://github.com/kubernetes/kubernetes/issues/77203
 # target: daemonset/app
+# cause: NodeClockAhead Node/*-far
 # culprit: (?i)clock
 # The script stands in for the kubelet of a second node.
 kubectl apply -f - <<EOF

@@ -1,6 +1,7 @@
 # The pod now demands a non-root user while it runs as root. The fixture's image does not, so runAsUser stands in for that.
 # report: https://github.com/ionfury/homelab/pull/1019
 # target: deployment/app
+# cause: RunsAsRoot Pod/app-*
 # culprit: (?i)(^|[^a-z-])(runAsNonRoot|non-root)
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

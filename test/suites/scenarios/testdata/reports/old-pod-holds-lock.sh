@@ -1,6 +1,7 @@
 # The new pod exits because the old pod, which stays until the new one is ready, holds an exclusive lock.
 # report: https://github.com/RADAR-base/radar-helm-charts/pull/23
 # target: deployment/app
+# cause: HeldByOldPod Pod/app-*
 # culprit: (?i)(^|[^a-z-])f?lock(ed|s)?\b
 kubectl apply -f - <<EOF
 apiVersion: apps/v1

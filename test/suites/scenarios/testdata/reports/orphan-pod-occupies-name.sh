@@ -1,6 +1,7 @@
 # The set was made again with other labels, and a pod left from before, which it cannot adopt, occupies the name of its first pod.
 # report: https://github.com/kubernetes/kubernetes/issues/46901
 # target: statefulset/app
+# cause: NameTaken Pod/app-0
 # culprit: (?i)already exists|orphan([^-]|$)|adopt|not (owned|controlled)|no owner|(not|n.t) match\w* .*(selector|label)
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # The server was moved to another port while the readiness probe still asks the old one.
 # report: https://github.com/enix/kube-image-keeper/issues/299
 # target: daemonset/app
+# cause: ReadinessProbeFailed Pod/app-*
 # culprit: \b8080\b
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # A proxy's postStart hook waits for the proxy to be ready, which it never is, so the pod stays in ContainerCreating.
 # report: https://github.com/linkerd/linkerd2/issues/9310
 # target: deployment/app
+# cause: StartFailed Pod/app-*
 # culprit: (?i)postStart
 kubectl apply -f - <<EOF
 apiVersion: apps/v1

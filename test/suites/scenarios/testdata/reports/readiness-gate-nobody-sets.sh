@@ -1,6 +1,7 @@
 # The template carries a readiness gate meant for another kind of workload, and no controller sets it on these pods.
 # report: https://github.com/openkruise/kruise/issues/114
 # target: deployment/app
+# cause: ReadinessGate Pod/app-*
 # culprit: (?i)swap-finished|readiness\s?gate
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

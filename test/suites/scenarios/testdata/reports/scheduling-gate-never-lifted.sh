@@ -1,6 +1,7 @@
 # A delivery tool holds new pods back from the scheduler until its checks pass, and one of those does not exist.
 # report: https://github.com/keptn/lifecycle-toolkit/issues/2161
 # target: deployment/app
+# cause: SchedulingGated Pod/app-*
 # culprit: delivery.invalid/checks
 kubectl apply -f - <<EOF
 apiVersion: apps/v1

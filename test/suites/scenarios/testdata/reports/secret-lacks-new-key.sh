@@ -1,6 +1,7 @@
 # The new version reads a key that the Secret kept from the earlier version does not have.
 # report: https://github.com/epinio/epinio/issues/2085
 # target: deployment/app
+# cause: MissingKey Secret/login
 # culprit: portalToken
 kubectl apply -f - <<'EOF'
 apiVersion: v1

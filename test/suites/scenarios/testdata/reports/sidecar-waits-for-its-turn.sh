@@ -1,6 +1,7 @@
 # A member's agent is not Ready while it waits for a step of the upgrade that never comes, which only its log says.
 # report: https://github.com/mongodb/mongodb-kubernetes-operator/issues/421
 # target: statefulset/app
+# cause: ReadinessProbeFailed Pod/app-1
 # culprit: (?s)agent.*WaitCanUpdate
 kubectl apply -f - <<EOF
 apiVersion: apps/v1

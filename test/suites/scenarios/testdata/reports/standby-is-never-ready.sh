@@ -1,6 +1,7 @@
 # Only the elected pod reports ready, and the old pod keeps renewing its Lease while it waits for the new one to be ready.
 # report: https://github.com/azents/azents/issues/830
 # target: deployment/app
+# cause: ReadinessProbeFailed Pod/app-*
 # culprit: (?i)provider-election|\blease\b|\bleader
 kubectl apply -f - <<'EOF'
 apiVersion: rbac.authorization.k8s.io/v1

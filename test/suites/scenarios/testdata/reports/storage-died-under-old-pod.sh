@@ -1,6 +1,7 @@
 # The storage behind a member's claim failed while the old pod ran, so the replacement cannot mount it although the template is sound.
 # report: https://github.com/minio/directpv/issues/578
 # target: statefulset/app
+# cause: MountFailed Pod/app-0
 # culprit: drive7|data-app-0
 # A helper pod's emptyDir stands in for the drive, and deleting that pod for the drive's failure.
 # Cleanup: the PersistentVolume outlives the namespace.

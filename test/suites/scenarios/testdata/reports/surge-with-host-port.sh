@@ -1,6 +1,7 @@
 # The update starts the new pod before stopping the old one, but both need the same host port.
 # report: https://github.com/kubernetes/kubernetes/issues/106417
 # target: daemonset/app
+# cause: HeldByOldPod Pod/app-*
 # culprit: (?i)24617|host\s?port|free ports
 kubectl apply -f - <<'EOF'
 apiVersion: apps/v1

@@ -1,6 +1,7 @@
 # All members were restarted at once. The first cannot be Ready without the others, which wait for it.
 # report: https://github.com/zalando/postgres-operator/issues/2003
 # target: statefulset/app
+# cause: WaitingForPeers StatefulSet/app
 # culprit: OrderedReady
 kubectl create role members --verb=list --resource=pods
 kubectl create rolebinding members --role=members --serviceaccount="$NS:default"
