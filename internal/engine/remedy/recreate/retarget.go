@@ -33,8 +33,10 @@ func (r recreate) templateChanged() (next step.Result, decided bool) {
 	case rollout.WantedPods(deployment.New) > 0 && len(r.TargetPods()) == 0 && len(r.ActivePodsOf(r.Target())) > 0 && r.State.Setback == "":
 		return step.Result{}, false // Its pods may be refused, and the present successor may yet work.
 	case r.held().Successors().Enough(r.mayStillServe):
-		// The successor serves, so it stays on probation until the next Recreate is due.
-		if !slices.ContainsFunc(r.Verdicts, func(v gate.Verdict) bool { return v.Action == v1alpha1.ActionRecreate && v.Due() }) {
+		// The successor serves, so it stays on probation until the next Recreate is due. This one ends only while the successor
+		// is Ready, because the next may never start.
+		due := slices.ContainsFunc(r.Verdicts, func(v gate.Verdict) bool { return v.Action == v1alpha1.ActionRecreate && v.Due() })
+		if !due || !r.held().Successors().Enough(rollout.Pod.Ready) {
 			return step.Result{}, false
 		}
 		return r.conclude(v1alpha1.OutcomeCancelled, "A new template was applied, and the guardian now repairs the rollout of that one."), true
