@@ -68,6 +68,10 @@ func Resume(g gate.Gate, trail *step.Trail) *v1alpha1.Remedy {
 		r.State.Lock = &v1alpha1.LockReference{Kind: v1alpha1.LockKind(kind), Namespace: deployment.Namespace, Name: name}
 		remedy.Type, remedy.Evidence.Held = v1alpha1.FindingLeaderLock, r.State.Lock.String()
 		r.watchDepartedHolder()
+		// The holder that was retired may have been of another revision than the fallback, and may have migrated the data.
+		if last := gate.LastPodRemedy(g.Guard.Status.History); last != nil && last.TargetUID != deployment.UID && last.Evidence.PodRevision != fallback.Name {
+			r.State.OtherFallback = last.Evidence.PodRevision
+		}
 	}
 	r.enterResumedStep(fallback, target)
 	return remedy
