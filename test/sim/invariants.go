@@ -130,8 +130,8 @@ func describe(status v1alpha1.RolloutGuardStatus) string {
 
 // marked reports whether a ReplicaSet has a finalizer, a label of its own, the guardian's annotation or an owner that is not its Deployment.
 func marked(set *appsv1.ReplicaSet) bool {
-	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 || len(set.Labels) != len(set.Spec.Template.Labels) ||
-		set.Annotations[v1alpha1.AnnotationRetry] != ""
+	return len(set.Finalizers) > 0 || len(set.OwnerReferences) != 1 || set.OwnerReferences[0].Kind != string(v1alpha1.KindDeployment) ||
+		len(set.Labels) != len(set.Spec.Template.Labels) || set.Annotations[v1alpha1.AnnotationRetry] != ""
 }
 
 func (w *world) noteOwnerless(guard *v1alpha1.RolloutGuard) {
