@@ -47,7 +47,8 @@ func chooses(setting v1alpha1.Setting, action v1alpha1.Action) OmegaMatcher {
 
 func TestGuardWithAnUnknownProfileKeepsItsOwnTimes(t *testing.T) {
 	t.Parallel()
-	guard := &v1alpha1.RolloutGuard{Spec: v1alpha1.RolloutGuardSpec{Profile: "typo", Settings: v1alpha1.Settings{Mode: v1alpha1.ModeEnforce, VerifyTimeout: "30s"}}}
+	own := v1alpha1.Settings{Mode: v1alpha1.ModeEnforce, VerifyTimeout: "30s"}
+	guard := &v1alpha1.RolloutGuard{Spec: v1alpha1.RolloutGuardSpec{Profile: "typo", Settings: own}}
 	NewWithT(t).Expect(policy.Config{}.Resolve(guard, nil, policy.OptIn{})).To(And(
 		HaveField("Problem", Not(BeNil())), HaveField("Policy.Mode", v1alpha1.ModeObserve), HaveField("Policy.VerifyTimeout", 30*time.Second)))
 }

@@ -116,7 +116,8 @@ func TestHeldResourceSuccessorThatFailsIsUndone(t *testing.T) {
 
 func TestHeldResourceIsUndoneOnePodAtATime(t *testing.T) {
 	t.Parallel()
-	for outcome, meanwhile := range slice.Third(map[v1alpha1.Outcome]string{v1alpha1.OutcomeUndone: "get pods", v1alpha1.OutcomeSucceeded: "rollout undo deployment app"}) {
+	commands := map[v1alpha1.Outcome]string{v1alpha1.OutcomeUndone: "get pods", v1alpha1.OutcomeSucceeded: "rollout undo deployment app"}
+	for outcome, meanwhile := range slice.Third(commands) {
 		t.Run(meanwhile, func(t *testing.T) {
 			s := newStage(t)
 			s.LetMembersSeeEachOther()

@@ -146,7 +146,8 @@ func lockedOutMembers(s *stage.Stage, template templates) stage.StatefulSet {
 
 func TestStatefulSetLeaderLockIsEvictedOnRequest(t *testing.T) {
 	t.Parallel()
-	for kind, template := range slice.Third(map[v1alpha1.LockKind]templates{v1alpha1.LockConfigMap: forLife(stage.Liveness), v1alpha1.LockLease: onLease(stage.Liveness)}) {
+	locks := map[v1alpha1.LockKind]templates{v1alpha1.LockConfigMap: forLife(stage.Liveness), v1alpha1.LockLease: onLease(stage.Liveness)}
+	for kind, template := range slice.Third(locks) {
 		t.Run(string(kind), func(t *testing.T) {
 			s := newStage(t)
 			zk := lockedOutMembers(s, template)

@@ -25,7 +25,8 @@ func forbidCreatingLeases(s *stage.Stage) {
 
 func TestLeaseThatItsProgramMayNotCreate(t *testing.T) {
 	t.Parallel()
-	for outcome, v2 := range slice.Third(map[v1alpha1.Outcome]stage.Template{v1alpha1.OutcomeSucceeded: stage.Args(), v1alpha1.OutcomeUndone: neverReadyLeader()}) {
+	successors := map[v1alpha1.Outcome]stage.Template{v1alpha1.OutcomeSucceeded: stage.Args(), v1alpha1.OutcomeUndone: neverReadyLeader()}
+	for outcome, v2 := range slice.Third(successors) {
 		t.Run(string(outcome), func(t *testing.T) {
 			s := newStage(t)
 			upgrade := s.StuckUpgrade(1, onLease(stage.Liveness), v2)
