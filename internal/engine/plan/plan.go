@@ -62,7 +62,7 @@ func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
 
 	trail := &step.Trail{Clock: g.Clock}
 	remedy := cmp.Or(in.Guard.Status.Remedy.DeepCopy(), resumed(g, trail))
-	if i := slices.IndexFunc(d.Verdicts, func(v gate.Verdict) bool { return v.Remedy.Kind.RemovesPods() && v.Due() }); i >= 0 && remedy == nil {
+	if i := slices.IndexFunc(d.Verdicts, func(v gate.Verdict) bool { return mayStart(g, v) }); i >= 0 && remedy == nil {
 		remedy, d.Starts = start(g, trail, d.Verdicts[i]), d.Verdicts[i].CountsTowardsRate()
 	}
 	if remedy != nil {

@@ -71,6 +71,11 @@ func start(g gate.Gate, trail *step.Trail, v gate.Verdict) *v1alpha1.Remedy {
 	return runner.Remedy
 }
 
+// mayStart reports whether a verdict calls for a remedy that removes pods now. A Recreate waits until an earlier one is finished.
+func mayStart(g gate.Gate, v gate.Verdict) bool {
+	return v.Remedy.Kind.RemovesPods() && v.Due() && (v.Remedy.Kind == diagnose.RemovePod || !recreate.Unfinished(g))
+}
+
 // resumed returns a Recreate that has lost its record, if there is one and this guard is the one to carry it on.
 func resumed(g gate.Gate, trail *step.Trail) *v1alpha1.Remedy {
 	const pause = 30 * time.Second // After a resumed remedy that could not remove its marks.

@@ -88,6 +88,8 @@ func (r recreate) run() step.Result {
 		return r.finish()
 	case r.Workload.Replicas() == 0:
 		return r.EndAtZeroReplicas(r.conclude)
+	case r.Remedy.Step == v1alpha1.StepRehearse && Unfinished(r.Gate):
+		return r.End(v1alpha1.OutcomeCancelled, "An earlier remedy was cut short, and the guardian finishes that one first.")
 	}
 	retargeted := r.Workload.TargetRevision() != r.Target()
 	// A rehearsal has taken nothing away, so a new template ends it even if Kubernetes has removed the holder for that.

@@ -39,11 +39,17 @@ func (r recreate) labelFallback(revision string) effects.Effect {
 	return effects.LabelFallback{ReplicaSet: effects.Pin(set), Value: value}
 }
 
+// Unfinished reports whether the Deployment has a labelled fallback. Until a new Recreate retires a pod, the label is from an earlier
+// one. It can appear late, because a Deployment that was applied anew gets a detached ReplicaSet back only some time afterwards.
+func Unfinished(g gate.Gate) bool {
+	return g.Deployment() != nil && g.Deployment().Fallback() != nil
+}
+
 // Resume returns the remedy that a Deployment's marks stand for, or nil if it has none. Like any Recreate that has
 // retired a pod, it needs no approval. Where the installation lets the guardian change nothing, it only removes the marks.
 func Resume(g gate.Gate, trail *step.Trail) *v1alpha1.Remedy {
 	deployment := g.Deployment()
-	if deployment == nil || deployment.DeletionTimestamp != nil || deployment.Fallback() == nil || !g.Read.Has(rollout.InputLocks) {
+	if !Unfinished(g) || deployment.DeletionTimestamp != nil || !g.Read.Has(rollout.InputLocks) {
 		return nil
 	}
 	fallback, target := deployment.Fallback(), deployment.New
