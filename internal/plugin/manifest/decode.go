@@ -1,5 +1,8 @@
 // Package manifest reads Kubernetes objects from a file as people save it. It holds only a small part of
 // a large file in memory.
+//
+// Its splitter stands in for apimachinery's YAML reader, which splits only between documents. kubectl writes a whole cluster
+// as one List, and the YAML library's tree for one document takes many times the document's size. BenchmarkFiles measures the peak.
 package manifest
 
 import (
