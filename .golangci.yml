@@ -34,7 +34,7 @@ linters:
       rules:
         pure:
           list-mode: lax
-          files: ["**/internal/engine/**", "**/internal/plugin/warnings/**", "!**/reviewtest/**", "!$test"]
+          files: ["**/internal/engine/**", "**/internal/plugin/warnings/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: decisions are pure}
             - {pkg: sigs.k8s.io/controller-runtime, desc: decisions are pure}
@@ -43,7 +43,7 @@ linters:
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/kube, desc: decisions are given a snapshot}
         shared:
           list-mode: lax
-          files: ["**/api/**", "**/internal/engine/**", "**/internal/kube/**", "!**/reviewtest/**", "!$test"]
+          files: ["**/api/**", "**/internal/engine/**", "**/internal/kube/**", "!$test"]
           deny:
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/manager, desc: imports run one way}
             - {pkg: github.com/rollout-guardian/rollout-guardian/internal/plugin, desc: imports run one way}
@@ -99,7 +99,7 @@ linters:
       - {linters: [lll], source: "^\\s*// \\+kubebuilder"}
       - {linters: [revive], path: _test\.go, text: dot-imports}
       # Test rigs and build tools run programs and open files of their caller's choosing.
-      - {linters: [gosec], path: "^(test|hack)/|rollouttest|reviewtest|_test\\.go", text: "G(101|115|204|304|404|70[0-9])"}
+      - {linters: [gosec], path: "^(test|hack)/|rollouttest|_test\\.go", text: "G(101|115|204|304|404|70[0-9])"}
 
 formatters:
   enable: [gci, gofumpt]

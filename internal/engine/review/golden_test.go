@@ -16,9 +16,9 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/review/reviewtest"
 	"github.com/rollout-guardian/rollout-guardian/internal/plugin/input"
 	"github.com/rollout-guardian/rollout-guardian/internal/plugin/scan"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/reviewtest"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file") //nolint:gochecknoglobals // It is a flag.

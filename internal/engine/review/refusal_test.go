@@ -13,9 +13,9 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/review/reviewtest"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/reviewtest"
 )
 
 // refusedSet is a StatefulSet that has lacked its only pod for an hour, and its guard.

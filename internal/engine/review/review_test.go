@@ -18,9 +18,9 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/review/reviewtest"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/reviewtest"
 )
 
 func TestRepairableFindingBeyondTheStatusLimitIsRepaired(t *testing.T) {

@@ -23,10 +23,10 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/review/reviewtest"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
 	"github.com/rollout-guardian/rollout-guardian/internal/kube/observe"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/reviewtest"
 )
 
 // These tests are about the order of the loop's own steps. What the remedies do to a cluster is

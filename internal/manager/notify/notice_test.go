@@ -14,9 +14,9 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/review"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/review/reviewtest"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/reviewtest"
 )
 
 type change func(*v1alpha1.RolloutGuardStatus)
