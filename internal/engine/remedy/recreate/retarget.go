@@ -64,11 +64,12 @@ func (r recreate) retarget() step.Result {
 		"A new template was applied before the previous one was verified. The guardian carries on with revision %s.", deployment.TargetRevision()))
 	previous := r.Target()
 	_, worked := r.FindPod(func(pod rollout.Pod) bool { return pod.Revision == previous && pod.HasWorked(r.Clock.Now()) })
-	// A pod that leads may have migrated the data, even if it has yet to be Ready.
-	holder, held := r.LockHolder()
-	onlyLed := held && holder.Revision == previous && r.State.OtherFallback == ""
+	// The lock may have gone to a revision that is older still, and that one may have migrated the data.
+	if holder, held := r.LockHolder(); !worked && held && holder.Revision != deployment.TargetRevision() {
+		previous, worked = holder.Revision, holder.HasWorked(r.Clock.Now())
+	}
 	r = r.continueWith(deployment.TargetRevision())
-	if (worked || onlyLed) && r.State.UndoReason == "" && previous != r.State.Fallback {
+	if worked && r.State.UndoReason == "" && previous != r.State.Fallback {
 		r.State.OtherFallback = previous
 	}
 	next.Remedy, r.Remedy.StartedAt = r.Remedy, r.Clock.After(0)
