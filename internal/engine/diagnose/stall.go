@@ -45,9 +45,10 @@ func (in Input) withLatestSpec(short v1alpha1.ShortOfSpec) v1alpha1.ShortOfSpec 
 }
 
 // withShutdown notes the end of a long shutdown, so that the moment before the next pod is created is no stall.
+// A pod that the kubelet refused has nothing to shut down.
 func (in Input) withShutdown(short v1alpha1.ShortOfSpec) *v1alpha1.ShortOfSpec {
 	_, slow := in.FindPod(func(pod rollout.Pod) bool {
-		return pod.Terminating() && !pod.NodeUnreachable && in.Clock.Reached(pod.DeletedAt().Add(in.Policy.StuckAfter/2))
+		return pod.Terminating() && !pod.NodeUnreachable && !pod.Rejected() && in.Clock.Reached(pod.DeletedAt().Add(in.Policy.StuckAfter/2))
 	})
 	if short.ShuttingDown && !slow {
 		short.ShutDownAt = new(in.Clock.After(0))
