@@ -92,7 +92,8 @@ func TestFailedLeaderKeepsItsLockUntilItHasEnded(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, forLife(), stage.Args("--leading=live", "--linger=1h"), stage.GracePeriod(25))
 	guard := upgrade.Guard(quickVerify())
 	guard.AwaitStep(v1alpha1.StepVerify)
-	failed := s.AwaitHolder("v2", func(pod *corev1.Pod) bool { return pod.UID != upgrade.Waiter.UID && pod.DeletionTimestamp == nil })
+	// The holder may be a waiter that took the lock just as it was restarted. It then keeps the lock for its whole grace period too.
+	failed := s.AwaitHolder("v2", func(pod *corev1.Pod) bool { return pod.UID != upgrade.Waiter.UID })
 
 	s.AwaitLeader("v1")
 
