@@ -94,6 +94,7 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 		lost = append(lost, fmt.Sprintf("ConfigMap %.600s, which it owns", strings.Join(pod.OwnedConfigMaps, ", ")))
 	}
 	if len(pod.OwnedPods) > 0 {
+		g.Clock.WakeAt(g.Clock.Now().Add(LookAgain)) // The end of an owned pod does not wake the guard.
 		lost = append(lost, fmt.Sprintf("pod %.600s, which it owns", strings.Join(pod.OwnedPods, ", ")))
 	}
 	if lost == nil {
