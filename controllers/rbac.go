@@ -10,7 +10,7 @@ package controllers
 // +kubebuilder:rbac:groups="",resources=events;resourcequotas;limitranges,verbs=list
 // +kubebuilder:rbac:groups="",resources=persistentvolumes,verbs=list
 // +kubebuilder:rbac:groups=storage.k8s.io,resources=storageclasses,verbs=list
-// +kubebuilder:rbac:groups=apps,resources=replicasets,verbs=get;list;watch;patch;delete
+// +kubebuilder:rbac:groups=apps,resources=replicasets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;delete
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 // +kubebuilder:rbac:groups="",resources=nodes;namespaces;configmaps;services;persistentvolumeclaims,verbs=get;list;watch

@@ -23,6 +23,10 @@ type Handover struct {
 	// +optional
 	Pods []WatchedPod `json:"pods,omitempty"`
 
+	// Preflight is the start of one more pod of the fallback, which comes before the rehearsal.
+	// +optional
+	Preflight *Preflight `json:"preflight,omitempty"`
+
 	// Rehearsal is the restart of one new pod that comes before any old pod is retired.
 	// +optional
 	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
@@ -140,6 +144,21 @@ type WatchedPod struct {
 	// only on a successor that holds the lock.
 	// +optional
 	ExitsAtTakeover *int32 `json:"exitsAtTakeover,omitempty"`
+}
+
+// Preflight is the start of one more pod of the old revision, which shows whether an undo could bring that revision back.
+type Preflight struct {
+	// ReplicaSet is the ReplicaSet that the guardian creates for the pod, and then deletes.
+	// +kubebuilder:validation:MaxLength=63
+	ReplicaSet string `json:"replicaSet"`
+
+	// Runs is true if the pod is started. Otherwise it only goes through admission, and never gets a node.
+	// +optional
+	Runs bool `json:"runs,omitempty"`
+
+	// Over is true once the preflight has shown no obstacle.
+	// +optional
+	Over bool `json:"over,omitempty"`
 }
 
 // Rehearsal is the restart of one new pod, which shows whether pods can still be created.

@@ -172,6 +172,14 @@ func (r *Remedy) IsRecreate() bool {
 	return r != nil && r.Handover != nil && r.Action == ActionRecreate
 }
 
+// PreflightSet names the ReplicaSet of the remedy's preflight. It returns "" if there is no remedy or no preflight.
+func (r *Remedy) PreflightSet() string {
+	if r == nil || r.Handover == nil || r.Handover.Preflight == nil {
+		return ""
+	}
+	return r.Handover.Preflight.ReplicaSet
+}
+
 // Preparing reports whether the remedy has yet to remove its pod or retire its holder, so that it can be called off.
 func (r *Remedy) Preparing() bool {
 	return slices.Contains([]RemedyStep{StepRemovePod, StepRehearse, StepRetireStandbys, StepRetireHolder}, r.Step)
@@ -195,7 +203,7 @@ const StepPrune RemedyStep = "Prune"
 
 // The steps of a handover.
 const (
-	// StepRehearse restarts one new pod, to see that pods can still be created and started.
+	// StepRehearse tries a pod of the old revision and restarts one new pod, to see that pods can still be created and started.
 	StepRehearse       RemedyStep = "Rehearse"
 	StepRetireStandbys RemedyStep = "RetireStandbys"
 	StepRetireHolder   RemedyStep = "RetireHolder"

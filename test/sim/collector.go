@@ -21,7 +21,9 @@ func (w *world) collectGarbage() {
 		}
 	}
 	collect(w, func(set *appsv1.ReplicaSet) {
-		w.noteLostHistory()
+		if !ofAPreflight(set) {
+			w.noteLostHistory()
+		}
 		deleteObject(w, set, metav1.DeletePropagationBackground)
 	})
 	collect(w, func(pod *corev1.Pod) { w.deletePod(pod, "the garbage collector") })

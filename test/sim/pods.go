@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // These read a pod as Kubernetes' controllers do. The model shares no such code with the guardian.
@@ -14,6 +16,11 @@ func finished(pod *corev1.Pod) bool {
 }
 
 func active(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !finished(pod) }
+
+// ofAPreflight reports whether the guardian has created a ReplicaSet or its pod.
+func ofAPreflight(object metav1.Object) bool {
+	return object.GetLabels()[v1alpha1.LabelPreflight] != ""
+}
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, c := range pod.Status.Conditions {

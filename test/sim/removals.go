@@ -26,7 +26,9 @@ func (w *world) noteWhatCouldBeKnown() {
 }
 
 // checkRemoval is called for the pods that a write of the guardian's removes.
+// A preflight pod counts only if it has come to serve. Until then it is the guardian's own, and its removal excuses nothing.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
+	pods = where(pods, func(pod *corev1.Pod) bool { return !ofAPreflight(pod) || ready(pod) })
 	for _, pod := range pods {
 		if lost := w.whatIsLost(pod); lost != "" && w.judge.wouldLose[pod.UID] != "" {
 			w.violate(NoLoss, "the guardian removed pod %s, although %s", pod.Name, lost)
@@ -117,7 +119,7 @@ func (w *world) whyNoWayBack(pod *corev1.Pod) string {
 func (w *world) servedReleaseCouldStart() bool {
 	return slices.ContainsFunc(list[*appsv1.ReplicaSet](w), func(set *appsv1.ReplicaSet) bool {
 		r := w.releaseOf(&set.Spec.Template)
-		return r.served && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
+		return r.served && !ofAPreflight(set) && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
 	})
 }
 

@@ -63,6 +63,11 @@ func (transport) RoundTrip(sent *http.Request) (*http.Response, error) {
 	}
 	_, rest, _ := strings.Cut(sent.URL.Path, "/namespaces/"+namespace+"/")
 	path := strings.Split(rest, "/")
+	if len(path) == 1 {
+		set := &appsv1.ReplicaSet{}
+		mustWork(json.NewDecoder(sent.Body).Decode(set))
+		return answer(w.createPreflight(set))
+	}
 	r := request{method: sent.Method, resource: path[0], name: path[1], dryRun: sent.URL.Query().Has("dryRun")}
 	mustWork(json.NewDecoder(sent.Body).Decode(&r.body))
 	if r.Eviction != nil {
@@ -71,8 +76,12 @@ func (transport) RoundTrip(sent *http.Request) (*http.Response, error) {
 	if r.method == http.MethodDelete {
 		r.dryRun = len(r.DryRun) > 0 // With a body, the options in the URL do not count.
 	}
+	return answer(w.serve(r))
+}
+
+func answer(err error) (*http.Response, error) {
 	status := metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusOK}
-	if err := w.serve(r); err != nil {
+	if err != nil {
 		refusal, isAnswer := errors.AsType[*apierrors.StatusError](err)
 		if !isAnswer {
 			return nil, err
@@ -83,8 +92,8 @@ func (transport) RoundTrip(sent *http.Request) (*http.Response, error) {
 	return respond(int(status.Code), status), nil
 }
 
-func respond[T any](code int, answer T) *http.Response {
-	encoded := io.NopCloser(bytes.NewReader(must(json.Marshal(answer))))
+func respond[T any](code int, body T) *http.Response {
+	encoded := io.NopCloser(bytes.NewReader(must(json.Marshal(body))))
 	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: encoded}
 }
 
@@ -110,6 +119,23 @@ func (w *world) serve(r request) error {
 		return nil
 	}
 	return w.overTheWire(func() error { return w.carryOut(r, object) })
+}
+
+// createPreflight answers the only request with which the guardian creates something.
+func (w *world) createPreflight(set *appsv1.ReplicaSet) error {
+	resource := schema.GroupResource{Resource: "replicasets"}
+	switch {
+	case w.interference.active(RefuseWrites):
+		return apierrors.NewForbidden(resource, set.Name, errors.New("ValidatingAdmissionPolicy 'freeze' denied request"))
+	case get[*appsv1.ReplicaSet](w, set.Name) != nil:
+		return apierrors.NewAlreadyExists(resource, set.Name)
+	}
+	return w.overTheWire(func() error {
+		w.judge.moved(w.now)
+		w.judge.outcome.Writes++
+		w.create(set)
+		return nil
+	})
 }
 
 func (r request) matches(object client.Object) bool {

@@ -74,6 +74,7 @@ rules:
   resources:
   - replicasets
   verbs:
+  - create
   - delete
   - get
   - list

@@ -2921,6 +2921,26 @@ spec:
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic
+                      preflight:
+                        description: Preflight is the start of one more pod of the
+                          fallback, which comes before the rehearsal.
+                        properties:
+                          over:
+                            description: Over is true once the preflight has shown
+                              no obstacle.
+                            type: boolean
+                          replicaSet:
+                            description: ReplicaSet is the ReplicaSet that the guardian
+                              creates for the pod, and then deletes.
+                            maxLength: 63
+                            type: string
+                          runs:
+                            description: Runs is true if the pod is started. Otherwise
+                              it only goes through admission, and never gets a node.
+                            type: boolean
+                        required:
+                        - replicaSet
+                        type: object
                       rehearsal:
                         description: Rehearsal is the restart of one new pod that
                           comes before any old pod is retired.
@@ -3320,6 +3340,26 @@ spec:
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic
+                      preflight:
+                        description: Preflight is the start of one more pod of the
+                          fallback, which comes before the rehearsal.
+                        properties:
+                          over:
+                            description: Over is true once the preflight has shown
+                              no obstacle.
+                            type: boolean
+                          replicaSet:
+                            description: ReplicaSet is the ReplicaSet that the guardian
+                              creates for the pod, and then deletes.
+                            maxLength: 63
+                            type: string
+                          runs:
+                            description: Runs is true if the pod is started. Otherwise
+                              it only goes through admission, and never gets a node.
+                            type: boolean
+                        required:
+                        - replicaSet
+                        type: object
                       rehearsal:
                         description: Rehearsal is the restart of one new pod that
                           comes before any old pod is retired.

@@ -38,7 +38,7 @@ type holding struct {
 }
 
 func heldBy(holder rollout.Pod, what string) *v1alpha1.Cause {
-	return cause.New(v1alpha1.CauseHeldByOldPod, "Pod/"+holder.Name, "Remove the old pod first",
+	return cause.New(v1alpha1.CauseHeldByOldPod, "Pod/"+holder.Name, "Check that the old pod can go",
 		fmt.Sprintf("Kubernetes removes %s only once a new pod is Ready, and for that the new pod needs %s.", holder.Name, what))
 }
 

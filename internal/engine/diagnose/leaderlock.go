@@ -149,7 +149,7 @@ func (in Input) lockWait(lock rollout.Lock, waiter rollout.Pod) lockWait {
 		wait.evidence = waitUnproven // The container that most likely asks for the lock is Ready without it.
 	case in.Policy.Lock != nil:
 		wait.evidence = waitProven
-	case in.Read.Has(rollout.InputWholeObjects) && !hasSameProbes(holder, waiter, in.Clock.Now()):
+	case in.Read.Has(rollout.InputWholeObjects) && !HasSameProbes(holder, waiter, in.Clock.Now()):
 		wait.evidence = waitUnproven // A probe that the release has changed explains the same symptom.
 	case in.waits(waiter) && (lock.ForLife() || standbysWait):
 		wait.evidence = waitProven

@@ -52,8 +52,8 @@ func readyOnceItLed(holder rollout.Pod, lock rollout.Lock) bool {
 	return holder.Ready() && after >= -rounding && after <= rollout.StartAllowance(&holder.Spec)+slowKubelet
 }
 
-// hasSameProbes reports whether the waiter's failing container has the same probes as the holder's container of that name.
-func hasSameProbes(holder, waiter rollout.Pod, now time.Time) bool {
+// HasSameProbes reports whether the waiter's failing container has the same probes as the holder's container of that name.
+func HasSameProbes(holder, waiter rollout.Pod, now time.Time) bool {
 	container, _ := waiter.FailingContainer(now)
 	return slices.ContainsFunc(holder.Containers(), func(own rollout.Container) bool {
 		return own.Spec.Name == container.Spec.Name && equality.Semantic.DeepEqual(own.Handlers(), container.Handlers())

@@ -45,6 +45,10 @@ func (e StopController) String() string { return "scale Deployment " + e.Deploym
 func (e PutFence) String() string       { return "write RolloutFence " + e.Spec.Name() }
 func (e DeleteFence) String() string    { return "delete RolloutFence " + e.Fence.Name }
 
+func (e CreateReplicaSet) String() string {
+	return "create ReplicaSet " + e.ReplicaSet.Name + " to try the old revision"
+}
+
 func (e DeleteReplicaSet) String() string {
 	if e.Orphan {
 		return "delete ReplicaSet " + e.ReplicaSet.Name + " and keep its pods"

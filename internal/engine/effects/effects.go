@@ -83,6 +83,12 @@ type SetFinalizers struct {
 	Finalizers []string
 }
 
+// CreateReplicaSet creates the ReplicaSet of a preflight.
+type CreateReplicaSet struct {
+	keepsPods
+	ReplicaSet *appsv1.ReplicaSet
+}
+
 // DeleteReplicaSet deletes a ReplicaSet. With Orphan, its pods stay. With PodsFirst, the garbage collector
 // deletes them at once, even while a finalizer keeps the ReplicaSet.
 type DeleteReplicaSet struct {

@@ -106,10 +106,18 @@ func (g Gate) lastWebhookBackend(leaving, staying []rollout.Pod) *diagnose.Veto 
 	if !needed {
 		return nil
 	}
+	if webhook.ByURL {
+		return &diagnose.Veto{
+			Reason: v1alpha1.VetoLastWebhookBackend,
+			Advice: fmt.Sprintf("Webhook %s fails closed, must admit what would replace the old pod, and is called by a URL. "+
+				"Check that this URL does not lead to the old pod.", webhook.Name),
+			Next: "Check the webhook's URL", Waivable: true,
+		}
+	}
 	return &diagnose.Veto{
 		Reason: v1alpha1.VetoLastWebhookBackend,
 		Advice: fmt.Sprintf("The old pod is the last Ready backend of webhook %s, which fails closed and must admit what would replace it. "+
-			"Exclude namespace %s with the webhook's namespaceSelector.", webhook, g.Guard.Namespace),
+			"Exclude namespace %s with the webhook's namespaceSelector.", webhook.Name, g.Guard.Namespace),
 		Next: "Narrow the webhook",
 	}
 }

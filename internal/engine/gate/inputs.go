@@ -117,8 +117,11 @@ func (g Gate) unrehearsedNeed(old *appsv1.ReplicaSet) string {
 	return ""
 }
 
-// lostService says that only the old template has the address of a Service which is gone or due to be pruned, or returns "".
+// lostService says that only the old template has the address of a Service which may be gone or is due to be pruned, or returns "".
 func (g Gate) lostService(old *appsv1.ReplicaSet) string {
+	if g.Prerequisites.ServicesUnread {
+		return "The namespace's Services may not be listed, so nothing shows that the old revision has those that it needs, or that they would lead to the new pod."
+	}
 	kept := rollout.TemplatePod(g.Deployment().New).AddressedServices(old.Namespace)
 	for _, name := range rollout.TemplatePod(old).AddressedServices(old.Namespace) {
 		exists := slices.ContainsFunc(g.Prerequisites.Services, func(service corev1.Service) bool { return service.Name == name })

@@ -121,9 +121,9 @@ func (g Gate) rivalForQuota(leaving rollout.Pod) string {
 	return ""
 }
 
-// isOwn reports whether an Event is about one of the Deployment's ReplicaSets. It compares names, because an undo recreates a ReplicaSet.
+// isOwn reports whether an Event is about a preflight, or one of the Deployment's ReplicaSets. It compares names, because an undo recreates a ReplicaSet.
 func (g Gate) isOwn(object corev1.ObjectReference) bool {
-	return object.Kind == "ReplicaSet" && g.Deployment().Set(object.Name) != nil
+	return object.Kind == "ReplicaSet" && (g.Deployment().Set(object.Name) != nil || rollout.IsPreflightName(object.Name))
 }
 
 // comesAndGoes reports whether a pod is a Job's, or was made by a program such as a CI runner. Such a program leaves

@@ -21,6 +21,10 @@ import (
 // A Deployment's successor must be able to get a pod too.
 func (g Gate) noWayBack(pods []rollout.Pod, handover bool) *diagnose.Veto {
 	serving := g.servingOldPods(pods)
+	if remedy := g.Guard.Status.Remedy; len(serving) > 0 && remedy.IsRecreate() && remedy.Preparing() && remedy.Handover.Lock != nil {
+		// Judge the write that retires a standby by all the old pods, as the verdict does. If the two disagreed, the remedy would start and stop for ever.
+		serving = g.servingOldPods(g.OldPods())
+	}
 	var advice string
 	switch { // MissingInputs holds the effect back until the inputs are read.
 	case len(serving) == 0 || !g.Read.Has(rollout.InputConfig):

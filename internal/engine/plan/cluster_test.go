@@ -46,8 +46,14 @@ func (w *world) carryOut(effect effects.Effect) {
 		if set.Finalizers = e.Finalizers; !rollout.Frozen(set) {
 			set.Finalizers, set.DeletionTimestamp = nil, nil // It goes, and is created anew.
 		}
+	case effects.CreateReplicaSet:
+		w.Snapshot.Preflight = rollout.Preflight{Set: e.ReplicaSet, Pods: []rollout.Pod{Pod(e.ReplicaSet.Name+"-x", e.ReplicaSet.Name, NewFor(time.Minute))}}
 	case effects.DeleteReplicaSet:
 		set := deployment.Set(e.ReplicaSet.Name)
+		if set == nil {
+			w.Snapshot.Preflight = rollout.Preflight{}
+			return
+		}
 		if set.DeletionTimestamp = new(Ago(0)); e.Orphan {
 			set.Finalizers = append(set.Finalizers, "orphan")
 		}
@@ -79,6 +85,12 @@ func (w *world) retarget(revision string) {
 		sets = append(sets, target)
 	}
 	w.Snapshot.Workload = rollout.NewDeployment(deployment.Deployment, sets)
+}
+
+// passPreflight starts a Recreate, and takes it past the preflight of the old revision.
+func (w *world) passPreflight() {
+	w.carryOut(w.decide().Effect) // The preflight's ReplicaSet is created,
+	w.carryOut(w.decide().Effect) // and deleted.
 }
 
 // until carries out decisions, a second apart, until one has an effect of type E.

@@ -26,6 +26,7 @@ func lockedOut() *world {
 // retired takes it to where the old pod is terminating.
 func retired(g *WithT) *world {
 	w := lockedOut()
+	w.passPreflight()
 	w.carryOut(w.decide().Effect) // The rehearsal.
 	w.carryOut(w.decide().Effect) // The fallback's label.
 	g.Expect(w.decide().Effect).To(HaveField("IfEvictable", HaveExactElements(HaveField("Name", "app-old"))))
@@ -186,6 +187,21 @@ func TestWhichWebhooksVeto(t *testing.T) {
 	}
 }
 
+func TestWebhookByURLVetoesOnlyForAPodThatCanBeReached(t *testing.T) {
+	t.Parallel()
+	pods := []admissionv1.RuleWithOperations{{
+		Operations: []admissionv1.OperationType{admissionv1.Create}, Rule: admissionv1.Rule{APIGroups: []string{""}, Resources: []string{"pods"}},
+	}}
+	for selects, vetoed := range map[string]bool{"app": true, "other": false} {
+		w := lockedOut()
+		w.Snapshot.Webhooks = []rollout.Webhook{{Name: "external", Rules: pods, ByURL: true}}
+		w.Snapshot.Prerequisites.Services = []corev1.Service{{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ns"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"app": selects}},
+		}}
+		NewWithT(t).Expect(w.decide()).To(And(HaveField("Starts", !vetoed), HaveField("Judged", HaveExactElements(HaveField("Approvable()", vetoed)))), selects)
+	}
+}
+
 func TestForceDeletedHolderIsGivenLongerToRenew(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
@@ -206,6 +222,7 @@ func TestVerifyTimeoutStartsWhenALockThatIsNotFreedExpires(t *testing.T) {
 	w := lockedOut()
 	lock := &w.Snapshot.Locks[0]
 	lock.Kind, lock.Duration, w.Policy.Lock = v1alpha1.LockConfigMap, 137*time.Second, &lock.LockReference
+	w.passPreflight()
 	w.carryOut(w.decide().Effect)
 	w.decide()
 	w.Snapshot.Pods, w.Snapshot.Deployment().Old[0].Spec.Replicas = nil, new(int32)
@@ -264,6 +281,7 @@ func TestRetryAnnotationGoesWithTheRemedy(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	w := lockedOut()
+	w.passPreflight()
 	w.carryOut(w.decide().Effect)
 	set := w.Snapshot.Deployment().New
 	set.Annotations, w.Policy.Suspend = map[string]string{v1alpha1.AnnotationRetry: "2026-03-01T12:00:00Z"}, true

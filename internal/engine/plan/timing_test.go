@@ -19,6 +19,7 @@ func TestOldPodStaysWhileTheRehearsedPodShutsDown(t *testing.T) {
 	t.Parallel()
 	g, w := NewWithT(t), lockedOut()
 	lingering := Pod("app-new", "b", NewFor(time.Hour))
+	w.passPreflight()
 	w.carryOut(w.decide().Effect)
 	lingering.DeletionTimestamp, lingering.DeletionGracePeriodSeconds = new(Ago(-10*time.Minute)), new(int64(600))
 	w.Snapshot.Pods = append(w.Snapshot.Pods, lingering)

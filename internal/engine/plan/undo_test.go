@@ -226,6 +226,7 @@ func TestHolderThatItsReplicaSetIsAboutToDeleteDoesNotEndTheRemedy(t *testing.T)
 	t.Parallel()
 	g := NewWithT(t)
 	w := lockedOut()
+	w.passPreflight()
 	w.carryOut(w.decide().Effect) // The rehearsal.
 	w.carryOut(w.decide().Effect) // The fallback's label.
 	g.Expect(w.decide().Effect).To(BeAssignableToTypeOf(effects.ScaleDown{}))

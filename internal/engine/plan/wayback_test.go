@@ -56,6 +56,7 @@ func TestWayBack(t *testing.T) {
 		advice string
 	}{
 		"all is there":           {func(*world) {}, ""},
+		"Services are unread":    {func(w *world) { w.Snapshot.Prerequisites.ServicesUnread = true }, "Services may not be listed"},
 		"its account is gone":    {func(w *world) { old(w).ServiceAccountName = "v1"; gone(w, "ServiceAccount", "v1") }, "ServiceAccount v1 is gone"},
 		"only it needs a Secret": {func(w *world) { old(w).Containers = fromSecret(false) }, "reads Secret keys"},
 		"the Secret is optional": {func(w *world) { old(w).Containers = fromSecret(true) }, "reads Secret keys"},

@@ -176,7 +176,8 @@ func Setback(remedy *v1alpha1.Remedy) string {
 	case remedy.Handover.Setback != "":
 		return remedy.Handover.Setback + " The guardian carries on until a pod serves."
 	case remedy.Handover.UndoReason != "":
-		return fmt.Sprintf("%s The guardian is bringing revision %s back. Fix or revert the template.", remedy.Handover.UndoReason, remedy.Handover.Fallback)
+		return fmt.Sprintf("%s The guardian is trying to bring revision %s back. Fix or revert the template.",
+			remedy.Handover.UndoReason, remedy.Handover.Fallback)
 	default:
 		return ""
 	}

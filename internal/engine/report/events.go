@@ -44,7 +44,7 @@ func (r Report) Events() []Event {
 	}
 	if remedy := r.Decision.Remedy; undoReason(remedy) != "" && undoReason(r.Guard.Status.Remedy) == "" {
 		event := r.remedyEvent(remedy.Intent, v1alpha1.EventUndoStarted, fmt.Sprintf(
-			"%s The guardian is bringing revision %s back.", undoReason(remedy), remedy.Handover.Fallback))
+			"%s The guardian is trying to bring revision %s back.", undoReason(remedy), remedy.Handover.Fallback))
 		event.Warning = true
 		news = append(news, event)
 	}

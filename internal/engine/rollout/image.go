@@ -1,6 +1,11 @@
 package rollout
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 var (
 	// imageVersion matches an image's tag and digest.
@@ -16,4 +21,11 @@ func ShownImage(image string) string { return imagePassword.ReplaceAllString(ima
 func (p Pod) RunsTheProgramOf(other Pod) bool {
 	repository := func(pod Pod) string { return imageVersion.ReplaceAllString(pod.mainContainer().Spec.Image, "") }
 	return repository(p) == repository(other)
+}
+
+// HasTheImagesOf reports whether the pod has every image of a template's containers.
+func (p Pod) HasTheImagesOf(template *corev1.PodTemplateSpec) bool {
+	return !slices.ContainsFunc(template.Spec.Containers, func(wanted corev1.Container) bool {
+		return !slices.ContainsFunc(p.Spec.Containers, func(own corev1.Container) bool { return own.Image == wanted.Image })
+	})
 }

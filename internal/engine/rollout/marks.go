@@ -31,9 +31,9 @@ func IsFallback(set metav1.Object) bool { return set.GetLabels()[v1alpha1.LabelF
 // Held reports whether a ReplicaSet is frozen, detached or labelled as a fallback.
 func Held(set metav1.Object) bool { return Frozen(set) || Detached(set) || IsFallback(set) }
 
-// Marked reports whether a remedy has left anything on a ReplicaSet.
+// Marked reports whether a remedy has created a ReplicaSet, or has left anything on it.
 func Marked(set metav1.Object) bool {
-	return Held(set) || set.GetAnnotations()[v1alpha1.AnnotationRetry] != ""
+	return Held(set) || OfAPreflight(set) || set.GetAnnotations()[v1alpha1.AnnotationRetry] != ""
 }
 
 // Fallback returns the ReplicaSet that is labelled as the fallback, or nil.

@@ -31,7 +31,8 @@ type Prerequisites struct {
 	// Rivals is no longer read once a remedy has retired the holder.
 	Rivals Rivals
 	// Services are those of the namespace. They are no longer read once a remedy has retired the holder.
-	Services []corev1.Service
+	Services       []corev1.Service
+	ServicesUnread bool
 	// RelatedPods are the pods of Jobs and of the same release. Unlike Rivals.Neighbours they are whole. They are read only before a remedy begins.
 	RelatedPods []corev1.Pod
 	// JobEvents say that a Job created a pod. They outlive the Job, which Helm and Argo CD often delete once it has succeeded. They are

@@ -32,6 +32,8 @@ type Snapshot struct {
 	Workload Workload
 	// Pods has only the pods whose controller references lead to the workload's UID, sorted by name.
 	Pods []Pod
+	// Preflight is read while the guard's remedy has a preflight.
+	Preflight Preflight
 
 	// Read says which of the fields below were read.
 	Read Inputs
@@ -48,7 +50,7 @@ type Snapshot struct {
 	Claims map[string][]corev1.PersistentVolumeAccessMode
 	// MemberQuotas are the namespace's ResourceQuotas. They are read with the claims, before removing a StatefulSet's pod that has worked.
 	MemberQuotas []*corev1.ResourceQuota
-	// Webhooks are the admission webhooks that a Service of the namespace serves.
+	// Webhooks are the admission webhooks that a pod of the namespace serves, or may serve.
 	Webhooks      []Webhook
 	Prerequisites Prerequisites
 	// Config has the ConfigMaps and Secrets that the working revisions read. An object is left out if it could not be read.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 )
 
 // This file finds the containers that can change data which outlives their pod.
@@ -79,6 +81,27 @@ func (p Pod) IdlesInPlaceOf(template *corev1.PodTemplateSpec) (name string, foun
 			return wanted.Name == c.Spec.Name && wanted.Image == c.Spec.Image && !idles(&wanted)
 		}
 		if c.State.Running != nil && !c.Ready && idles(&c.Spec) && p.WritesStoredData(c) && slices.ContainsFunc(template.Spec.Containers, runsAProgram) {
+			return c.Spec.Name, true
+		}
+	}
+	return "", false
+}
+
+// sleepCommand matches a hook that only waits.
+var sleepCommand = regexp.MustCompile(`^(\S*sh -c )?\S*sleep [\d.]+s?$`)
+
+// PreStopHookNotIn names a running container with stored data whose preStop hook does more than wait, and differs in a template.
+func (p Pod) PreStopHookNotIn(template *corev1.PodTemplateSpec) (name string, found bool) {
+	hookOf := func(c *corev1.Container) *corev1.LifecycleHandler {
+		return ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop
+	}
+	wanted := slices.Concat(template.Spec.InitContainers, template.Spec.Containers)
+	for _, c := range p.Containers() {
+		hook := hookOf(&c.Spec)
+		acts := hook != nil && (hook.HTTPGet != nil || hook.Exec != nil && !sleepCommand.MatchString(strings.Join(hook.Exec.Command, " ")))
+		if acts && c.State.Running != nil && p.WritesStoredData(c) && !slices.ContainsFunc(wanted, func(same corev1.Container) bool {
+			return same.Name == c.Spec.Name && equality.Semantic.DeepEqual(hookOf(&same), hook)
+		}) {
 			return c.Spec.Name, true
 		}
 	}

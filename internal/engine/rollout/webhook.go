@@ -4,11 +4,12 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Webhook is a fail-closed admission webhook that covers the workload's namespace, and is served
+// Webhook is a fail-closed admission webhook that covers the workload's namespace, and is or may be served
 // from it.
 type Webhook struct {
 	Name           string
@@ -16,19 +17,31 @@ type Webhook struct {
 	ObjectSelector *metav1.LabelSelector
 	// Backends is the selector of the webhook's Service. An empty selector is taken to match any pod.
 	Backends map[string]string
+	// ByURL is true if the API server calls a URL, so that nothing shows which pod answers.
+	ByURL bool
 }
 
-// WebhookNeeding names a webhook that must admit a write of a handover or its undo, and that would
+// WebhookNeeding returns a webhook that must admit a write of a handover or its undo, and that would
 // have no Ready backend once the leaving pods are gone. The webhook's matchConditions are not
-// evaluated, and are assumed to match.
-func (s Snapshot) WebhookNeeding(leaving, staying []Pod) (name string, found bool) {
+// evaluated, and are assumed to match. A webhook that is certain to need the pods comes first.
+func (s Snapshot) WebhookNeeding(leaving, staying []Pod) (needed Webhook, found bool) {
 	for _, webhook := range s.Webhooks {
 		i := slices.IndexFunc(leaving, webhook.servedBy)
-		if i >= 0 && !slices.ContainsFunc(staying, webhook.servedBy) && s.blocksHandover(webhook, leaving[i]) {
-			return webhook.Name, true
+		switch {
+		case i < 0 || slices.ContainsFunc(staying, webhook.servedBy) || !s.blocksHandover(webhook, leaving[i]):
+		case !webhook.ByURL:
+			return webhook, true
+		case s.reachableByURL(leaving[i]):
+			needed, found = webhook, true
 		}
 	}
-	return "", false
+	return needed, found
+}
+
+// reachableByURL reports whether a URL could lead to a pod, through a Service or a port of its node.
+func (s Snapshot) reachableByURL(pod Pod) bool {
+	return pod.Spec.HostNetwork || len(pod.HostPorts()) > 0 ||
+		slices.ContainsFunc(s.Prerequisites.Services, func(service corev1.Service) bool { return pod.SelectedBy(&service) })
 }
 
 func (w Webhook) servedBy(pod Pod) bool {

@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -64,6 +65,8 @@ func (a Actor) Run(ctx context.Context, namespace string, effect effects.Effect)
 		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Metadata: metadataPatch{OwnerReferences: e.Owners}})
 	case effects.SetFinalizers:
 		return in.patchReplicaSet(ctx, e.ReplicaSet, patch{Metadata: metadataPatch{Finalizers: append([]string{}, e.Finalizers...)}})
+	case effects.CreateReplicaSet:
+		return in.create(ctx, a.Client.AppsV1().RESTClient(), "replicasets", e.ReplicaSet)
 	case effects.DeleteReplicaSet:
 		return in.deleteReplicaSet(ctx, e)
 	case effects.LabelFallback:
@@ -96,12 +99,20 @@ type namespaced struct {
 }
 
 func (n namespaced) send(ctx context.Context, request *rest.Request, resource, name string) error {
+	return n.do(ctx, request.Resource(resource).Name(name))
+}
+
+func (n namespaced) do(ctx context.Context, request *rest.Request) error {
 	if n.dryRun {
 		request = request.Param("dryRun", metav1.DryRunAll) // In the URL, where audit logs and webhooks see it.
 	}
 	// client-go would otherwise obey Retry-After ten times, which a PodDisruptionBudget can turn
 	// into a call of 100 seconds.
-	return request.Namespace(n.namespace).Resource(resource).Name(name).MaxRetries(0).Do(ctx).Error()
+	return request.Namespace(n.namespace).MaxRetries(0).Do(ctx).Error()
+}
+
+func (n namespaced) create(ctx context.Context, api rest.Interface, resource string, object runtime.Object) error {
+	return n.do(ctx, api.Post().Resource(resource).Param("fieldManager", v1alpha1.FieldManager).Body(object))
 }
 
 func (n namespaced) evict(ctx context.Context, pod effects.Object) error {

@@ -47,6 +47,9 @@ func (s Sweeper) Sweep(ctx context.Context, key types.NamespacedName) (done bool
 	if err != nil {
 		return false, err
 	}
+	if rollout.OfAPreflight(set) {
+		return s.sweepPreflight(ctx, set)
+	}
 	effect := recreate.Unmark(set, snapshot)
 	if deployment := snapshot.Deployment(); deployment != nil && deployment.DeletionTimestamp == nil {
 		if inUse, err := s.leaveToAGuard(ctx, deployment); inUse || err != nil {
@@ -60,6 +63,27 @@ func (s Sweeper) Sweep(ctx context.Context, key types.NamespacedName) (done bool
 		}
 	}
 	if err := s.Actor.Run(ctx, key.Namespace, effect); !act.Overtaken(err) {
+		return false, err
+	}
+	return false, nil
+}
+
+// sweepPreflight deletes the ReplicaSet of a preflight whose remedy has moved on or is gone. A remedy is recorded before it creates the ReplicaSet.
+func (s Sweeper) sweepPreflight(ctx context.Context, set *appsv1.ReplicaSet) (done bool, err error) {
+	effect := recreate.RemovePreflight(set)
+	if effect == nil || set.Name != set.Labels[v1alpha1.LabelPreflight] { // Somebody may have copied the label.
+		return true, nil
+	}
+	guards, err := s.Live.GuardsIn(ctx, set.Namespace)
+	if ignoreNotInstalled(err) != nil {
+		return false, err
+	}
+	if slices.ContainsFunc(guards, func(guard *v1alpha1.RolloutGuard) bool {
+		return guard.Status.Remedy.PreflightSet() == set.Name && guard.Status.Remedy.Step == v1alpha1.StepRehearse
+	}) {
+		return false, nil
+	}
+	if err := s.Actor.Run(ctx, set.Namespace, effect); !act.Overtaken(err) {
 		return false, err
 	}
 	return false, nil

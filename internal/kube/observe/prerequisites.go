@@ -99,7 +99,13 @@ func (o Observer) readReleaseNeighbours(ctx context.Context, q Query, into *roll
 	remedy := q.Guard.Status.Remedy
 	var reads []func() error
 	if remedy == nil || remedy.Preparing() {
-		reads = append(reads, func() error { return unlessForbidden(fromWatchCache{o.reader}.List(ctx, &services, here)) })
+		reads = append(reads, func() error {
+			err := o.reader.List(ctx, &services, here)
+			if into.ServicesUnread = apierrors.IsForbidden(err); into.ServicesUnread { // A user of the plugin may lack the right.
+				return nil
+			}
+			return err
+		})
 	}
 	if remedy == nil {
 		reads = append(reads,
@@ -116,15 +122,7 @@ func (o Observer) readReleaseNeighbours(ctx context.Context, q Query, into *roll
 		})
 	}
 	err := o.runAll(reads...)
-	into.Services, into.RelatedPods, into.JobEvents = services.Items, slices.Concat(pods.Items, siblings.Items), events.Items
-	return err
-}
-
-// unlessForbidden drops the refusal that a user of the plugin may get. The controller has the right.
-func unlessForbidden(err error) error {
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
+	into.Services, into.RelatedPods, into.JobEvents = services.Items, withoutPreflights(slices.Concat(pods.Items, siblings.Items)), events.Items
 	return err
 }
 

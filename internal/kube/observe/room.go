@@ -35,7 +35,8 @@ func (o Observer) readRoom(ctx context.Context, q Query, into *rollout.Prerequis
 		err := o.reader.List(ctx, &events, here, client.MatchingFields{"reason": "FailedCreate"}, client.Limit(mostEvents))
 		into.Rivals.Refusals, into.Rivals.RefusalsKnown = events.Items, err == nil && events.Continue == ""
 	}
-	into.Rivals.Neighbours, err = cmp.Or(o.cache, &o).podsIn(ctx, q.Guard.Namespace)
+	neighbours, err := cmp.Or(o.cache, &o).podsIn(ctx, q.Guard.Namespace)
+	into.Rivals.Neighbours = withoutPreflights(neighbours)
 	return err
 }
 
@@ -48,7 +49,7 @@ func (o Observer) readUnscheduled(ctx context.Context, namespace string, into *r
 	if into.AllUnscheduled = err == nil; apierrors.IsForbidden(err) {
 		err = reader.List(ctx, &pods, unscheduled, client.InNamespace(namespace))
 	}
-	for _, pod := range pointersTo(pods.Items) {
+	for _, pod := range pointersTo(withoutPreflights(pods.Items)) {
 		if pod.Spec.NodeName == "" { // A reader of files ignores field selectors.
 			into.Unscheduled = append(into.Unscheduled, pod)
 		}

@@ -3,6 +3,8 @@ package observe
 import (
 	"cmp"
 	"context"
+	"net"
+	"net/url"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -36,13 +38,22 @@ func webhooksSource() Source {
 // hook is what validating and mutating webhooks have in common.
 type hook struct {
 	name                string
-	service             *admissionv1.ServiceReference
+	client              admissionv1.WebhookClientConfig
 	failurePolicy       *admissionv1.FailurePolicyType
 	rules               []admissionv1.RuleWithOperations
 	namespaces, objects *metav1.LabelSelector
 }
 
-// webhooks reads the fail-closed webhooks that are served from a namespace and also cover it.
+// mayBeServedFrom is false for a URL on the API server's own host, as managed control planes use for their webhooks.
+func (h hook) mayBeServedFrom(namespace string) bool {
+	if h.client.Service != nil {
+		return h.client.Service.Namespace == namespace
+	}
+	address, err := url.Parse(ptr.Deref(h.client.URL, ""))
+	return err != nil || address.Hostname() != "localhost" && !net.ParseIP(address.Hostname()).IsLoopback()
+}
+
+// webhooks reads the fail-closed webhooks that cover a namespace, and are or may be served from it.
 func (o Observer) webhooks(ctx context.Context, namespace string) ([]rollout.Webhook, error) {
 	hooks, err := o.hooks(ctx)
 	if err != nil {
@@ -50,7 +61,7 @@ func (o Observer) webhooks(ctx context.Context, namespace string) ([]rollout.Web
 	}
 	var webhooks []rollout.Webhook
 	for _, h := range hooks {
-		if h.service == nil || h.service.Namespace != namespace || ptr.Deref(h.failurePolicy, admissionv1.Fail) != admissionv1.Fail {
+		if !h.mayBeServedFrom(namespace) || ptr.Deref(h.failurePolicy, admissionv1.Fail) != admissionv1.Fail {
 			continue
 		}
 		metadata, err := o.Namespace(ctx, namespace)
@@ -58,11 +69,15 @@ func (o Observer) webhooks(ctx context.Context, namespace string) ([]rollout.Web
 			return nil, err
 		}
 		var service corev1.Service
-		if err := o.reader.Get(ctx, types.NamespacedName{Namespace: namespace, Name: h.service.Name}, &service); client.IgnoreNotFound(err) != nil {
-			return nil, err
+		if named := h.client.Service; named != nil {
+			if err := o.reader.Get(ctx, types.NamespacedName{Namespace: namespace, Name: named.Name}, &service); client.IgnoreNotFound(err) != nil {
+				return nil, err
+			}
 		}
 		if rollout.Selects(h.namespaces, metadata.Labels) {
-			webhooks = append(webhooks, rollout.Webhook{Name: h.name, Rules: h.rules, ObjectSelector: h.objects, Backends: service.Spec.Selector})
+			webhooks = append(webhooks, rollout.Webhook{
+				Name: h.name, Rules: h.rules, ObjectSelector: h.objects, Backends: service.Spec.Selector, ByURL: h.client.Service == nil,
+			})
 		}
 	}
 	slices.SortFunc(webhooks, func(a, b rollout.Webhook) int { return cmp.Compare(a.Name, b.Name) })
@@ -80,12 +95,12 @@ func (o Observer) hooks(ctx context.Context) ([]hook, error) {
 	var hooks []hook
 	for i := range validating.Items {
 		for _, w := range validating.Items[i].Webhooks {
-			hooks = append(hooks, hook{w.Name, w.ClientConfig.Service, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector})
+			hooks = append(hooks, hook{w.Name, w.ClientConfig, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector})
 		}
 	}
 	for i := range mutating.Items {
 		for _, w := range mutating.Items[i].Webhooks {
-			hooks = append(hooks, hook{w.Name, w.ClientConfig.Service, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector})
+			hooks = append(hooks, hook{w.Name, w.ClientConfig, w.FailurePolicy, w.Rules, w.NamespaceSelector, w.ObjectSelector})
 		}
 	}
 	return hooks, nil

@@ -44,6 +44,9 @@ func (o Observer) Workload(ctx context.Context, guard *v1alpha1.RolloutGuard) (r
 	if apierrors.IsNotFound(err) {
 		return rollout.Snapshot{}, nil
 	}
+	if err == nil {
+		snapshot.Preflight, err = o.preflight(ctx, guard)
+	}
 	if err != nil {
 		return rollout.Snapshot{}, fmt.Errorf("reading %s: %w", guard.Spec.TargetRef, err)
 	}

@@ -106,6 +106,17 @@ func (c *Cluster) LoadImage(ctx context.Context, archive string) error {
 	return load(ctx, importImage, archive)
 }
 
+// UntagImage takes a name from TagImage away again, as a registry's cleanup would.
+func (c *Cluster) UntagImage(ctx context.Context, name string) error {
+	if c.tags.Delete(name); os.Getenv("GUARDIAN_ISOLATED") == "" {
+		return nil
+	}
+	if output, err := exec.CommandContext(ctx, "ctr", "--namespace=k8s.io", "images", "remove", name).CombinedOutput(); err != nil {
+		return fmt.Errorf("removing %s: %w\n%s", name, err, output)
+	}
+	return nil
+}
+
 // TagImage gives an image a second name on every node, as if that had just been pushed.
 func (c *Cluster) TagImage(ctx context.Context, image, name string) error {
 	if c.tags.Store(name, image); os.Getenv("GUARDIAN_ISOLATED") == "" {

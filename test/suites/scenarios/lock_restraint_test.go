@@ -233,6 +233,20 @@ func ownWebhook(s *stage.Stage) *admissionv1.ValidatingWebhookConfiguration {
 	return webhook
 }
 
+func TestWebhookWhoseURLMayLeadToTheHolder(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife())
+	webhook := ownWebhook(s)
+	s.Edit(webhook, func() {
+		webhook.Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://webhook.invalid")}
+	})
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLastWebhookBackend, "called by a URL")
+
+	s.Delete(webhook)
+	s.AwaitLeader("v2")
+}
+
 func TestHolderOnAnUnreachableNode(t *testing.T) {
 	s := newStage(t)
 	lost, other := s.AddNode("lost", nil), s.AddNode("other", nil)

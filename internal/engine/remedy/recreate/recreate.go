@@ -8,6 +8,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/handover"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
@@ -79,7 +80,7 @@ func Cancel(pass handover.Handover, message string) step.Result {
 
 // wellFormed reports whether the stored state has what its step needs. A state that was read from a file may be incomplete.
 func (r recreate) wellFormed() bool {
-	return r.Deployment() != nil && (r.Remedy.Step != v1alpha1.StepRehearse || r.State.Rehearsal != nil)
+	return r.Deployment() != nil && (r.Remedy.Step != v1alpha1.StepRehearse || r.State.Rehearsal != nil || r.State.Preflight != nil)
 }
 
 func (r recreate) run() step.Result {
@@ -101,7 +102,7 @@ func (r recreate) run() step.Result {
 			return next
 		}
 	}
-	if effect := r.RemoveEndedHolder(); effect != nil {
+	if effect := effects.First(r.removeLeftoverPreflight(), r.RemoveEndedHolder()); effect != nil {
 		return r.Apply(effect)
 	}
 	switch r.Remedy.Step {
@@ -142,7 +143,7 @@ func (r recreate) conclude(outcome v1alpha1.Outcome, message string) step.Result
 
 // finish gives the ReplicaSets back to the Deployment, however long that takes.
 func (r recreate) finish() step.Result {
-	if effect := r.unmarkWhere(rollout.Held); effect != nil {
+	if effect := effects.First(r.removeLeftoverPreflight(), r.unmarkWhere(rollout.Held)); effect != nil {
 		r.noteOwnerless(effect)
 		return r.Apply(effect)
 	}

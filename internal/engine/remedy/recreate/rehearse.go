@@ -14,8 +14,8 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-// The guardian may not create pods, so it cannot test admission with a dry run of a new pod. Instead
-// a Recreate first deletes one new pod, which serves nobody, and checks that a replacement comes.
+// A waiter may have started before a change that keeps later pods from starting. So a Recreate
+// first deletes one new pod, which serves nobody, and checks that a replacement comes.
 
 // beginRehearsal enters the first step of a Recreate.
 func (r recreate) beginRehearsal(v gate.Verdict) {
@@ -23,14 +23,25 @@ func (r recreate) beginRehearsal(v gate.Verdict) {
 	if found && waiter.Launched() && len(waiter.Spec.InitContainers) > 0 {
 		r.State.InitializedRevision = waiter.Revision
 	}
-	// Skip the rehearsal if new pods are known to be refused. A person has approved in spite of that,
+	// Do not restart the waiter if new pods are known to be refused. A person has approved in spite of that,
 	// and the waiter is the only successor that there will be.
-	if !found || r.AdmissionRefusal(r.Deployment().New) != "" {
+	if found && r.AdmissionRefusal(r.Deployment().New) == "" {
+		r.State.Rehearsal = &v1alpha1.Rehearsal{PodUID: waiter.UID, Pods: handover.Count(len(r.TargetPods()))}
+	}
+	if r.State.Preflight = r.planPreflight(v); r.State.Preflight == nil && r.State.Rehearsal == nil {
 		r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
 		return
 	}
-	r.State.Rehearsal = &v1alpha1.Rehearsal{PodUID: waiter.UID, Pods: handover.Count(len(r.TargetPods()))}
-	r.Enter(v1alpha1.StepRehearse, r.ShutdownTimeout()+rollout.StartAllowance(&waiter.Spec)+waiter.InitTime())
+	r.Enter(v1alpha1.StepRehearse, r.rehearsalTimeout())
+}
+
+// rehearsalTimeout is the time for one pod of either revision to go and for another to start.
+func (r recreate) rehearsalTimeout() time.Duration {
+	var start time.Duration
+	for _, pod := range r.Pods {
+		start = max(start, rollout.StartAllowance(&pod.Spec)+pod.InitTime())
+	}
+	return r.ShutdownTimeout() + start
 }
 
 // waiter returns the pod to restart: a new pod that serves nobody, preferably the pod that the finding
@@ -43,7 +54,27 @@ func (r recreate) waiter(v gate.Verdict) (rollout.Pod, bool) {
 	return idle[max(0, slices.IndexFunc(idle, func(pod rollout.Pod) bool { return pod.Name == v.Waiter }))], true
 }
 
+// rehearse tries the old revision first, so that whatever a program sets up at its start is last set up by the new revision.
 func (r recreate) rehearse() step.Result {
+	if next := r.tryFallback(); next != nil {
+		return *next
+	}
+	if r.State.Rehearsal == nil {
+		return r.beginRetiring()
+	}
+	return r.restartOneWaiter()
+}
+
+func (r recreate) beginRetiring() step.Result {
+	r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
+	return r.run()
+}
+
+func (r recreate) halt(reason v1alpha1.VetoReason) step.Result {
+	return r.conclude(v1alpha1.OutcomeCancelled, fmt.Sprintf("The old pods were left alone because of %s.", reason))
+}
+
+func (r recreate) restartOneWaiter() step.Result {
 	rehearsal, set := r.State.Rehearsal, r.Deployment().New
 	waiter, present := r.PodWithUID(rehearsal.PodUID)
 	if present && waiter.Active() {
@@ -61,15 +92,14 @@ func (r recreate) rehearse() step.Result {
 	lingers, longest := present && waiter.Terminating() && waiter.Running() && !waiter.NodeUnreachable, max(step.Timeout, r.Policy.VerifyTimeout)
 	switch halted := r.Halted(); {
 	case len(halted) > 0:
-		return r.conclude(v1alpha1.OutcomeCancelled, fmt.Sprintf("The old pods were left alone because of %s.", halted[0].Reason))
+		return r.halt(halted[0].Reason)
 	case lingers && r.Clock.Reached(waiter.DeletedAt().Add(longest)):
 		return r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf("The old pods were left alone, because new pod %s was deleted as a test and still runs after %s. "+
 			"The outage could last as long. Make the pod shut down sooner, or raise verifyTimeout.", waiter.Name, policy.FormatDuration(longest)))
 	case lingers:
 		return r.Wait()
 	case found && r.cameBack(replacement):
-		r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
-		return r.run()
+		return r.beginRetiring()
 	case found && !r.held().podByPod() && r.cannotStart(replacement): // A pod that lacks a resource is meant to fail.
 		return failed("pod " + replacement.Name + " " + r.Clock.Health(replacement).Describe())
 	case rollout.CreationRefusal(set) != "":

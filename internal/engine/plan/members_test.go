@@ -1,0 +1,80 @@
+package plan_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
+)
+
+// These tests are about a stale member that runs, and has never been Ready.
+
+func TestPreStopHookThatTheOwnerHasWithdrawn(t *testing.T) {
+	t.Parallel()
+	hook := func(command ...string) *corev1.Lifecycle {
+		return &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}}
+	}
+	for name, tc := range map[string]struct {
+		pods, templates *corev1.Lifecycle
+		state           PodOption
+		vetoed          bool
+	}{
+		"dropped":              {hook("leave-cluster"), nil, NewFor(time.Hour), true},
+		"changed":              {hook("leave-cluster"), hook("flush"), NewFor(time.Hour), true},
+		"kept":                 {hook("leave-cluster"), hook("leave-cluster"), NewFor(time.Hour), false},
+		"it only sleeps":       {hook("/bin/sh", "-c", "sleep 5"), nil, NewFor(time.Hour), false},
+		"nothing would run it": {hook("leave-cluster"), nil, PendingFor(time.Hour, "ImagePullBackOff"), false},
+	} {
+		pod := Pod("zk-0", "b", tc.state)
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: claimOfData()}}
+		pod.Spec.Containers[0].VolumeMounts, pod.Spec.Containers[0].Lifecycle = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}, tc.pods
+		w := newWorld(StatefulSet(1, "a", "a", pod))
+		w.Snapshot.Workload.Template().Spec.Containers = []corev1.Container{{Name: "app", Lifecycle: tc.templates}}
+
+		next := w.decide()
+
+		NewWithT(t).Expect(slices.Contains(next.Judged[0].BlockedBy(), v1alpha1.VetoLocalData)).To(Equal(tc.vetoed), name)
+		NewWithT(t).Expect(next.Effect == nil).To(Equal(tc.vetoed), name)
+	}
+}
+
+func TestUnreadyMemberThatAQuorumMayNeed(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		peers          int
+		probe          string
+		target, images string
+		vetoed         bool
+	}{
+		"an untried image":           {1, "/moved", "c", "app:c", true},
+		"a revert":                   {1, "/moved", "a", "app:a", false},
+		"a fix with the same image":  {1, "/moved", "c", "app:b", false},
+		"a majority without the pod": {2, "/moved", "c", "app:c", false},
+		"the probe has not changed":  {1, "/ready", "c", "app:c", false},
+	} {
+		probed := func(path string) PodOption {
+			return func(pod *rollout.Pod) {
+				pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path}}}
+			}
+		}
+		names := []string{"zk-0", "zk-1", "zk-2"}
+		var pods []rollout.Pod
+		for _, peer := range names[:tc.peers] {
+			pods = append(pods, Pod(peer, "a", probed("/ready")))
+		}
+		pods = append(pods, Pod(names[tc.peers], "b", NewFor(time.Hour), probed(tc.probe)))
+		w := newWorld(StatefulSet(int32(len(pods)), "a", tc.target, pods...))
+		w.Snapshot.Workload.Template().Spec.Containers = []corev1.Container{{Name: "app", Image: tc.images}}
+
+		next := w.decide()
+
+		NewWithT(t).Expect(slices.Contains(next.Judged[0].BlockedBy(), v1alpha1.VetoUntriedRevision)).To(Equal(tc.vetoed), name)
+		NewWithT(t).Expect(next.Effect == nil).To(Equal(tc.vetoed), name)
+	}
+}
