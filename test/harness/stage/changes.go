@@ -62,6 +62,16 @@ func (s *Stage) admittedChanges() []string {
 	return changes
 }
 
+// ChangesAfterPreflight checks that the guardian first created and deleted the ReplicaSet of a preflight, and returns its other Changes.
+func (s *Stage) ChangesAfterPreflight() []string {
+	s.T.Helper()
+	changes := s.Changes()
+	s.Expect(len(changes)).To(gomega.BeNumerically(">=", 2))
+	set := strings.TrimPrefix(changes[0], "create ")
+	s.Expect(changes[:2]).To(gomega.HaveExactElements(gomega.HavePrefix("create replicasets/app-preflight-"), "delete "+set))
+	return changes[2:]
+}
+
 // ExpectChanges checks that the guardian has made exactly these changes, in this order.
 func (s *Stage) ExpectChanges(changes ...string) {
 	s.T.Helper()

@@ -120,7 +120,8 @@ func handover(s *stage.Stage, kind v1alpha1.LockKind, operator stage.Template) {
 	s.AwaitLeader("v2")
 	expectNothingStranded(s, guard)
 	s.Expect(removed(s)).To(And(ContainElement(upgrade.Waiter.UID), Not(ContainElement(upgrade.Old.UID))))
-	s.Expect(s.Changes()).NotTo(ContainElement(And(HavePrefix("delete "), Not(HavePrefix("delete "+upgrade.Waiter.GenerateName)))), "only waiters may be deleted")
+	mayGo := Or(HavePrefix("delete "+upgrade.Waiter.GenerateName), HavePrefix("delete replicasets/app-preflight-"))
+	s.Expect(s.Changes()).NotTo(ContainElement(And(HavePrefix("delete "), Not(mayGo))), "only waiters and the preflight may be deleted")
 }
 
 func undo(s *stage.Stage) {

@@ -28,7 +28,7 @@ func TestRecreateAsksTheAPIServerBeforeItScales(t *testing.T) {
 	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeCancelled).Message).To(ContainSubstring("DisruptionBudget"))
 	s.ExpectKept(upgrade.Old)
 	old := "patch replicasets/" + upgrade.Old.OwnerReferences[0].Name // It gets the fallback's label, and loses it.
-	s.ExpectChanges("delete "+upgrade.Waiter.Name, old, old)
+	s.Eventually(s.ChangesAfterPreflight).Should(HaveExactElements("delete "+upgrade.Waiter.Name, old, old))
 }
 
 func TestUndoOutlastsAnAPIServerThatFails(t *testing.T) {

@@ -72,7 +72,7 @@ func TestRestartAfterEveryStepOfAHandover(t *testing.T) {
 		app.Guard(stage.RecreatingHolders).AwaitHistory(v1alpha1.OutcomeSucceeded)
 
 		app.AwaitRolledOut()
-		s.Expect(s.Changes()).To(HaveLen(5), "the rehearsal, one scale-down for each old pod, and the fallback's label set and removed")
+		s.Expect(s.ChangesAfterPreflight()).To(HaveLen(5), "the rehearsal, one scale-down for each old pod, and the fallback's label set and removed")
 	})
 	t.Run("back to the release that migrated", func(t *testing.T) {
 		s := newStage(t)

@@ -94,7 +94,7 @@ func TestHeldResourceIsReportedAndOnRequestRepaired(t *testing.T) {
 			guard.AwaitHistory(v1alpha1.OutcomeSucceeded)
 			app.AwaitRolledOut()
 			if s.Cluster.Audited() {
-				s.Expect(s.Changes()).To(HaveEach(Or(HavePrefix("patch replicasets/"), Equal("delete "+guard.Status().History[0].Evidence.Waiter))))
+				s.Expect(s.ChangesAfterPreflight()).To(HaveEach(Or(HavePrefix("patch replicasets/"), Equal("delete "+guard.Status().History[0].Evidence.Waiter))))
 			}
 		})
 	}

@@ -61,7 +61,7 @@ func TestLeaderLockIsRepaired(t *testing.T) {
 			s.Expect(upgrade.Get().Generation).To(Equal(before.Generation), "a repair must not touch the Deployment")
 			s.Eventually(guard.Get).Should(HaveField("Finalizers", BeEmpty()))
 			if s.Cluster.Audited() {
-				changes := s.Changes()
+				changes := s.ChangesAfterPreflight()
 				old := "patch replicasets/" + ownerOf(upgrade.Old) // It is labelled, scaled down, and loses the label in the end.
 				s.Expect(append(changes[:3:3], changes[len(changes)-1])).To(HaveExactElements("delete "+upgrade.Waiter.Name, old, old, old))
 				// A waiter that gets the lock by itself is not restarted.
@@ -83,7 +83,7 @@ func TestAbandonedRevisionNeverGetsTheLock(t *testing.T) {
 
 	s.Expect(s.ReleasesThatLed()).To(HaveExactElements("v1", "v3"))
 	if s.Cluster.Audited() {
-		s.Expect(s.Changes()[2:4]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
+		s.Expect(s.ChangesAfterPreflight()[2:4]).To(HaveExactElements("patch replicasets/"+ownerOf(upgrade.Waiter), "patch replicasets/"+ownerOf(upgrade.Old)))
 	}
 }
 
