@@ -38,7 +38,7 @@ func (w *world) carryOut(effect effects.Effect) {
 			return pod.Revision == set.Name && e.Replicas == 0 && set.DeletionTimestamp == nil
 		})
 	case effects.LabelFallback:
-		deployment.Set(e.ReplicaSet.Name).Labels = map[string]string{v1alpha1.LabelFallback: e.Value}
+		deployment.Set(e.ReplicaSet.Name).Labels[v1alpha1.LabelFallback] = e.Value
 	case effects.SetOwners:
 		deployment.Set(e.ReplicaSet.Name).OwnerReferences = e.Owners
 	case effects.SetFinalizers:

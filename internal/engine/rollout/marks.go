@@ -19,10 +19,25 @@ func Frozen(set metav1.Object) bool {
 	return slices.Contains(set.GetFinalizers(), v1alpha1.FinalizerUndo)
 }
 
-// Detached reports whether a guard has taken the Deployment's place as a ReplicaSet's controller.
+// NamespaceKind is the kind of a detached ReplicaSet's controller.
+const NamespaceKind = "Namespace"
+
+// Detached reports whether the Namespace has taken a Deployment's place as the controller of its ReplicaSet. In
+// a remedy that was stored by an earlier version, the guard has.
 func Detached(set metav1.Object) bool {
 	controller := metav1.GetControllerOfNoCopy(set)
-	return controller != nil && controller.Kind == GuardKind && controller.APIVersion == v1alpha1.GroupVersion.String()
+	return controller != nil && (controller.Kind == NamespaceKind && set.GetLabels()[appsv1.DefaultDeploymentUniqueLabelKey] != "" ||
+		controller.Kind == GuardKind && controller.APIVersion == v1alpha1.GroupVersion.String())
+}
+
+// DetachedBy names the guard that detached a ReplicaSet. It returns "" once that guard is gone.
+func DetachedBy(set metav1.Object) string {
+	for _, owner := range set.GetOwnerReferences() {
+		if owner.Kind == GuardKind {
+			return owner.Name
+		}
+	}
+	return ""
 }
 
 // IsFallback reports whether a ReplicaSet has the fallback label, which marks the ReplicaSet that an undo would bring back.

@@ -8,6 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -24,6 +25,7 @@ type Prerequisites struct {
 	Nodes []*corev1.Node
 	// NamespaceLabels include those that configure Pod Security.
 	NamespaceLabels map[string]string
+	NamespaceUID    types.UID
 
 	// Quotas and LimitRanges are those of the namespace.
 	Quotas      []*corev1.ResourceQuota

@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -96,7 +95,10 @@ func (s Sweeper) passOn(ctx context.Context, set *appsv1.ReplicaSet, otherwise e
 	if err != nil || !orphaned {
 		return otherwise, err
 	}
-	guard, err := s.Live.Guard(ctx, client.ObjectKey{Namespace: set.Namespace, Name: metav1.GetControllerOfNoCopy(set).Name})
+	if rollout.DetachedBy(set) == "" {
+		return recreate.Reattach(set), nil
+	}
+	guard, err := s.Live.Guard(ctx, client.ObjectKey{Namespace: set.Namespace, Name: rollout.DetachedBy(set)})
 	switch gone := apierrors.IsNotFound(err) || notInstalled(err); {
 	case err != nil && !gone:
 		return nil, err

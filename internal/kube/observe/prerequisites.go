@@ -65,7 +65,7 @@ func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) 
 	if err != nil {
 		return nil, err
 	}
-	read := rollout.Prerequisites{NamespaceLabels: namespace.Labels, Missing: map[rollout.Reference]bool{}}
+	read := rollout.Prerequisites{NamespaceLabels: namespace.Labels, NamespaceUID: namespace.UID, Missing: map[rollout.Reference]bool{}}
 	objects := map[rollout.Reference]client.Object{}
 	for _, set := range sets {
 		for _, reference := range rollout.References(&set.Spec.Template.Spec) {

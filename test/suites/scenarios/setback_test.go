@@ -88,6 +88,20 @@ func TestGuardThatIsRemovedByForceDuringAnUndo(t *testing.T) {
 	s.Eventually(s.MustKubectl).WithArguments("get rolloutguards --output=name").Should(BeEmpty())
 }
 
+// Without history, the Deployment deletes the old ReplicaSet as soon as that is its own again.
+func TestGuardThatIsRemovedByForceDuringAProbationWithoutHistory(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife(), stage.Args("--crash-after=15s"))
+	upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) })
+	spec, guard := upgrade.Get().Spec, upgrade.Guard(stage.VerifyTimeout("1h"))
+	guard.AwaitStep(v1alpha1.StepProbation)
+
+	removeByForce(s, guard)
+
+	s.AwaitLeader("v1")
+	upgrade.ExpectUndone(spec)
+}
+
 func TestGuardThatIsReplacedByForceWhileASuccessorIsVerified(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, onLease(stage.Liveness), neverReadyLeader())

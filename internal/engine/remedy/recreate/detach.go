@@ -19,7 +19,7 @@ func (r recreate) keepFallback(revision string) effects.Effect {
 
 // detach detaches the fallback's ReplicaSet if it is beyond revisionHistoryLimit. The Deployment would
 // delete the ReplicaSet as soon as the successor is Ready for a moment, but ignores a ReplicaSet that
-// has another controller. If the guard is deleted, the Deployment adopts the ReplicaSet again.
+// has another controller. That controller is the Namespace, because the guard may be removed by force.
 func (r recreate) detach(revision string) effects.Effect {
 	deployment := r.Deployment()
 	limit, fallback := deployment.Spec.RevisionHistoryLimit, deployment.Set(revision)
@@ -30,10 +30,10 @@ func (r recreate) detach(revision string) effects.Effect {
 	if int(*limit) > len(newer) {
 		return nil
 	}
-	guard := metav1.OwnerReference{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: rollout.GuardKind, Name: r.Guard.Name, UID: r.Guard.UID, Controller: new(true),
-	}
-	return effects.SetOwners{ReplicaSet: effects.Pin(fallback), Owners: append(ownersWith(fallback, false), guard)}
+	return effects.SetOwners{ReplicaSet: effects.Pin(fallback), Owners: append(ownersWith(fallback, false),
+		metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: rollout.GuardKind, Name: r.Guard.Name, UID: r.Guard.UID},
+		metav1.OwnerReference{APIVersion: "v1", Kind: rollout.NamespaceKind, Name: r.Guard.Namespace, UID: r.Prerequisites.NamespaceUID, Controller: new(true)},
+	)}
 }
 
 // detachOther detaches the second revision that has served, once the remedy has scaled that revision to zero.
@@ -53,7 +53,7 @@ func (r recreate) keepLastOfFallback(revision string) effects.Effect {
 	return r.keepFallback(revision)
 }
 
-// ownersWith returns a ReplicaSet's owner references without any guard. deploymentControls says
+// ownersWith returns a ReplicaSet's owner references without those that detach it. deploymentControls says
 // whether the Deployment's reference is the controller.
 func ownersWith(set *appsv1.ReplicaSet, deploymentControls bool) []metav1.OwnerReference {
 	owners := []metav1.OwnerReference{}
@@ -61,11 +61,15 @@ func ownersWith(set *appsv1.ReplicaSet, deploymentControls bool) []metav1.OwnerR
 		if deployment := rollout.OwnerOf(set); deployment != nil && owner.UID == deployment.UID {
 			owner.Controller = &deploymentControls
 		}
-		if owner.Kind != rollout.GuardKind {
+		if !detaches(owner) {
 			owners = append(owners, owner)
 		}
 	}
 	return owners
+}
+
+func detaches(owner metav1.OwnerReference) bool {
+	return owner.Kind == rollout.GuardKind || owner.Kind == rollout.NamespaceKind
 }
 
 func revisionNumber(set *appsv1.ReplicaSet) int {

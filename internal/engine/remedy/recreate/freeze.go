@@ -76,11 +76,12 @@ func Reattach(set *appsv1.ReplicaSet) effects.Effect {
 	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: ownersWith(set, true)}
 }
 
-// Bequeath makes a new Deployment the owner of a detached ReplicaSet, and leaves the guard as its controller.
+// Bequeath makes a new Deployment the owner of a detached ReplicaSet, and leaves the ReplicaSet detached.
 func Bequeath(set *appsv1.ReplicaSet, heir *rollout.Deployment) effects.Effect {
 	owner := metav1.NewControllerRef(heir, appsv1.SchemeGroupVersion.WithKind(string(v1alpha1.KindDeployment)))
 	owner.Controller, owner.BlockOwnerDeletion = new(false), nil // blockOwnerDeletion needs a permission on the Deployment's finalizers.
-	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: []metav1.OwnerReference{*owner, *metav1.GetControllerOfNoCopy(set)}}
+	kept := slices.DeleteFunc(slices.Clone(set.OwnerReferences), func(other metav1.OwnerReference) bool { return !detaches(other) })
+	return effects.SetOwners{ReplicaSet: effects.Pin(set), Owners: append(kept, *owner)}
 }
 
 // unfreeze lets the ReplicaSet's deletion finish. If it is the target, the Deployment then creates

@@ -153,6 +153,7 @@ func Deployment(pods ...rollout.Pod) rollout.Snapshot {
 func ReplicaSet(name string) *appsv1.ReplicaSet {
 	owner := metav1.OwnerReference{Kind: "Deployment", Name: "app", UID: "app", Controller: new(true)}
 	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{owner}}}
+	set.Labels = map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: name}
 	set.Spec.Template.Name = name
 	return set
 }
