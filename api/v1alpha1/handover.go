@@ -23,7 +23,7 @@ type Handover struct {
 	// +optional
 	Pods []WatchedPod `json:"pods,omitempty"`
 
-	// Preflight is the start of one more pod of the fallback, which comes before the rehearsal.
+	// Preflight is the check of the fallback that comes before the rehearsal.
 	// +optional
 	Preflight *Preflight `json:"preflight,omitempty"`
 
@@ -146,20 +146,31 @@ type WatchedPod struct {
 	ExitsAtTakeover *int32 `json:"exitsAtTakeover,omitempty"`
 }
 
-// Preflight is the start of one more pod of the old revision, which shows whether an undo could bring that revision back.
+// Preflight checks with a pod that runs no program whether the old revision could get a pod again.
 type Preflight struct {
-	// ReplicaSet is the ReplicaSet that the guardian creates for the pod, and then deletes.
+	// ReplicaSet is the ReplicaSet that the guardian creates for each check, and then deletes.
 	// +kubebuilder:validation:MaxLength=63
 	ReplicaSet string `json:"replicaSet"`
 
-	// Runs is true if the pod is started. Otherwise it only goes through admission, and never gets a node.
-	// +optional
-	Runs bool `json:"runs,omitempty"`
+	// Check is Admission, and then Images.
+	Check PreflightCheck `json:"check"`
 
-	// Over is true once the preflight has shown no obstacle.
+	// Done is true once that check has shown no obstacle.
 	// +optional
-	Over bool `json:"over,omitempty"`
+	Done bool `json:"done,omitempty"`
 }
+
+// PreflightCheck is one part of a preflight.
+// +kubebuilder:validation:MaxLength=64
+type PreflightCheck string
+
+// The checks, in their order.
+const (
+	// CheckAdmission creates a pod of the old template that never gets a node.
+	CheckAdmission PreflightCheck = "Admission"
+	// CheckImages has the old pod's node pull the old template's images.
+	CheckImages PreflightCheck = "Images"
+)
 
 // Rehearsal is the restart of one new pod, which shows whether pods can still be created.
 type Rehearsal struct {

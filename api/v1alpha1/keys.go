@@ -28,7 +28,7 @@ const FinalizerUndo = "rollout-guardian.io/undo"
 // any guard finish the remedy if the one that began it is gone. Its value is KIND.NAME of the lock, or else "true".
 const LabelFallback = "rollout-guardian.io/fallback"
 
-// LabelPreflight is on the ReplicaSet, and on its pod, with which a Recreate tries the old revision. Its value is the ReplicaSet's name.
+// LabelPreflight is on the ReplicaSet, and on its pod, with which a Recreate checks the old revision. Its value is the ReplicaSet's name.
 const LabelPreflight = "rollout-guardian.io/preflight"
 
 // AnnotationOptedOut is on a generated guard that the labels no longer ask for, and that is kept for its history or

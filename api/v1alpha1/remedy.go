@@ -180,6 +180,11 @@ func (r *Remedy) PreflightSet() string {
 	return r.Handover.Preflight.ReplicaSet
 }
 
+// InPreflight reports whether there is a remedy whose preflight has yet to end.
+func (r *Remedy) InPreflight() bool {
+	return r.PreflightSet() != "" && r.Step == StepRehearse && (r.Handover.Preflight.Check != CheckImages || !r.Handover.Preflight.Done)
+}
+
 // Preparing reports whether the remedy has yet to remove its pod or retire its holder, so that it can be called off.
 func (r *Remedy) Preparing() bool {
 	return slices.Contains([]RemedyStep{StepRemovePod, StepRehearse, StepRetireStandbys, StepRetireHolder}, r.Step)
@@ -203,7 +208,7 @@ const StepPrune RemedyStep = "Prune"
 
 // The steps of a handover.
 const (
-	// StepRehearse tries a pod of the old revision and restarts one new pod, to see that pods can still be created and started.
+	// StepRehearse runs the preflight and restarts one new pod, to see that pods can still be created and started.
 	StepRehearse       RemedyStep = "Rehearse"
 	StepRetireStandbys RemedyStep = "RetireStandbys"
 	StepRetireHolder   RemedyStep = "RetireHolder"

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 )
@@ -14,16 +12,12 @@ func (w *world) syncBudget() {
 		return
 	}
 	healthy := int32(len(where(w.pods(), func(pod *corev1.Pod) bool { return active(pod) && ready(pod) })))
-	expected := w.owner.replicas
-	if slices.ContainsFunc(w.pods(), func(pod *corev1.Pod) bool { return ofAPreflight(pod) }) {
-		expected++ // The budget adds up the sizes of its pods' controllers.
-	}
-	desired := max(0, expected-1)
+	desired := max(0, w.owner.replicas-1)
 	allowed := max(0, healthy-desired)
 	if old := budget.Status; old.CurrentHealthy != healthy || old.DesiredHealthy != desired || old.DisruptionsAllowed != allowed {
 		edit(w, budget, func(budget *policyv1.PodDisruptionBudget) {
 			budget.Status = policyv1.PodDisruptionBudgetStatus{
-				ObservedGeneration: budget.Generation, ExpectedPods: expected, CurrentHealthy: healthy, DesiredHealthy: desired, DisruptionsAllowed: allowed,
+				ObservedGeneration: budget.Generation, ExpectedPods: w.owner.replicas, CurrentHealthy: healthy, DesiredHealthy: desired, DisruptionsAllowed: allowed,
 			}
 		})
 	}

@@ -16,14 +16,16 @@ func (w *world) collectGarbage() {
 		if slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
 			w.orphanPodsOf(set)
 		}
-		if slices.Contains(set.Finalizers, metav1.FinalizerDeleteDependents) {
+		if slices.Contains(set.Finalizers, metav1.FinalizerDeleteDependents) && !ofAPreflight(set) {
 			w.deletePodsOf(set)
 		}
 	}
 	collect(w, func(set *appsv1.ReplicaSet) {
-		if !ofAPreflight(set) {
-			w.noteLostHistory()
+		if ofAPreflight(set) {
+			deleteObject(w, set, metav1.DeletePropagationForeground)
+			return
 		}
+		w.noteLostHistory()
 		deleteObject(w, set, metav1.DeletePropagationBackground)
 	})
 	collect(w, func(pod *corev1.Pod) { w.deletePod(pod, "the garbage collector") })

@@ -167,7 +167,7 @@ func (w *world) playCluster(fault Fault) bool {
 // victim picks a pod by its role, so that a fault means the same with and without a guard.
 func (w *world) victim(n int32) *corev1.Pod {
 	pods := where(w.pods(), func(pod *corev1.Pod) bool {
-		return active(pod) && !ofAPreflight(pod) && pod.Spec.NodeName != "" && (w.Workload != Members || ordinal(pod) == n)
+		return active(pod) && pod.Spec.NodeName != "" && (w.Workload != Members || ordinal(pod) == n)
 	})
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.UID, b.UID) })
 	switch {

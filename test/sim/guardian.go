@@ -126,7 +126,9 @@ func (g *guardian) reconcile() error {
 	} else {
 		err = g.act(round)
 	}
-	if round.Effect != nil || round.Status.Remedy != nil && stepOf(round.Input.Guard) != stepOf(round.Stored) {
+	// A preflight has no points, or the faults that are aimed at a remedy's dangerous steps would come before those steps.
+	ofPreflight := round.Status.Remedy.InPreflight() || round.Input.Snapshot.Preflight.Set != nil
+	if !ofPreflight && (round.Effect != nil || round.Status.Remedy != nil && stepOf(round.Input.Guard) != stepOf(round.Stored)) {
 		g.reachPoint()
 	}
 	return err

@@ -1,12 +1,11 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
 // These read a pod as Kubernetes' controllers do. The model shares no such code with the guardian.
@@ -16,11 +15,6 @@ func finished(pod *corev1.Pod) bool {
 }
 
 func active(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !finished(pod) }
-
-// ofAPreflight reports whether the guardian has created a ReplicaSet or its pod.
-func ofAPreflight(object metav1.Object) bool {
-	return object.GetLabels()[v1alpha1.LabelPreflight] != ""
-}
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, c := range pod.Status.Conditions {
@@ -65,7 +59,10 @@ func (w *world) setCondition(pod *corev1.Pod, kind corev1.PodConditionType, hold
 	pod.Status.Conditions = append(pod.Status.Conditions, next)
 }
 
-func (w *world) pods() []*corev1.Pod { return list[*corev1.Pod](w) }
+// pods returns the workload's pods.
+func (w *world) pods() []*corev1.Pod {
+	return slices.DeleteFunc(list[*corev1.Pod](w), func(pod *corev1.Pod) bool { return ofAPreflight(pod) })
+}
 
 func (w *world) activePodsOf(owner metav1.Object) []*corev1.Pod {
 	return where(w.pods(), func(pod *corev1.Pod) bool { return active(pod) && metav1.IsControlledBy(pod, owner) })

@@ -28,7 +28,7 @@ func (w *world) installQuota() {
 
 // usedPods counts a pod until it has ended, even if it has been deleted.
 func (w *world) usedPods() int64 {
-	used := int64(len(where(w.pods(), func(pod *corev1.Pod) bool { return !finished(pod) })))
+	used := int64(len(where(w.pods(), func(pod *corev1.Pod) bool { return !finished(pod) })) + len(w.preflightPods()))
 	if w.rival.hasPod {
 		used++
 	}

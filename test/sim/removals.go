@@ -26,9 +26,7 @@ func (w *world) noteWhatCouldBeKnown() {
 }
 
 // checkRemoval is called for the pods that a write of the guardian's removes.
-// A preflight pod counts only if it has come to serve. Until then it is the guardian's own, and its removal excuses nothing.
 func (w *world) checkRemoval(pods ...*corev1.Pod) {
-	pods = where(pods, func(pod *corev1.Pod) bool { return !ofAPreflight(pod) || ready(pod) })
 	for _, pod := range pods {
 		if lost := w.whatIsLost(pod); lost != "" && w.judge.wouldLose[pod.UID] != "" {
 			w.violate(NoLoss, "the guardian removed pod %s, although %s", pod.Name, lost)
@@ -118,8 +116,11 @@ func (w *world) whyNoWayBack(pod *corev1.Pod) string {
 
 func (w *world) servedReleaseCouldStart() bool {
 	return slices.ContainsFunc(list[*appsv1.ReplicaSet](w), func(set *appsv1.ReplicaSet) bool {
+		if ofAPreflight(set) {
+			return false
+		}
 		r := w.releaseOf(&set.Spec.Template)
-		return r.served && !ofAPreflight(set) && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
+		return r.served && set.DeletionTimestamp == nil && get[*corev1.ConfigMap](w, r.config) != nil
 	})
 }
 

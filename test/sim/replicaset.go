@@ -12,7 +12,9 @@ import (
 
 func (w *world) syncReplicaSets() {
 	for _, set := range list[*appsv1.ReplicaSet](w) {
-		if size(set) != 0 || set.Status.Replicas != 0 || set.Status.ObservedGeneration != set.Generation {
+		if ofAPreflight(set) {
+			w.syncPreflight(set)
+		} else if size(set) != 0 || set.Status.Replicas != 0 || set.Status.ObservedGeneration != set.Generation {
 			w.syncReplicaSet(set)
 		}
 	}

@@ -121,23 +121,6 @@ func (w *world) serve(r request) error {
 	return w.overTheWire(func() error { return w.carryOut(r, object) })
 }
 
-// createPreflight answers the only request with which the guardian creates something.
-func (w *world) createPreflight(set *appsv1.ReplicaSet) error {
-	resource := schema.GroupResource{Resource: "replicasets"}
-	switch {
-	case w.interference.active(RefuseWrites):
-		return apierrors.NewForbidden(resource, set.Name, errors.New("ValidatingAdmissionPolicy 'freeze' denied request"))
-	case get[*appsv1.ReplicaSet](w, set.Name) != nil:
-		return apierrors.NewAlreadyExists(resource, set.Name)
-	}
-	return w.overTheWire(func() error {
-		w.judge.moved(w.now)
-		w.judge.outcome.Writes++
-		w.create(set)
-		return nil
-	})
-}
-
 func (r request) matches(object client.Object) bool {
 	if p := r.Preconditions; p != nil {
 		return (p.UID == nil || *p.UID == object.GetUID()) && (p.ResourceVersion == nil || *p.ResourceVersion == object.GetResourceVersion())

@@ -12,7 +12,7 @@ import (
 // schedulePods binds each pending pod to the emptiest node that takes it. The pod that has waited longest
 // usually comes first, but the real scheduler's back-off can change that order.
 func (w *world) schedulePods() {
-	pending := where(w.pods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" && pod.Spec.SchedulerName == "" })
+	pending := where(w.pods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
 	slices.SortFunc(pending, func(a, b *corev1.Pod) int { return cmp.Compare(a.UID, b.UID) })
 	if w.jitter("queue", 0, 3*time.Second) < time.Second {
 		slices.Reverse(pending)

@@ -70,7 +70,9 @@ func (w *world) changed(before, after client.Object) {
 		if before == nil || after == nil {
 			w.judge.moved(w.now)
 		}
-		w.tellKubelet(typed)
+		if !ofAPreflight(typed) {
+			w.tellKubelet(typed)
+		}
 		if w.syncQuota(); w.rival.waits {
 			w.rival.task.wakeAt(w.now)
 		}

@@ -2922,23 +2922,24 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       preflight:
-                        description: Preflight is the start of one more pod of the
-                          fallback, which comes before the rehearsal.
+                        description: Preflight is the check of the fallback that comes
+                          before the rehearsal.
                         properties:
-                          over:
-                            description: Over is true once the preflight has shown
-                              no obstacle.
+                          check:
+                            description: Check is Admission, and then Images.
+                            maxLength: 64
+                            type: string
+                          done:
+                            description: Done is true once that check has shown no
+                              obstacle.
                             type: boolean
                           replicaSet:
                             description: ReplicaSet is the ReplicaSet that the guardian
-                              creates for the pod, and then deletes.
+                              creates for each check, and then deletes.
                             maxLength: 63
                             type: string
-                          runs:
-                            description: Runs is true if the pod is started. Otherwise
-                              it only goes through admission, and never gets a node.
-                            type: boolean
                         required:
+                        - check
                         - replicaSet
                         type: object
                       rehearsal:
@@ -3341,23 +3342,24 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       preflight:
-                        description: Preflight is the start of one more pod of the
-                          fallback, which comes before the rehearsal.
+                        description: Preflight is the check of the fallback that comes
+                          before the rehearsal.
                         properties:
-                          over:
-                            description: Over is true once the preflight has shown
-                              no obstacle.
+                          check:
+                            description: Check is Admission, and then Images.
+                            maxLength: 64
+                            type: string
+                          done:
+                            description: Done is true once that check has shown no
+                              obstacle.
                             type: boolean
                           replicaSet:
                             description: ReplicaSet is the ReplicaSet that the guardian
-                              creates for the pod, and then deletes.
+                              creates for each check, and then deletes.
                             maxLength: 63
                             type: string
-                          runs:
-                            description: Runs is true if the pod is started. Otherwise
-                              it only goes through admission, and never gets a node.
-                            type: boolean
                         required:
+                        - check
                         - replicaSet
                         type: object
                       rehearsal:

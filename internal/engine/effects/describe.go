@@ -46,7 +46,7 @@ func (e PutFence) String() string       { return "write RolloutFence " + e.Spec.
 func (e DeleteFence) String() string    { return "delete RolloutFence " + e.Fence.Name }
 
 func (e CreateReplicaSet) String() string {
-	return "create ReplicaSet " + e.ReplicaSet.Name + " to try the old revision"
+	return "create ReplicaSet " + e.ReplicaSet.Name + " to check the old revision"
 }
 
 func (e DeleteReplicaSet) String() string {

@@ -80,7 +80,7 @@ func (g Gate) surplusCanGo(pod rollout.Pod) bool {
 // since no approval waives the veto for a Ready pod. setting is the field that can be changed to Delete, if any.
 func (g Gate) disruptionBudget(pods []rollout.Pod, setting v1alpha1.Setting) *diagnose.Veto {
 	refused := slices.DeleteFunc(slices.Clone(pods), func(pod rollout.Pod) bool { return len(g.RefusingBudgets(pod)) == 0 })
-	if len(refused) == 0 {
+	if len(refused) == 0 || g.Guard.Status.Remedy.InPreflight() { // The preflight pod counts as one more unavailable pod, and the gate is asked again afterwards.
 		return nil
 	}
 	pod := refused[max(0, slices.IndexFunc(refused, rollout.Pod.Ready))]

@@ -47,7 +47,7 @@ func (w *world) carryOut(effect effects.Effect) {
 			set.Finalizers, set.DeletionTimestamp = nil, nil // It goes, and is created anew.
 		}
 	case effects.CreateReplicaSet:
-		w.Snapshot.Preflight = rollout.Preflight{Set: e.ReplicaSet, Pods: []rollout.Pod{Pod(e.ReplicaSet.Name+"-x", e.ReplicaSet.Name, NewFor(time.Minute))}}
+		w.Snapshot.Preflight = rollout.Preflight{Set: e.ReplicaSet, Pods: []rollout.Pod{Pod("app-preflight", "", PendingFor(0, "RunContainerError"))}}
 	case effects.DeleteReplicaSet:
 		set := deployment.Set(e.ReplicaSet.Name)
 		if set == nil {
@@ -87,10 +87,11 @@ func (w *world) retarget(revision string) {
 	w.Snapshot.Workload = rollout.NewDeployment(deployment.Deployment, sets)
 }
 
-// passPreflight starts a Recreate, and takes it past the preflight of the old revision.
+// passPreflight starts a Recreate, and takes it past its preflight. Each of two checks creates a ReplicaSet, and deletes it.
 func (w *world) passPreflight() {
-	w.carryOut(w.decide().Effect) // The preflight's ReplicaSet is created,
-	w.carryOut(w.decide().Effect) // and deleted.
+	for range 4 {
+		w.carryOut(w.decide().Effect)
+	}
 }
 
 // until carries out decisions, a second apart, until one has an effect of type E.

@@ -61,7 +61,9 @@ func TestInvariants(t *testing.T) {
 			g.Expect(deployment.Sets()).NotTo(ContainElement(Satisfy(func(set *appsv1.ReplicaSet) bool { return rollout.Marked(set) })))
 		}
 	})
-	for _, effect := range []string{"EvictPod", "DeletePod", "FreeLease", "ScaleDown", "Rescale", "SetOwners", "SetFinalizers", "CreateReplicaSet", "DeleteReplicaSet"} {
+	for _, effect := range []string{
+		"EvictPod", "DeletePod", "FreeLease", "ScaleDown", "Rescale", "SetOwners", "SetFinalizers", "CreateReplicaSet", "DeleteReplicaSet",
+	} {
 		NewWithT(t).Expect(seen).To(HaveKey("effects."+effect), "the generators must reach every effect")
 	}
 }

@@ -103,7 +103,7 @@ func dryRuns(g gate.Gate, verdicts []gate.Verdict) []effects.Effect {
 // are dropped, because the handover itself causes what looks wrong. When any other remedy ends, they
 // are judged again, because the remedy counts as an attempt.
 func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, ended bool) []gate.Verdict {
-	if remedy != nil && remedy.Handover != nil && (ended || hasRetiredPods(g, remedy)) {
+	if remedy != nil && remedy.Handover != nil && (ended && !holderStays(g, remedy) || !ended && hasRetiredPods(g, remedy)) {
 		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool {
 			// After a setback or a new template, keep the verdicts that say why the pods fail, because a person must step in.
 			return v.AboutRollout && (ended || remedy.Handover.Setback == "" && remedy.Handover.Retargets == 0 || !v.BlamesTarget)
@@ -115,6 +115,12 @@ func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, en
 		}
 	}
 	return verdicts
+}
+
+// holderStays reports whether a Recreate has failed before it retired anything, so that the deadlock is as it was.
+func holderStays(g gate.Gate, remedy *v1alpha1.Remedy) bool {
+	holder, present := g.PodWithUID(remedy.PodUID)
+	return present && holder.Active() && remedy.IsRecreate() && remedy.Handover.Turn == nil && remedy.Handover.Outcome == v1alpha1.OutcomeFailed
 }
 
 // hasRetiredPods reports whether a handover has retired old pods for the latest template.

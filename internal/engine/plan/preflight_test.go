@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -17,15 +18,22 @@ import (
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
 )
 
-// These tests are about the preflight, in which a Recreate starts one more pod of the old revision.
+// These tests are about the preflight, in which a Recreate checks that the old revision could get a pod again.
+
+// atCheck returns a world in which the ReplicaSet of a check has just been created.
+func atCheck(check v1alpha1.PreflightCheck) *world {
+	w := lockedOut()
+	for w.carryOut(w.decide().Effect); w.Guard.Status.Remedy.Handover.Preflight.Check != check; {
+		w.carryOut(w.decide().Effect)
+	}
+	return w
+}
 
 func TestWhatAPreflightShows(t *testing.T) {
 	t.Parallel()
-	const passes, waits = "passes", "waits"
+	const admission, images, passes, waits = v1alpha1.CheckAdmission, v1alpha1.CheckImages, "passes", "waits"
 	pod := func(options ...PodOption) func(*world) {
-		return func(w *world) {
-			w.Snapshot.Preflight.Pods = []rollout.Pod{Pod("app-preflight", "preflight", options...)}
-		}
+		return func(w *world) { w.Snapshot.Preflight.Pods = []rollout.Pod{Pod("app-preflight", "a", options...)} }
 	}
 	refused := func(message string) func(*world) {
 		return func(w *world) {
@@ -34,60 +42,45 @@ func TestWhatAPreflightShows(t *testing.T) {
 			}}
 		}
 	}
-	exitedOnce := func(ago time.Duration) func(*world) {
-		return pod(NewFor(time.Minute), Container(1, RunningFor(ago), Exited(1, time.Second, ago)))
-	}
-	crashing := pod(NewFor(time.Minute), CrashingFor(time.Minute))
-	besideAWaiterThatExits := func(code int32) func(*world) {
-		return func(w *world) {
-			crashing(w)
-			Container(4, WaitingFor("CrashLoopBackOff"), Exited(code, time.Second, time.Second))(&w.Snapshot.Pods[1])
-		}
-	}
 	for name, tc := range map[string]struct {
+		check  v1alpha1.PreflightCheck
 		change func(*world)
 		want   string
 	}{
-		"it has run for a while":           {pod(NewFor(20 * time.Second)), passes},
-		"it has run for less than a start": {pod(NewFor(10 * time.Second)), waits},
-		"it has just exited once":          {exitedOnce(time.Second), waits},
-		"it exited once, and runs since":   {exitedOnce(30 * time.Second), passes},
-		"it keeps exiting":                 {crashing, "container app kept exiting with code 3"},
-		"it exits as the waiter does":      {besideAWaiterThatExits(3), passes},
-		"it exits with another code":       {besideAWaiterThatExits(1), "kept exiting with code 3"},
-		"its first pull has failed":        {pod(PendingFor(time.Second, "ErrImagePull")), waits},
-		"its image is gone":                {pod(PendingFor(time.Minute, "ImagePullBackOff")), "cannot pull image"},
-		"a policy refuses it":              {refused("denied: --password=tulip"), "refuses its pods (denied: --password=***"},
-		"a quota has no room for it":       {refused("exceeded quota: team"), passes},
-		"no node has room for it": {pod(PendingFor(time.Second, ""), func(pod *rollout.Pod) {
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
-		}), passes},
-		"it never starts": {func(w *world) {
-			pod(PendingFor(time.Minute, "PodInitializing"))(w)
+		"there is no pod yet":              {admission, func(w *world) { w.Snapshot.Preflight.Pods = nil }, waits},
+		"it is admitted":                   {admission, pod(PendingFor(0, "")), passes},
+		"a policy refuses it":              {admission, refused("denied: --password=tulip"), "refuses its pods (denied: --password=***"},
+		"a quota has no room for it":       {admission, refused("exceeded quota: team"), passes},
+		"it is pulling":                    {images, pod(PendingFor(time.Minute, "ContainerCreating")), waits},
+		"its command has failed":           {images, pod(PendingFor(0, ""), Container(0, Exited(128, 0, 0), corev1.ContainerState{})), passes},
+		"its first pull has failed":        {images, pod(PendingFor(time.Second, "ErrImagePull")), waits},
+		"its image has left the registry":  {images, pod(PendingFor(time.Minute, "ImagePullBackOff")), `cannot pull image "app:a"`},
+		"its image has left the node":      {images, pod(PendingFor(time.Minute, "ErrImageNeverPull")), `cannot pull image "app:a"`},
+		"a policy refuses the pulling pod": {images, refused("denied: every container needs a probe"), passes},
+		"the kubelet refuses it":           {images, pod(PendingFor(0, ""), Finished), passes},
+		"the pull never ends": {images, func(w *world) {
+			pod(PendingFor(time.Minute, "ContainerCreating"))(w)
 			w.Now = w.Now.Add(time.Hour)
 			w.Snapshot.Locks[0].RenewedAt = w.Now
-		}, "did not get as far as its program"},
+		}, "did not get its images in time"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g, w := NewWithT(t), lockedOut()
-			w.carryOut(w.decide().Effect)
+			g, w := NewWithT(t), atCheck(tc.check)
 			tc.change(w)
 
 			switch next := w.decide(); tc.want {
 			case waits:
-				g.Expect(next).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Handover.Preflight.Over", false)))
+				g.Expect(next).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Handover.Preflight.Done", false)))
 			case passes:
-				g.Expect(next.Effect).To(BeAssignableToTypeOf(effects.DeleteReplicaSet{}))
+				g.Expect(next).To(And(HaveField("Effect", BeAssignableToTypeOf(effects.DeleteReplicaSet{})), HaveField("Remedy.Step", v1alpha1.StepRehearse)))
 				w.Snapshot.Preflight.Set.DeletionTimestamp = new(Ago(0))
 				g.Expect(w.decide().Effect).To(BeNil(), "the preflight pod is still there")
-				w.Snapshot.Preflight = rollout.Preflight{}
-				g.Expect(w.decide().Effect).To(HaveField("Pod.Name", "app-new"))
 			default:
 				w.carryOut(next.Effect)
 				g.Expect(w.Snapshot.Preflight.Set).To(BeNil())
 				g.Expect(w.decide().Ended).To(And(HaveField("Outcome", v1alpha1.OutcomeFailed), HaveField("Message", ContainSubstring(tc.want))))
-				g.Expect(w.Snapshot.Pods).To(HaveExactElements(HaveField("UID", BeEquivalentTo("app-old@a")), HaveField("UID", BeEquivalentTo("app-new@b"))))
+				g.Expect(w.Guard.Status.Findings).To(HaveExactElements(HaveField("Type", v1alpha1.FindingLeaderLock)), "the deadlock is still there")
 			}
 		})
 	}
@@ -101,9 +94,14 @@ func TestPreflightWhoseReplicaSetIsRefused(t *testing.T) {
 		`admission webhook "images" denied the request: the image is not signed`:                            false,
 	} {
 		w := lockedOut()
-		create := w.decide().Effect
-		w.Guard.Status, w.Now = plan.AfterFailure(w.Guard.Status, create, refusal, true, w.Now), w.Now.Add(time.Second)
-		if next := w.decide(); goesOn {
+		next := w.decide()
+		for range 2 {
+			if _, creates := next.Effect.(effects.CreateReplicaSet); creates {
+				w.Guard.Status = plan.AfterFailure(w.Guard.Status, next.Effect, refusal, true, w.Now)
+				next = w.decide()
+			}
+		}
+		if goesOn {
 			NewWithT(t).Expect(next.Effect).To(HaveField("Pod.Name", "app-new"), refusal)
 		} else {
 			NewWithT(t).Expect(next.Ended).To(HaveField("Message", ContainSubstring("not signed")))
@@ -111,37 +109,40 @@ func TestPreflightWhoseReplicaSetIsRefused(t *testing.T) {
 	}
 }
 
-func TestWhichPreflightsRunTheirPod(t *testing.T) {
+func TestNoPreflightPodCanRunTheOldProgram(t *testing.T) {
 	t.Parallel()
-	for name, tc := range map[string]struct {
-		change func(*corev1.PodSpec)
-		runs   bool
-	}{
-		"a plain operator": {func(*corev1.PodSpec) {}, true},
-		"with a claim": {func(spec *corev1.PodSpec) {
-			spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: claimOfData()}}
-		}, false},
-		"on the host's net":  {func(spec *corev1.PodSpec) { spec.HostNetwork = true }, false},
-		"pinned to its node": {func(spec *corev1.PodSpec) { spec.NodeName = "node" }, false},
-		"with a migration":   {func(spec *corev1.PodSpec) { spec.InitContainers = []corev1.Container{{Name: "migrate"}} }, false},
-	} {
-		g, w := NewWithT(t), lockedOut()
-		deployment := w.Snapshot.Deployment()
-		for _, spec := range []*corev1.PodSpec{oldSpec(w), &deployment.Spec.Template.Spec, &deployment.New.Spec.Template.Spec} {
-			spec.PriorityClassName = "critical"
-			tc.change(spec)
+	g, w := NewWithT(t), lockedOut()
+	deployment := w.Snapshot.Deployment()
+	for _, template := range []*corev1.PodTemplateSpec{&deployment.Old[0].Spec.Template, &deployment.Spec.Template, &deployment.New.Spec.Template} {
+		template.Labels = map[string]string{"app": "app"}
+		template.Spec = corev1.PodSpec{
+			NodeName: "node", PriorityClassName: "critical", HostNetwork: true, Volumes: []corev1.Volume{{Name: "data", VolumeSource: claimOfData()}},
+			InitContainers: []corev1.Container{{Name: "crds", Image: "crds:1"}},
+			Containers: []corev1.Container{{
+				Name: "app", Image: "app:1", ImagePullPolicy: corev1.PullAlways, Args: []string{"serve"}, Lifecycle: &corev1.Lifecycle{},
+				Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"example.com/gpu": resource.MustParse("1")}},
+			}},
 		}
-
-		create, is := w.decide().Effect.(effects.CreateReplicaSet)
-
-		g.Expect(is).To(BeTrue(), name)
-		spec := create.ReplicaSet.Spec.Template.Spec
-		g.Expect(spec.SchedulerName == "").To(Equal(tc.runs), name)
-		g.Expect(spec.NodeName).To(BeEmpty(), name)
-		g.Expect(spec.PriorityClassName == "").To(Equal(tc.runs), "%s: a pod that gets a node must not preempt", name)
-		g.Expect(oldSpec(w).PriorityClassName).To(Equal("critical"), "the snapshot may be shared with a cache")
-		g.Expect(create.ReplicaSet.OwnerReferences).To(HaveExactElements(HaveField("Name", "app-old")))
 	}
+	before := deployment.Old[0].DeepCopy()
+	var created []corev1.PodTemplateSpec
+	for range 2 {
+		create, _ := until[effects.CreateReplicaSet](w)
+		w.carryOut(create)
+		g.Expect(create.ReplicaSet.OwnerReferences).To(HaveExactElements(HaveField("Name", "app-old")))
+		created = append(created, create.ReplicaSet.Spec.Template)
+	}
+
+	admitted, pulling := created[0], created[1]
+	g.Expect(admitted.Spec).To(And(HaveField("SchedulerName", Not(BeEmpty())), HaveField("NodeName", ""), HaveField("Containers", before.Spec.Template.Spec.Containers)))
+	g.Expect(pulling.Labels).NotTo(HaveKey("app"))
+	g.Expect(pulling.Spec).To(And(
+		HaveField("NodeName", "node"), HaveField("PriorityClassName", ""), HaveField("HostNetwork", false), HaveField("Volumes", BeEmpty()),
+		HaveField("InitContainers", BeEmpty()),
+		HaveField("Containers", HaveExactElements(HaveField("Image", "crds:1"), HaveField("ImagePullPolicy", corev1.PullAlways))),
+		HaveField("Containers", HaveEach(And(
+			HaveField("Command", HaveLen(1)), HaveField("Args", BeEmpty()), HaveField("Lifecycle", BeNil()), HaveField("Resources.Limits", BeEmpty()))))))
+	g.Expect(deployment.Old[0]).To(Equal(before), "the snapshot may be shared with a cache")
 }
 
 func TestPreflightNameFitsAPodsName(t *testing.T) {
@@ -151,23 +152,5 @@ func TestPreflightNameFitsAPodsName(t *testing.T) {
 		name := rollout.PreflightName(deployment, "0123456789ab")
 		NewWithT(t).Expect(validation.IsDNS1123Subdomain(name)).To(BeEmpty())
 		NewWithT(t).Expect(len(name) <= longestPrefix && rollout.IsPreflightName(name)).To(BeTrue(), name)
-	}
-}
-
-func TestLeaseThatAPreflightPodTookIsFreedOnceItHasExpired(t *testing.T) {
-	t.Parallel()
-	for renews, freed := range map[bool][]string{false: {"lock"}, true: nil} {
-		w := lockedOut()
-		w.carryOut(w.decide().Effect)
-		w.Snapshot.Locks[0] = Lease("lock", w.Snapshot.Preflight.Pods[0].Name)
-		w.Snapshot.Pods, w.Snapshot.Preflight, w.Snapshot.Deployment().Old[0].Spec.Replicas = w.Snapshot.Pods[1:], rollout.Preflight{}, new(int32)
-		w.Snapshot.Deployment().Old[0].Labels = map[string]string{v1alpha1.LabelFallback: "true"}
-		w.Guard.Status.Remedy.Step = v1alpha1.StepVerify
-
-		NewWithT(t).Expect(w.freedLeases(func() {
-			if renews {
-				w.Snapshot.Locks[0].RenewedAt = w.Now
-			}
-		})).To(Equal(freed))
 	}
 }

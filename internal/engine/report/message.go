@@ -108,8 +108,8 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 	case v1alpha1.StepAwaitRecovery:
 		return "Verify the new pod"
 	case v1alpha1.StepRehearse:
-		if remedy.PreflightSet() != "" && !remedy.Handover.Preflight.Over {
-			return "Try the old revision"
+		if remedy.InPreflight() {
+			return "Check the old revision"
 		}
 		return "Restart one new pod as a test"
 	case v1alpha1.StepProbation:

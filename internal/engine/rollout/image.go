@@ -29,3 +29,21 @@ func (p Pod) HasTheImagesOf(template *corev1.PodTemplateSpec) bool {
 		return !slices.ContainsFunc(p.Spec.Containers, func(own corev1.Container) bool { return own.Image == wanted.Image })
 	})
 }
+
+// pullFailure matches the kubelet's reasons for a container that has no image.
+var pullFailure = regexp.MustCompile(`^(ErrImage\w+|ImagePullBackOff|ImageInspectError|InvalidImageName|RegistryUnavailable|SignatureValidationFailed)$`)
+
+// PulledImages names an image that the kubelet has failed to pull for the pod, and reports whether the kubelet has got every image.
+func (p Pod) PulledImages() (missing string, all bool) {
+	all = true
+	for _, c := range p.Containers() {
+		switch {
+		case c.State.Running != nil || c.LastExit() != nil:
+		case pullFailure.MatchString(c.startError()):
+			return ShownImage(c.Spec.Image), false
+		case c.startError() == "":
+			all = false
+		}
+	}
+	return "", all
+}

@@ -14,7 +14,7 @@ import (
 
 // migrationWords matches what people call a migration, and the names of the common tools.
 var migrationWords = regexp.MustCompile(`(?i)migrat|schema|flyway|liquibase|alembic|dbmate|sqitch|` +
-	`\b(db|database)[-_: ]?(init|setup|upgrade|update|sync|prepare)|(init|setup|upgrade|update|sync)[-_]?(db|database)\b`)
+	`\b(db|database)[-_: ]?(init|setup|upgrade|update|sync|prepare|push)|(init|setup|upgrade|update|sync)[-_]?(db|database)\b`)
 
 // NamesAMigration reports whether one of some names or commands speaks of a migration.
 func NamesAMigration(texts ...string) bool {
@@ -30,7 +30,7 @@ func (c Container) RunsAMigration() bool {
 }
 
 // migrationSwitch matches a variable, with its value, that tells an image's entrypoint to migrate.
-var migrationSwitch = regexp.MustCompile(`(?i)^\w*migrat\w*=(true|yes|on|1|auto)$`)
+var migrationSwitch = regexp.MustCompile(`(?i)^\w*(migrat\w*|orm_synchronize)=(true|yes|on|1|auto)$|ddl.auto=(update|create)`)
 
 // MigratesAtItsStart reports whether a container runs a migration in its postStart hook, or before its program.
 func (c Container) MigratesAtItsStart() bool {

@@ -11,7 +11,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 )
 
-// Preflight is the ReplicaSet with which a Recreate tries the old revision, and its pods. The Deployment owns none of them.
+// Preflight is the ReplicaSet with which a Recreate checks the old revision, and its pods. The Deployment owns none of them.
 type Preflight struct {
 	// Set is nil before the ReplicaSet is created, and once it is gone.
 	Set  *appsv1.ReplicaSet

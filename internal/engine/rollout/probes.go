@@ -118,22 +118,16 @@ func (p Pod) Placed(clock *Clock) bool {
 // It goes by how long the container ran. The exit code tells nothing: a Go program that its
 // probe kills can show exit code 2 and the reason Error, just like one that panics.
 func (p Pod) ExitsByItself(clock *Clock) bool {
-	_, _, exited := p.OwnExit(clock)
-	return exited
-}
-
-// OwnExit returns the container for which ExitsByItself is true, and its exit code.
-func (p Pod) OwnExit(clock *Clock) (container string, code int32, exited bool) {
 	for _, c := range p.Containers() {
 		exit := c.LastExit()
 		if exit == nil || c.OneShot || c.State.Running != nil && clock.Reached(c.outlivesLastRunAt()) {
 			continue
 		}
 		if !p.ProbeExplains(c.Spec.StartupProbe, exit) && !p.ProbeExplains(c.Spec.LivenessProbe, exit) {
-			return c.Spec.Name, exit.ExitCode, true
+			return true
 		}
 	}
-	return "", 0, false
+	return false
 }
 
 // killGrace returns how long a container has to stop after it has failed a probe.

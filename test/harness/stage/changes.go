@@ -62,14 +62,16 @@ func (s *Stage) admittedChanges() []string {
 	return changes
 }
 
-// ChangesAfterPreflight checks that the guardian first created and deleted the ReplicaSet of a preflight, and returns its other Changes.
+// ChangesAfterPreflight checks that the guardian first created and deleted a ReplicaSet for each check of a preflight, and returns its other Changes.
 func (s *Stage) ChangesAfterPreflight() []string {
 	s.T.Helper()
+	const writes = 4
 	changes := s.Changes()
-	s.Expect(len(changes)).To(gomega.BeNumerically(">=", 2))
+	s.Expect(len(changes)).To(gomega.BeNumerically(">=", writes))
 	set := strings.TrimPrefix(changes[0], "create ")
-	s.Expect(changes[:2]).To(gomega.HaveExactElements(gomega.HavePrefix("create replicasets/app-preflight-"), "delete "+set))
-	return changes[2:]
+	s.Expect(set).To(gomega.HavePrefix("replicasets/app-preflight-"))
+	s.Expect(changes[:writes]).To(gomega.HaveExactElements("create "+set, "delete "+set, "create "+set, "delete "+set))
+	return changes[writes:]
 }
 
 // ExpectChanges checks that the guardian has made exactly these changes, in this order.

@@ -113,6 +113,9 @@ func (s *sandbox) launch(ctx context.Context, spec corev1.Container) (started *p
 			`failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: failed to do request: dial tcp: lookup fixtures.invalid: no such host`,
 			spec.Image)}
 	}
+	if len(spec.Command) > 0 && filepath.IsAbs(spec.Command[0]) && filepath.Base(spec.Command[0]) != filepath.Base(program) {
+		return nil, "", corev1.ContainerStateWaiting{Reason: "RunContainerError", Message: fmt.Sprintf("exec: %q: no such file or directory", spec.Command[0])}
+	}
 	env, err := s.environment(ctx, spec)
 	if err != nil {
 		return nil, "", corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: err.Error()}

@@ -13,7 +13,7 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
-// These scenarios are about an old revision that can no longer start, for a reason that only a pod of that revision shows.
+// These scenarios are about an old revision that can no longer get a pod, for a reason that the guardian cannot read.
 
 func preflights(s *stage.Stage) func() string {
 	return func() string {
@@ -36,21 +36,7 @@ func TestOldRevisionThatCouldNotStartAgain(t *testing.T) {
 			refuseAllButV2(s)
 			return upgrade
 		},
-		"cannot pull image": func(s *stage.Stage) stage.Upgrade {
-			old := "fixtures.invalid/" + s.Namespace + ":v1"
-			s.Expect(s.Cluster.TagImage(s.T.Context(), binaries.FixtureImage("operator"), old)).To(Succeed())
-			s.LetOperatorsLead()
-			upgrade := s.Deployment(1, forLife(func(spec *corev1.PodSpec) { spec.Containers[0].Image = old })...).UpgradeUntilStuck(forLife())
-			s.Expect(s.Cluster.UntagImage(s.T.Context(), old)).To(Succeed())
-			return upgrade
-		},
-		"kept exiting with code 1": func(s *stage.Stage) stage.Upgrade {
-			s.MustKubectl("create configmap database")
-			s.LetOperatorsLead()
-			upgrade := s.Deployment(1, forLife(stage.Args("--check-schema"))...).UpgradeUntilStuck(forLife())
-			s.MustKubectl(`patch configmap database --patch={"data":{"schema":"2"}}`)
-			return upgrade
-		},
+		"cannot pull image": withVanishedImage,
 	}) {
 		t.Run(reason, func(t *testing.T) {
 			s := newStage(t)
@@ -83,28 +69,25 @@ func TestPolicyThatRefusesTheOldRevisionOfAHeldPort(t *testing.T) {
 	s.ExpectKept(old)
 }
 
-func TestPreflightGoesWithItsGuardOrItsHolder(t *testing.T) {
-	t.Parallel()
-	for name, remove := range slice.Third(map[string]func(*stage.Stage, stage.Upgrade, stage.Guard){
-		"the guard is removed by force": func(s *stage.Stage, upgrade stage.Upgrade, guard stage.Guard) {
-			removeByForce(s, guard)
-			s.Eventually(preflights(s)).Should(BeEmpty())
-			s.ExpectKept(upgrade.Old)
-		},
-		"a person removes the holder": func(s *stage.Stage, upgrade stage.Upgrade, _ stage.Guard) {
-			s.Delete(upgrade.Old)
-			s.AwaitLeader("v2")
-			s.Eventually(preflights(s)).Should(BeEmpty())
-		},
-	}) {
-		t.Run(name, func(t *testing.T) {
-			s := newStage(t)
-			// The init container keeps the preflight going for long enough.
-			upgrade := s.StuckUpgrade(1, forLife(stage.Init("--exit=0", "--after=10s")))
-			guard := upgrade.Guard()
-			s.Eventually(preflights(s)).Should(ContainSubstring("pod/"))
+// withVanishedImage returns a stuck upgrade whose old image can no longer be pulled.
+func withVanishedImage(s *stage.Stage) stage.Upgrade {
+	old := "fixtures.invalid/" + s.Namespace + ":v1"
+	s.Expect(s.Cluster.TagImage(s.T.Context(), binaries.FixtureImage("operator"), old)).To(Succeed())
+	s.LetOperatorsLead()
+	upgrade := s.Deployment(1, forLife(func(spec *corev1.PodSpec) { spec.Containers[0].Image = old })...).UpgradeUntilStuck(forLife())
+	s.Expect(s.Cluster.UntagImage(s.T.Context(), old)).To(Succeed())
+	return upgrade
+}
 
-			remove(s, upgrade, guard)
-		})
-	}
+func TestPreflightGoesWithAGuardThatIsRemovedByForce(t *testing.T) {
+	s := newStage(t)
+	upgrade := withVanishedImage(s) // The kubelet's second try keeps the preflight going for long enough.
+	guard := upgrade.Guard()
+	s.Eventually(guard.Status).Should(HaveField("Remedy", And(Not(BeNil()), HaveField("Handover.Preflight.Check", v1alpha1.CheckImages))))
+	s.Eventually(preflights(s)).Should(ContainSubstring("pod/"))
+
+	removeByForce(s, guard)
+
+	s.Eventually(preflights(s)).Should(BeEmpty())
+	s.ExpectKept(upgrade.Old)
 }

@@ -2,7 +2,6 @@ package handover
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -95,9 +94,6 @@ func (h Handover) abandonedLeases() []rollout.Lock {
 	return slices.DeleteFunc(h.ownLeases(), func(lock rollout.Lock) bool {
 		if holder, held := h.Holder(lock); held && killedSinceRenewal(lock, holder) {
 			return false
-		}
-		if preflight := h.Remedy.PreflightSet(); preflight != "" && len(h.Preflight.Pods) == 0 && strings.HasPrefix(lock.Identity, preflight+"-") {
-			return false // The preflight pod got the Lease when somebody else removed the holder.
 		}
 		// A StatefulSet's next pod has the same name, so the Lease may belong to that pod.
 		hasNamesake := len(h.Claimants(lock)) > 0

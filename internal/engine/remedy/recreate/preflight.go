@@ -11,142 +11,115 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-// The gate checks what it can read of the way back. It cannot read a registry, an admission policy or a database. So a Recreate
-// first starts one more pod of the old revision, as an undo would, and leaves the old pods alone if that pod fails.
+// The gate cannot read a registry or an admission policy. So a Recreate first has Kubernetes admit a pod of the old revision and pull
+// its images. It never starts the old program, whose start could undo what the new revision has set up, such as a schema or a CRD.
 
-// planPreflight returns the preflight for a verdict. It returns nil if a person has approved in spite of the way back, or of earlier failures.
-func (r recreate) planPreflight(v gate.Verdict) *v1alpha1.Preflight {
-	fallback, waived := r.Deployment().Set(r.State.Fallback), r.Remedy.Waived
-	if fallback == nil || slices.Contains(waived, v1alpha1.VetoNoWayBack) || slices.Contains(waived, v1alpha1.VetoAttemptsExhausted) {
+// planPreflight returns nil if a person has approved in spite of the way back, or of earlier failures.
+func (r recreate) planPreflight() *v1alpha1.Preflight {
+	if slices.Contains(r.Remedy.Waived, v1alpha1.VetoNoWayBack) || slices.Contains(r.Remedy.Waived, v1alpha1.VetoAttemptsExhausted) {
 		return nil
 	}
-	// Only a lock keeps a second pod from doing the holder's work.
-	waitsForLock := v.Lock != nil && !slices.Contains(waived, v1alpha1.VetoLockWaitUnproven)
-	return &v1alpha1.Preflight{
-		ReplicaSet: rollout.PreflightName(r.Deployment().Name, r.Remedy.FindingID),
-		Runs:       waitsForLock && canRunBesideItsHolder(rollout.TemplatePod(fallback)),
-	}
+	return &v1alpha1.Preflight{ReplicaSet: rollout.PreflightName(r.Deployment().Name, r.Remedy.FindingID), Check: v1alpha1.CheckAdmission}
 }
 
-// tryFallback runs the preflight. It returns nil once the preflight is over and its pod is gone.
-func (r recreate) tryFallback() *step.Result {
-	const poll = 500 * time.Millisecond // No watch wakes the guard for a pod that is not its workload's.
+// runPreflight takes the preflight one step further. It returns nil once both checks are done, and the last pod is gone.
+func (r recreate) runPreflight() *step.Result {
+	const poll = 250 * time.Millisecond // No watch wakes the guard for a pod that is not its workload's.
 	preflight, set := r.State.Preflight, r.Preflight.Set
-	if preflight == nil || preflight.Over && set == nil {
+	if !r.Remedy.InPreflight() && set == nil {
 		return nil
 	}
 	r.Clock.WakeAt(r.Clock.Now().Add(poll))
 	switch halted := r.Halted(); {
 	case len(halted) > 0:
 		return new(r.halt(halted[0].Reason))
-	case preflight.Over && r.TimedOutOrDenied():
+	case preflight.Done && set == nil:
+		preflight.Check, preflight.Done = v1alpha1.CheckImages, false
+		return r.beginCheck()
+	case preflight.Done && r.TimedOutOrDenied():
 		return new(r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
-			"The old pods were left alone, because ReplicaSet %s, with which the guardian tried the old revision, could not be removed. Delete it.", set.Name)))
-	case preflight.Over:
-		// The pod could take the lock until it is gone, and it counts against PodDisruptionBudgets and quotas.
-		return new(r.Apply(RemovePreflight(set)))
+			"The old pods were left alone, because ReplicaSet %s, with which the guardian checked the old revision, could not be removed. Delete it.", set.Name)))
+	case preflight.Done:
+		return new(r.Apply(RemovePreflight(set))) // Until its pod is gone, that pod counts against quotas and PodDisruptionBudgets.
 	case set == nil:
-		return r.createPreflight()
+		return r.beginCheck()
 	}
-	switch failure, over := r.judgePreflight(); {
-	case failure != "":
-		return new(r.preflightFailed(failure))
-	case over:
-		return r.endPreflight()
+	judge := r.judgeAdmission
+	if preflight.Check == v1alpha1.CheckImages {
+		judge = r.judgeImages
+	}
+	switch obstacle, done := judge(); {
+	case obstacle != "":
+		return r.failPreflight(obstacle)
+	case done:
+		return r.endCheck()
+	case r.TimedOut():
+		return r.failPreflight("a test pod of it did not get its images in time")
 	default:
 		return new(r.Wait())
 	}
 }
 
-func (r recreate) createPreflight() *step.Result {
-	fallback, refusal := r.Deployment().Set(r.State.Fallback), r.Remedy.LastError
+// beginCheck creates the ReplicaSet for the present check.
+func (r recreate) beginCheck() *step.Result {
+	preflight, fallback, refusal := r.State.Preflight, r.Deployment().Set(r.State.Fallback), r.Remedy.LastError
+	holder, present := r.PodWithUID(r.Remedy.PodUID)
+	aboutTheTemplate := preflight.Check == v1alpha1.CheckAdmission &&
+		!strings.Contains(refusal, `cannot create resource "replicasets"`) && !strings.Contains(refusal, "exceeded quota")
 	switch {
 	case fallback == nil:
-		return new(r.preflightFailed("its ReplicaSet is gone"))
-	case r.Remedy.Denied && (strings.Contains(refusal, `cannot create resource "replicasets"`) || strings.Contains(refusal, "exceeded quota")):
-		return r.endPreflight() // Neither refusal is about the old revision, so the gate's checks have to do.
-	case r.Remedy.Denied:
-		return new(r.preflightFailed(fmt.Sprintf("the API server refuses a copy of its ReplicaSet (%.600s)", cause.Masked(refusal))))
+		return r.failPreflight("its ReplicaSet is gone")
+	case r.Remedy.Denied && aboutTheTemplate:
+		return r.failPreflight(fmt.Sprintf("the API server refuses a copy of its ReplicaSet (%.600s)", cause.Masked(refusal)))
+	case r.Remedy.Denied || !present || holder.Spec.NodeName == "":
+		return r.endCheck()
+	case r.TimedOut():
+		return r.failPreflight("no test pod of it could be created in time")
+	case preflight.Check == v1alpha1.CheckImages:
+		return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, pullingTemplate(fallback, holder))}))
 	}
 	if halt := r.AskGateAgain(r.conclude); halt != nil {
 		return halt
 	}
-	return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(*r.State.Preflight, fallback, r.Remedy.Intent)}))
+	return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, unscheduledTemplate(fallback))}))
 }
 
-func (r recreate) endPreflight() *step.Result {
-	r.State.Preflight.Over = true
+func (r recreate) endCheck() *step.Result {
+	r.State.Preflight.Done = true
 	r.Enter(v1alpha1.StepRehearse, r.rehearsalTimeout())
-	return r.tryFallback()
+	return r.runPreflight()
 }
 
-func (r recreate) preflightFailed(reason string) step.Result {
-	return r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf("The old pods were left alone, because revision %s might not start again if the new revision failed: %s. "+
-		"Remove the cause, or approve once the guardian has stopped trying.", r.State.Fallback, reason))
+func (r recreate) failPreflight(obstacle string) *step.Result {
+	return new(r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
+		"The old pods were left alone, because revision %s could not be brought back if the new revision failed: %s. Remove the cause.", r.State.Fallback, obstacle)))
 }
 
-// judgePreflight says why the old revision could not come back, or else whether the preflight can show nothing more.
-func (r recreate) judgePreflight() (failure string, over bool) {
-	set := r.Preflight.Set
-	i := slices.IndexFunc(r.Preflight.Pods, rollout.Pod.Active)
-	switch {
-	case i >= 0 && r.State.Preflight.Runs:
-		return r.judgePreflightPod(r.Preflight.Pods[i])
-	case i >= 0:
-		return "", true
-	case rollout.CreationRefusal(set) != "":
-		return fmt.Sprintf("the API server refuses its pods (%.600s)", cause.Masked(rollout.CreationRefusal(set))), false
-	case rollout.CreationFailure(set) != nil:
-		return "", true // A quota is the last check of admission, and has room again once the old pod has gone.
-	case r.TimedOut():
-		return "no pod of it was created in time", false
-	default:
-		return "", false
+// judgeAdmission says why admission refuses the old template, or else whether admission has answered. A full quota is no
+// obstacle: it is the last check of admission, and has room again once the old pod has gone.
+func (r recreate) judgeAdmission() (obstacle string, done bool) {
+	if refusal := rollout.CreationRefusal(r.Preflight.Set); refusal != "" {
+		return fmt.Sprintf("the API server refuses its pods (%.600s)", cause.Masked(refusal)), false
 	}
+	return "", len(r.Preflight.Pods) > 0 || rollout.CreationFailure(r.Preflight.Set) != nil
 }
 
-func (r recreate) judgePreflightPod(pod rollout.Pod) (failure string, over bool) {
-	const subject = "one more pod of it was started as a test, and "
-	health := r.Clock.Health(pod)
-	container, code, exited := pod.OwnExit(r.Clock)
-	crashed := exited && !r.waitersExitWith(code)
-	switch {
-	case crashed && pod.Exits() > 1: // Many programs exit once, because a sidecar is not up yet.
-		return fmt.Sprintf(subject+"container %s kept exiting with code %d", container, code), false
-	case r.cannotStart(pod) && !pod.Launched():
-		return subject + health.Describe(), false
-	case health.State == rollout.Unschedulable: // The old pod's place is free for an undo.
-		return "", true
-	case pod.Launched() && !crashed && (pod.Exits() > 0 || r.Clock.Reached(pod.SteadySince().Add(r.preflightLength()))):
-		return "", true
-	case r.TimedOut():
-		return subject + "did not get as far as its program in time", false
-	default:
-		return "", false
+// judgeImages names an image that cannot be pulled, or else says whether the pod can show nothing more. This
+// pod differs from the old template, so its refusal by admission or by the kubelet says nothing about the old revision.
+func (r recreate) judgeImages() (obstacle string, done bool) {
+	if len(r.Preflight.Pods) == 0 || slices.ContainsFunc(r.Preflight.Pods, rollout.Pod.Finished) {
+		return "", len(r.Preflight.Pods) > 0 || rollout.CreationFailure(r.Preflight.Set) != nil
 	}
-}
-
-// waitersExitWith reports whether the new pods exit with a code while the lock is taken. Some programs wait that way.
-func (r recreate) waitersExitWith(code int32) bool {
-	return slices.ContainsFunc(r.TargetPods(), func(waiter rollout.Pod) bool {
-		_, waitersCode, exited := waiter.OwnExit(r.Clock)
-		return exited && waitersCode == code
-	})
-}
-
-// preflightLength is how long the preflight's program must run. That is as long as the holder took to become Ready, within limits.
-func (r recreate) preflightLength() time.Duration {
-	const shortest, longest = 3 * time.Second, 20 * time.Second
-	holder, present := r.PodWithUID(r.Remedy.PodUID)
-	if !present {
-		return shortest
+	pod := r.Preflight.Pods[0]
+	missing, pulled := pod.PulledImages()
+	if missing != "" && r.Clock.Reached(pod.CreationTimestamp.Add(secondTry)) {
+		return fmt.Sprintf("node %s cannot pull image %.256q", pod.Spec.NodeName, missing), false
 	}
-	return min(max(holder.ReadinessSince().Sub(holder.StartedAt()), shortest), longest)
+	return "", pulled
 }
 
 // RemovePreflight returns the write that deletes a preflight's ReplicaSet, or nil if it is gone or going. The ReplicaSet stays until its pod is gone.

@@ -1,52 +1,73 @@
 package recreate
 
 import (
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-// This file builds the ReplicaSet of a preflight. The old ReplicaSet itself cannot be used, because the Deployment would scale it down again at once.
+// This file builds the ReplicaSets of a preflight. The old ReplicaSet itself cannot be used, because it would start the old program.
 
-// noScheduler is a scheduler that does not exist. A pod that names it goes through admission, and then stays Pending.
-const noScheduler = "rollout-guardian-preflight"
+const (
+	// noScheduler is a scheduler that does not exist.
+	noScheduler = "rollout-guardian-preflight"
+	// noProgram cannot exist in any image, because the runtime provides /dev.
+	noProgram = "/dev/null/rollout-guardian-preflight"
+)
 
-// canRunBesideItsHolder reports whether a second pod of a template can start without touching what the first pod uses.
-func canRunBesideItsHolder(pod rollout.Pod) bool {
-	needsHoldersPlace := pod.Spec.HostNetwork || pod.Spec.NodeName != "" || len(pod.Spec.ResourceClaims) > 0 ||
-		slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.PersistentVolumeClaim != nil })
-	return !needsHoldersPlace && !slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
-		return pod.WritesStoredData(c) || pod.MayMigrateElsewhere(c)
-	})
-}
-
-// preflightSet returns a ReplicaSet with one pod of the fallback's template. Its owner is the pod that the remedy is to retire. So
-// if the guardian stops and somebody removes that pod by hand, the preflight goes too, and does not keep the lock.
-func preflightSet(preflight v1alpha1.Preflight, fallback *appsv1.ReplicaSet, remedy v1alpha1.Intent) *appsv1.ReplicaSet {
-	const longestShutdown = 5 // The pod serves nobody, and the remedy waits for it to go.
+// preflightSet returns a ReplicaSet with one pod. Its owner is the pod that the remedy is to retire, so it goes with that pod at the latest.
+func preflightSet(name string, holder rollout.Pod, template corev1.PodTemplateSpec) *appsv1.ReplicaSet {
 	// The other hash keeps the fallback's ReplicaSet from selecting the pod.
-	own := labels.Set{v1alpha1.LabelPreflight: preflight.ReplicaSet, appsv1.DefaultDeploymentUniqueLabelKey: "preflight"}
-	template := fallback.Spec.Template.DeepCopy()
+	own := labels.Set{v1alpha1.LabelPreflight: name, appsv1.DefaultDeploymentUniqueLabelKey: "preflight"}
 	template.Labels = labels.Merge(template.Labels, own)
-	spec := &template.Spec
-	spec.TerminationGracePeriodSeconds = new(min(ptr.Deref(spec.TerminationGracePeriodSeconds, longestShutdown), longestShutdown))
-	if preflight.Runs {
-		spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = "", nil, nil // The pod must not preempt another pod.
-	} else {
-		spec.SchedulerName, spec.NodeName = noScheduler, ""
-	}
 	return &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: fallback.Namespace, Name: preflight.ReplicaSet, Labels: template.Labels,
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: remedy.Pod, UID: remedy.PodUID, Controller: new(true)}},
+			Namespace: holder.Namespace, Name: name, Labels: template.Labels,
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: holder.Name, UID: holder.UID, Controller: new(true)}},
 		},
-		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(1)), Selector: metav1.SetAsLabelSelector(own), Template: *template},
+		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(1)), Selector: metav1.SetAsLabelSelector(own), Template: template},
 	}
+}
+
+// unscheduledTemplate returns the fallback's template for a pod that goes through admission, and then stays Pending.
+func unscheduledTemplate(fallback *appsv1.ReplicaSet) corev1.PodTemplateSpec {
+	template := *fallback.Spec.Template.DeepCopy()
+	template.Spec.SchedulerName, template.Spec.NodeName = noScheduler, ""
+	return template
+}
+
+// pullingTemplate returns a pod for which the kubelet pulls the fallback's images, and then fails to start each container. The pod has
+// none of the workload's labels, volumes, ports or variables. It bypasses the scheduler, so it preempts no pod and adds no node.
+func pullingTemplate(fallback *appsv1.ReplicaSet, holder rollout.Pod) corev1.PodTemplateSpec {
+	old := fallback.Spec.Template.Spec.DeepCopy()
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{
+			Labels: map[string]string{"sidecar.istio.io/inject": "false"}, Annotations: map[string]string{"linkerd.io/inject": "disabled"},
+		},
+		Spec: corev1.PodSpec{
+			NodeName: holder.Spec.NodeName, Tolerations: old.Tolerations, OS: old.OS, SecurityContext: old.SecurityContext, HostUsers: old.HostUsers,
+			ServiceAccountName: old.ServiceAccountName, AutomountServiceAccountToken: new(false), ImagePullSecrets: old.ImagePullSecrets,
+			TerminationGracePeriodSeconds: new(int64(1)),
+		},
+	}
+	// An init container becomes an ordinary one, since its failure would keep the later images from being pulled.
+	for _, c := range slices.Concat(old.InitContainers, old.Containers) {
+		// A quota may demand limits and requests. A request of zero fits on any node.
+		maps.DeleteFunc(c.Resources.Limits, func(name corev1.ResourceName, _ apiresource.Quantity) bool {
+			return name != corev1.ResourceCPU && name != corev1.ResourceMemory
+		})
+		template.Spec.Containers = append(template.Spec.Containers, corev1.Container{
+			Name: c.Name, Image: c.Image, ImagePullPolicy: c.ImagePullPolicy, Command: []string{noProgram}, SecurityContext: c.SecurityContext,
+			Resources: corev1.ResourceRequirements{Limits: c.Resources.Limits, Requests: corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}},
+		})
+	}
+	return template
 }

@@ -28,17 +28,17 @@ func (r recreate) beginRehearsal(v gate.Verdict) {
 	if found && r.AdmissionRefusal(r.Deployment().New) == "" {
 		r.State.Rehearsal = &v1alpha1.Rehearsal{PodUID: waiter.UID, Pods: handover.Count(len(r.TargetPods()))}
 	}
-	if r.State.Preflight = r.planPreflight(v); r.State.Preflight == nil && r.State.Rehearsal == nil {
+	if r.State.Preflight = r.planPreflight(); r.State.Preflight == nil && r.State.Rehearsal == nil {
 		r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
 		return
 	}
 	r.Enter(v1alpha1.StepRehearse, r.rehearsalTimeout())
 }
 
-// rehearsalTimeout is the time for one pod of either revision to go and for another to start.
+// rehearsalTimeout is the time for one new pod to go and for another to start.
 func (r recreate) rehearsalTimeout() time.Duration {
 	var start time.Duration
-	for _, pod := range r.Pods {
+	for _, pod := range r.TargetPods() {
 		start = max(start, rollout.StartAllowance(&pod.Spec)+pod.InitTime())
 	}
 	return r.ShutdownTimeout() + start
@@ -54,9 +54,8 @@ func (r recreate) waiter(v gate.Verdict) (rollout.Pod, bool) {
 	return idle[max(0, slices.IndexFunc(idle, func(pod rollout.Pod) bool { return pod.Name == v.Waiter }))], true
 }
 
-// rehearse tries the old revision first, so that whatever a program sets up at its start is last set up by the new revision.
 func (r recreate) rehearse() step.Result {
-	if next := r.tryFallback(); next != nil {
+	if next := r.runPreflight(); next != nil {
 		return *next
 	}
 	if r.State.Rehearsal == nil {
@@ -131,9 +130,11 @@ func (r recreate) cameBack(replacement rollout.Pod) bool {
 	return r.held().waitsAgain(replacement)
 }
 
-// cannotStart reports whether a pod still fails after the kubelet had time for a second try. One failed pull proves little.
+// secondTry is the time in which the kubelet tries twice to start a container. One failed pull proves little.
+const secondTry = 15 * time.Second
+
+// cannotStart reports whether a pod still fails after the kubelet's second try.
 func (r recreate) cannotStart(pod rollout.Pod) bool {
-	const secondTry = 15 * time.Second
 	health := r.Clock.Health(pod)
 	return health.Broken() && health.State != rollout.Unschedulable && r.Clock.Reached(health.Since.Add(secondTry))
 }
