@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -88,42 +87,6 @@ func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) 
 	}
 	read.Nodes, err = o.candidateNodes(ctx, q.Snapshot, sets)
 	return func(snapshot *rollout.Snapshot) { snapshot.Prerequisites = read }, err
-}
-
-// readReleaseNeighbours reads the Services, Jobs and pods that may belong to the release, for as long as a remedy can still be called off.
-func (o Observer) readReleaseNeighbours(ctx context.Context, q Query, into *rollout.Prerequisites) error {
-	var services corev1.ServiceList
-	var pods, siblings corev1.PodList
-	var events corev1.EventList
-	here, limit := client.InNamespace(q.Guard.Namespace), client.Limit(10*mostEvents) // A busy CronJob leaves many Events.
-	remedy := q.Guard.Status.Remedy
-	var reads []func() error
-	if remedy == nil || remedy.Preparing() {
-		reads = append(reads, func() error {
-			err := o.reader.List(ctx, &services, here)
-			if into.ServicesUnread = apierrors.IsForbidden(err); into.ServicesUnread { // A user of the plugin may lack the right.
-				return nil
-			}
-			return err
-		})
-	}
-	if remedy == nil {
-		reads = append(reads,
-			func() error { return fromWatchCache{o.reader}.List(ctx, &pods, here, client.HasLabels{"job-name"}) },
-			func() error {
-				err := o.reader.List(ctx, &events, here, limit, client.MatchingFields{"involvedObject.kind": "Job", "reason": "SuccessfulCreate"})
-				into.JobEventsUnread = err != nil || events.Continue != ""
-				return nil //nolint:nilerr // The gate decides whether the Events matter.
-			})
-	}
-	if len(q.Pods) > 0 && len(q.Pods[0].ApplicationLabel()) > 0 && remedy == nil {
-		reads = append(reads, func() error {
-			return fromWatchCache{o.reader}.List(ctx, &siblings, here, client.MatchingLabels(q.Pods[0].ApplicationLabel()))
-		})
-	}
-	err := o.runAll(reads...)
-	into.Services, into.RelatedPods, into.JobEvents = services.Items, withoutPreflights(slices.Concat(pods.Items, siblings.Items)), events.Items
-	return err
 }
 
 // lookUp reads a referenced object. It returns nil for an object that is missing or cannot be read.

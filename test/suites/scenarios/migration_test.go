@@ -4,8 +4,10 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
@@ -105,6 +107,20 @@ func TestMigrationHookThatIsAlreadyDeleted(t *testing.T) {
 func TestInitContainerThatHasMigratedADatabaseElsewhere(t *testing.T) {
 	s := newStage(t)
 	upgrade := s.StuckUpgrade(1, forLife(), stage.Init("--exit=0"), func(spec *corev1.PodSpec) { spec.InitContainers[0].Name = "migrate" })
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may have migrated a database")
+}
+
+// The two Deployments share no label, so only their image shows that they are one application.
+func TestSiblingThatHasMigratedAtItsStart(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife())
+	s.AwaitNextSecond()
+	web := stage.PodTemplate("web", forLife(stage.Args("--lock-name=web"), container(func(c *corev1.Container) {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "RUN_MIGRATIONS", Value: "true"})
+	})))
+	s.Create(&appsv1.Deployment{ObjectMeta: s.Meta("web"), Spec: appsv1.DeploymentSpec{Selector: metav1.SetAsLabelSelector(web.Labels), Template: web}})
+	s.MustKubectl("rollout status deployment web")
 
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may have migrated a database")
 }
