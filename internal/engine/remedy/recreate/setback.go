@@ -85,7 +85,7 @@ func (r recreate) firstUndoIsOnlyRefused() bool {
 func (r recreate) somePodServes() bool {
 	_, serves := r.FindPod(func(pod rollout.Pod) bool {
 		settle := pod.SettleTime(0)
-		if pod.Revision != r.State.Fallback {
+		if pod.Revision != r.State.Fallback || r.fallbackIsUnproven() {
 			settle = max(settle, r.Policy.VerifyTimeout)
 		}
 		return r.keepsServing(pod) && !r.podsAreGoing(pod.Revision) && pod.SteadyFor(settle, time.Time{}, r.Clock)

@@ -72,6 +72,9 @@ func (r recreate) concludeUndo() step.Result {
 	if !r.fallbackHasSettled() || !r.countsAreCurrent(r.State.Fallback) && !r.Clock.Reached(r.Remedy.Deadline.Add(r.Deployment().MinReady())) {
 		return r.Wait()
 	}
+	if r.reliesOnAnUnprovenPod() && !r.Draining && !r.Clock.Reached(r.Remedy.Deadline.Add(r.Policy.VerifyTimeout)) {
+		return r.Wait()
+	}
 	message := fmt.Sprintf("%s Revision %s was brought back.", r.State.UndoReason, r.State.Fallback)
 	if r.Workload.TargetRevision() != r.State.Fallback {
 		message += " Fix or revert the template."
@@ -79,9 +82,22 @@ func (r recreate) concludeUndo() step.Result {
 	return r.conclude(v1alpha1.OutcomeUndone, message)
 }
 
+// reliesOnAnUnprovenPod reports whether a successor of another template has taken an old pod's place, and has yet to pass
+// a probation. If that pod fails while the undo lasts, the old revision gets its place back too.
+func (r recreate) reliesOnAnUnprovenPod() bool {
+	return r.held().podByPod() && slices.ContainsFunc(r.Pods, func(pod rollout.Pod) bool {
+		return pod.Revision != r.State.Fallback && pod.Active() && pod.Ready() && !pod.SteadyFor(r.Policy.VerifyTimeout, time.Time{}, r.Clock)
+	})
+}
+
 // verifyFallback waits for the old revision's pods, and gives up if they keep failing or are not Ready by the deadline.
 func (r recreate) verifyFallback() step.Result {
 	fallback := r.State.Fallback
+	if set := r.Deployment().Set(fallback); set.Status.ObservedGeneration < set.Generation && !r.toldToStop() {
+		// The old revision's time does not run until kube-controller-manager has seen the undo.
+		r.Clock.WakeAt(r.Clock.Now().Add(gate.LookAgain))
+		return r.ApplyAndExtend(nil, r.undoVerifyTimeout())
+	}
 	switch pod, busy := r.MigratingPod(fallback); {
 	case busy && r.TimedOut():
 		return r.AwaitMigration(pod)
@@ -108,15 +124,25 @@ func (r recreate) startsAsLastTime(revision string) bool {
 }
 
 // fallbackHasSettled reports whether a pod of the old revision has stayed Ready. The wait is longer if the successor has
-// served, because an old pod that cannot read what the successor wrote may still be Ready for a moment.
+// served, because an old pod that cannot read what the successor wrote may still be Ready for a moment. An unproven revision gets a whole probation.
 func (r recreate) fallbackHasSettled() bool {
 	return r.Draining || slices.ContainsFunc(r.ActivePodsOf(r.State.Fallback), func(pod rollout.Pod) bool {
 		settle := pod.SettleTime(0)
 		if r.State.Relapses > 0 {
 			settle = max(settle, min(handover.FailingLimit, r.Policy.VerifyTimeout))
 		}
+		if r.fallbackIsUnproven() {
+			settle = max(settle, r.Policy.VerifyTimeout)
+		}
 		return pod.SteadyFor(settle, time.Time{}, r.Clock)
 	})
+}
+
+// fallbackIsUnproven reports whether the undo has turned to the revision whose probation was cut short, because the last
+// revision that worked could not come back.
+func (r recreate) fallbackIsUnproven() bool {
+	fallback, other := r.Deployment().Set(r.State.Fallback), r.Deployment().Set(r.State.OtherFallback)
+	return fallback != nil && other != nil && revisionNumber(other) < revisionNumber(fallback)
 }
 
 // countsAreCurrent reports whether the ReplicaSets' status counts every Ready pod of the fallback as
