@@ -155,10 +155,24 @@ type Preflight struct {
 	// Check is Admission, and then Images.
 	Check PreflightCheck `json:"check"`
 
+	// RewrittenImages has the old template's images as admission would give them to a pod now, with init containers first. It is
+	// empty if admission leaves them as the old pod has them.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=512
+	// +optional
+	RewrittenImages []string `json:"rewrittenImages,omitempty"`
+
 	// Done is true once that check has shown no obstacle.
 	// +optional
 	Done bool `json:"done,omitempty"`
 }
+
+// The bounds of Preflight.RewrittenImages.
+const (
+	MaxRewrittenImages = 32
+	MaxImageLength     = 512
+)
 
 // PreflightCheck is one part of a preflight.
 // +kubebuilder:validation:MaxLength=64

@@ -2938,6 +2938,16 @@ spec:
                               creates for each check, and then deletes.
                             maxLength: 63
                             type: string
+                          rewrittenImages:
+                            description: |-
+                              RewrittenImages has the old template's images as admission would give them to a pod now, with init containers first. It is
+                              empty if admission leaves them as the old pod has them.
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
                         required:
                         - check
                         - replicaSet
@@ -3358,6 +3368,16 @@ spec:
                               creates for each check, and then deletes.
                             maxLength: 63
                             type: string
+                          rewrittenImages:
+                            description: |-
+                              RewrittenImages has the old template's images as admission would give them to a pod now, with init containers first. It is
+                              empty if admission leaves them as the old pod has them.
+                            items:
+                              maxLength: 512
+                              type: string
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
                         required:
                         - check
                         - replicaSet

@@ -85,6 +85,8 @@ func TestCredentialsAreMasked(t *testing.T) {
 	const begin, end, body = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----", "MIIEow/hunter2/AKCAQEA"
 	for name, log := range map[string]string{
 		"a short name":               "java -Ddb.pw=hunter2",
+		"a Slack hook":               "Post https://hooks.chat.invalid/services/T01/B02/hunter2 failed",
+		"a Discord hook":             "Post https://chat.invalid/api/webhooks/1234567890/hunter2 failed",
 		"a key as the user":          "https://hunter2@sentry.invalid/1",
 		"a login flag":               "exec: /bin/tool --login admin:hunter2",
 		"a random word":              "login as admin/Zq7hunter2x failed",

@@ -16,6 +16,8 @@ var (
 	dsnUser    = regexp.MustCompile(`(\b[\w.-]+:)[^\s/@]+(@(?:[\w.-]+[:/(]|[\w-]+\.))`)
 	// urlToken matches a URL whose user is a key, as in a Sentry DSN. It leaves out an image with its digest.
 	urlToken = regexp.MustCompile(`(https?://)[^\s/:@]+(@(?:[^s]|s[^h]|sh[^a]))`)
+	// hookPath matches the address of a chat's incoming webhook, whose path is the credential.
+	hookPath = regexp.MustCompile(`(https?://(?:hooks\.[^\s/]+|[^\s"']*?/(?i:(?:incoming)?webhook(?:s|b2)?))/)[^\s"']{16,}`)
 	// oracleUser matches user/password@host. It leaves out an image with its digest, and a Go module with its version.
 	oracleUser = regexp.MustCompile(`((?:^|[\s"':=])\w+/)[^\s/@]+(@(?://|[^sv\s]|s[^h]|sh[^a]|v[^0-9]))`)
 	secretFlag = regexp.MustCompile(`(?i)((?:^|[\s"'\[])--?[\w-]*(?:pass|password|passwd|pwd|secret|token|key|auth)` +
@@ -45,7 +47,7 @@ var (
 // masked hides what looks like a credential. It cannot know them all.
 func masked(text string) string {
 	for _, secret := range []*regexp.Regexp{
-		privateKey, header, bearer, urlUser, urlToken, dsnUser, oracleUser, secretFlag, shortFlag, statement, element, inProse, knownToken,
+		privateKey, header, bearer, urlUser, urlToken, hookPath, dsnUser, oracleUser, secretFlag, shortFlag, statement, element, inProse, knownToken,
 	} {
 		text = secret.ReplaceAllString(text, "${1}"+mask+"${2}")
 	}

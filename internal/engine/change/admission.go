@@ -35,6 +35,20 @@ func Admission(earlier, earlierTemplate, later, laterTemplate rollout.Pod) strin
 	return ""
 }
 
+// NewlyAdmitted names a variable or a mount that admission gave the later of two pods of one template, and not the earlier. It returns "" if there is none.
+func NewlyAdmitted(earlier, later, template rollout.Pod) string {
+	for i := range template.Spec.Containers {
+		name := template.Spec.Containers[i].Name
+		before, after := additions(earlier, template, name), additions(later, template, name)
+		for j := 0; before != nil && after != nil && j < len(after.given); j++ {
+			if !slices.Contains(before.given, after.given[j]) {
+				return fmt.Sprintf("container %s %s", name, after.given[j])
+			}
+		}
+	}
+	return ""
+}
+
 // added is what one container has beyond its template.
 type added struct {
 	// given words its variables and mounts.

@@ -92,7 +92,7 @@ func (g Gate) vetoes(v Verdict) []diagnose.Veto {
 	lost := g.lossVetoes(g.mayRemove(v), v.Remedy.Kind != diagnose.RemovePod)
 	switch v.Remedy.Kind {
 	case diagnose.RemovePod, diagnose.HandOver:
-		return slices.Concat(lost, v.OwnVetoes, g.busyVetoes(v), g.staleMemberVetoes(v), g.disruptionVetoes(v),
+		return slices.Concat(lost, v.OwnVetoes, g.busyVetoes(v), g.memberVetoes(v), g.disruptionVetoes(v),
 			diagnose.Vetoes(g.statusOutdated(), g.attemptsVeto(v), g.storm(), g.outsideWindow()), g.consentVetoes(v))
 	case diagnose.ResumeHandOver:
 		// This continues a Recreate that was already allowed, so it needs no new approval and no window.

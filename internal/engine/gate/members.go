@@ -9,15 +9,52 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-// This file checks what the removal of a StatefulSet's stale pod can cost, even if that pod has never been Ready.
+// This file checks what the removal of a StatefulSet's unready pod can cost its stored data and its peers.
 
-// staleMemberVetoes applies to RemovePod. The cache lacks the fields that it needs, and a removal is always confirmed on whole objects.
-func (g Gate) staleMemberVetoes(v Verdict) []diagnose.Veto {
+// memberVetoes applies to RemovePod.
+func (g Gate) memberVetoes(v Verdict) []diagnose.Veto {
 	pod := v.Pod
-	if v.Remedy.Kind != diagnose.RemovePod || g.StatefulSet() == nil || !g.Read.Has(rollout.InputWholeObjects) || !pod.Active() || g.onLastingRevision(pod) {
+	if v.Remedy.Kind != diagnose.RemovePod || g.StatefulSet() == nil || !pod.Active() || pod.NodeUnreachable {
 		return nil
 	}
-	return diagnose.Vetoes(g.withdrawnHook(pod), g.neededForAQuorum(pod))
+	vetoes := diagnose.Vetoes(g.busyWithItsData(pod), g.claimInOtherHands(pod))
+	if !g.Read.Has(rollout.InputWholeObjects) || g.onLastingRevision(pod) { // A removal is always confirmed on whole objects.
+		return vetoes
+	}
+	return append(vetoes, diagnose.Vetoes(g.withdrawnHook(pod), g.neededForAQuorum(pod))...)
+}
+
+// busyWithItsData vetoes removing a member that has served from stored data, and runs without an error after a restart or a
+// scale-down. The member may be recovering its data, or handing it over, and its spec gives neither a time limit.
+func (g Gate) busyWithItsData(pod rollout.Pod) *diagnose.Veto {
+	surplus := slices.ContainsFunc(g.Workload.Gap(g.Pods).Surplus, pod.Is)
+	if g.Clock.Health(pod).State != rollout.Unready || !pod.HasWorked(g.Clock.Now()) || !hasStoredData(pod) || pod.Exits() == 0 && !surplus {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.VetoMayBeRecovering,
+		Advice: fmt.Sprintf("Pod %s has served from stored data, and runs without being Ready. It may be recovering that data, or handing it over. "+
+			"Read its logs.", pod.Name),
+		Next: "Read the pod's logs", Waivable: true,
+	}
+}
+
+// claimInOtherHands vetoes replacing a member while a Job or a person's pod can write to its claim. The replacement would
+// open the data in the middle of a restore or a repair.
+func (g Gate) claimInOtherHands(pod rollout.Pod) *diagnose.Veto {
+	for i := range g.OneOffPods {
+		other := rollout.Pod{Pod: &g.OneOffPods[i]}
+		if claim, writes := other.WritesToAClaimOf(pod); writes {
+			g.Clock.WakeAt(g.Clock.Now().Add(LookAgain)) // The end of that pod does not wake the guard.
+			return &diagnose.Veto{
+				Reason: v1alpha1.VetoMayBeRecovering,
+				Advice: fmt.Sprintf("Pod %s runs and can write to claim %s of pod %s. It may be restoring the data, so wait until it has ended.",
+					other.Name, claim, pod.Name),
+				Next: "Wait for " + other.Name, Waivable: true,
+			}
+		}
+	}
+	return nil
 }
 
 // withdrawnHook vetoes a removal that would run a preStop hook on stored data, after the owner has changed or dropped that hook.

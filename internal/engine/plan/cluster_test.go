@@ -47,7 +47,7 @@ func (w *world) carryOut(effect effects.Effect) {
 			set.Finalizers, set.DeletionTimestamp = nil, nil // It goes, and is created anew.
 		}
 	case effects.CreateReplicaSet:
-		w.Snapshot.Preflight = rollout.Preflight{Set: e.ReplicaSet, Pods: []rollout.Pod{Pod("app-preflight", "", PendingFor(0, "RunContainerError"))}}
+		w.Snapshot.Preflight = rollout.Preflight{Set: e.ReplicaSet, Pods: []rollout.Pod{Pod("app-preflight", "a", PendingFor(0, "RunContainerError"))}}
 	case effects.DeleteReplicaSet:
 		set := deployment.Set(e.ReplicaSet.Name)
 		if set == nil {

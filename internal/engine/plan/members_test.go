@@ -13,7 +13,7 @@ import (
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
 )
 
-// These tests are about a stale member that runs, and has never been Ready.
+// These tests are about a stale member that is not Ready.
 
 func TestPreStopHookThatTheOwnerHasWithdrawn(t *testing.T) {
 	t.Parallel()
@@ -76,5 +76,47 @@ func TestUnreadyMemberThatAQuorumMayNeed(t *testing.T) {
 
 		NewWithT(t).Expect(slices.Contains(next.Judged[0].BlockedBy(), v1alpha1.VetoUntriedRevision)).To(Equal(tc.vetoed), name)
 		NewWithT(t).Expect(next.Effect == nil).To(Equal(tc.vetoed), name)
+	}
+}
+
+func withItsClaim(pod *rollout.Pod) {
+	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: claimOfData()}}
+	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+}
+
+func TestMemberThatMayBeBusyWithItsData(t *testing.T) {
+	t.Parallel()
+	restarted := Container(1, RunningFor(time.Hour), Exited(137, 20*time.Hour, time.Hour))
+	for name, tc := range map[string]struct {
+		options []PodOption
+		vetoed  bool
+	}{
+		"it has served, and restarted": {[]PodOption{UnreadyFor(time.Hour), restarted, withItsClaim}, true},
+		"it has no stored data":        {[]PodOption{UnreadyFor(time.Hour), restarted}, false},
+		"it hangs without a restart":   {[]PodOption{UnreadyFor(time.Hour), withItsClaim}, false},
+		"it was never Ready":           {[]PodOption{NewFor(2 * time.Hour), Container(1, RunningFor(time.Hour), Exited(1, time.Hour, time.Hour)), withItsClaim}, false},
+	} {
+		next := newWorld(StatefulSet(1, "a", "c", Pod("zk-0", "b", tc.options...))).decide()
+
+		NewWithT(t).Expect(slices.Contains(next.Judged[0].BlockedBy(), v1alpha1.VetoMayBeRecovering)).To(Equal(tc.vetoed), name)
+		NewWithT(t).Expect(next.Effect == nil).To(Equal(tc.vetoed), name)
+	}
+}
+
+func TestMemberWhoseClaimAnotherPodUses(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		change PodOption
+		vetoed bool
+	}{
+		"it writes":     {func(*rollout.Pod) {}, true},
+		"it only reads": {func(pod *rollout.Pod) { pod.Spec.Containers[0].VolumeMounts[0].ReadOnly = true }, false},
+		"it has ended":  {Container(0, Exited(0, time.Minute, time.Minute), corev1.ContainerState{}), false},
+		"another claim": {func(pod *rollout.Pod) { pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = "other" }, false},
+	} {
+		w := newWorld(StatefulSet(1, "a", "a", Pod("zk-0", "b", PendingFor(time.Hour, "ImagePullBackOff"), withItsClaim)))
+		w.Snapshot.OneOffPods = []corev1.Pod{*Pod("restore", "", withItsClaim, tc.change).Pod}
+
+		NewWithT(t).Expect(w.decide().Effect == nil).To(Equal(tc.vetoed), name)
 	}
 }

@@ -90,7 +90,7 @@ func TestPreflightWhoseReplicaSetIsRefused(t *testing.T) {
 	t.Parallel()
 	for refusal, goesOn := range map[string]bool{
 		`replicasets.apps is forbidden: User "ci" cannot create resource "replicasets" in API group "apps"`: true,
-		`replicasets.apps "x" is forbidden: exceeded quota: team, requested: count/replicasets.apps=1`:      true,
+		`replicasets.apps "x" is forbidden: exceeded quota: team, requested: count/replicasets.apps=1`:      false,
 		`admission webhook "images" denied the request: the image is not signed`:                            false,
 	} {
 		w := lockedOut()
@@ -104,9 +104,33 @@ func TestPreflightWhoseReplicaSetIsRefused(t *testing.T) {
 		if goesOn {
 			NewWithT(t).Expect(next.Effect).To(HaveField("Pod.Name", "app-new"), refusal)
 		} else {
-			NewWithT(t).Expect(next.Ended).To(HaveField("Message", ContainSubstring("not signed")))
+			NewWithT(t).Expect(next.Ended).To(HaveField("Message", ContainSubstring(refusal)))
 		}
 	}
+}
+
+func TestPreflightOfAPodThatAdmissionNowTreatsOtherwise(t *testing.T) {
+	t.Parallel()
+	admittedAs := func(container corev1.Container) *world {
+		w := atCheck(v1alpha1.CheckAdmission)
+		oldSpec(w).Containers = []corev1.Container{{Name: "app", Image: "app:a"}}
+		w.Snapshot.Preflight.Pods[0].Spec.Containers[0] = container
+		w.carryOut(w.decide().Effect)
+		return w
+	}
+	g, mirrored := NewWithT(t), corev1.Container{Name: "app", Image: "mirror/app:a"}
+
+	w := admittedAs(corev1.Container{Name: "app", Image: "app:a", Env: []corev1.EnvVar{{Name: "JAVA_TOOL_OPTIONS", Value: "tulip"}}})
+	g.Expect(w.decide().Ended).To(HaveField("Message", And(ContainSubstring("the variable JAVA_TOOL_OPTIONS"), Not(ContainSubstring("tulip")))))
+
+	w = admittedAs(mirrored)
+	pull := w.decide().Effect
+	g.Expect(pull).To(HaveField("ReplicaSet.Spec.Template.Spec.Containers", HaveExactElements(HaveField("Image", mirrored.Image))))
+
+	w.carryOut(pull)
+	Finished(&w.Snapshot.Preflight.Pods[0])
+	w.carryOut(w.decide().Effect)
+	g.Expect(w.decide().Ended).To(HaveField("Message", ContainSubstring("the pod that would pull them was refused")))
 }
 
 func TestNoPreflightPodCanRunTheOldProgram(t *testing.T) {

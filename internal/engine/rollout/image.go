@@ -30,6 +30,19 @@ func (p Pod) HasTheImagesOf(template *corev1.PodTemplateSpec) bool {
 	})
 }
 
+// ImagesFor returns the pod's image for each of a template's containers, with init containers first.
+func (p Pod) ImagesFor(template Pod) []string {
+	own, wanted := slices.Concat(p.Spec.InitContainers, p.Spec.Containers), slices.Concat(template.Spec.InitContainers, template.Spec.Containers)
+	images := make([]string, len(wanted))
+	for i := range wanted {
+		images[i] = wanted[i].Image
+		if j := slices.IndexFunc(own, func(c corev1.Container) bool { return c.Name == wanted[i].Name }); j >= 0 {
+			images[i] = own[j].Image
+		}
+	}
+	return images
+}
+
 // pullFailure matches the kubelet's reasons for a container that has no image.
 var pullFailure = regexp.MustCompile(`^(ErrImage\w+|ImagePullBackOff|ImageInspectError|InvalidImageName|RegistryUnavailable|SignatureValidationFailed)$`)
 

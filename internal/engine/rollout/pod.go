@@ -26,7 +26,7 @@ type Pod struct {
 	OwnedClaims []string
 	// OwnedConfigMaps are the ConfigMaps that would be garbage-collected with the pod, other than its leader lock.
 	OwnedConfigMaps []string
-	// OwnedPods are the running pods that would be garbage-collected with the pod. Only the controller's live read fills this in.
+	// OwnedPods are the running pods that would be garbage-collected with the pod. Only the read before a remedy fills this in.
 	OwnedPods []string
 	// DeletedClaims are the pod's claims that have been deleted. Kubernetes keeps such a claim only while a pod uses it.
 	DeletedClaims []string

@@ -22,7 +22,8 @@ var (
 	scratchPath = regexp.MustCompile(`^(/var)?/(tmp|run|cache)(/|$)|^/dev/shm(/|$)|/\.?(tmp|temp|cache)/?$`)
 	scratchName = regexp.MustCompile(`(^|-)(tmp|temp|run|cache|shm|scratch)($|-)`)
 	// dataWord marks a mount as data even if its path looks like scratch space. Kafka and ZooKeeper keep their data under /tmp by default.
-	dataWord = regexp.MustCompile(`(^|[^a-z])(data|db|state|store|storage|wal|queue|spool|uploads?|sessions?|kafka|zookeeper)($|[^a-z])`)
+	dataWord = regexp.MustCompile(`(^|[^a-z])(data|db|state|store|storage|wal|journal|queue|spool|kafka|zookeeper|` +
+		`(upload|session|checkpoint|savepoint|snapshot|backup)s?)($|[^a-z])`)
 )
 
 // DataVolumes names the volumes that are deleted with a pod and may hold data that its replacement would not have. It

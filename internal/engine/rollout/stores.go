@@ -27,6 +27,22 @@ func (p Pod) SharedStore(c Container, other Pod) string {
 	return ""
 }
 
+// WritesToAClaimOf names a claim of another pod to which one of this pod's running containers can write.
+func (p Pod) WritesToAClaimOf(other Pod) (claim string, found bool) {
+	writable := func(mount corev1.VolumeMount) bool { return !mount.ReadOnly }
+	for i := range p.Spec.Volumes {
+		volume := &p.Spec.Volumes[i]
+		source := volume.PersistentVolumeClaim
+		writes := func(c Container) bool {
+			return c.State.Running != nil && slices.ContainsFunc(c.mountsOf(volume.Name), writable)
+		}
+		if source != nil && !source.ReadOnly && slices.Contains(other.ClaimNames(), source.ClaimName) && slices.ContainsFunc(p.Containers(), writes) {
+			return source.ClaimName, true
+		}
+	}
+	return "", false
+}
+
 func (p Pod) storesOf(c Container) (stores []string) {
 	for i := range p.Spec.Volumes {
 		if volume := &p.Spec.Volumes[i]; StoreOf(volume) != "" && slices.ContainsFunc(c.mountsOf(volume.Name), takesData) {

@@ -38,9 +38,13 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	if err != nil {
 		return nil, err
 	}
+	oneOff, err := o.oneOffPods(ctx, q)
+	if err != nil {
+		return nil, err
+	}
 	configMaps, err := o.ownedConfigMaps(ctx, q)
 	return func(snapshot *rollout.Snapshot) {
-		snapshot.Claims, snapshot.MemberQuotas = modes, pointersTo(quotas.Items)
+		snapshot.Claims, snapshot.MemberQuotas, snapshot.OneOffPods = modes, pointersTo(quotas.Items), oneOff
 		for i := range snapshot.Pods {
 			pod := &snapshot.Pods[i]
 			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)

@@ -1,11 +1,14 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -49,10 +52,10 @@ func (o Observer) ownedConfigMaps(ctx context.Context, q Query) (map[types.UID][
 // ownedPods names, for each pod, the running pods that would be deleted with it. It goes through all the cached pods of the namespace.
 func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]string, error) {
 	owned := map[types.UID][]string{}
-	if !o.beforeAWorkedPodMayGo(q) {
+	if !o.beforeAWorkedPodMayGo(q) && !o.installation.Repairs {
 		return owned, nil
 	}
-	pods, err := o.cache.podsIn(ctx, q.Guard.Namespace)
+	pods, err := cmp.Or(o.cache, &o).podsIn(ctx, q.Guard.Namespace)
 	for i := range pods {
 		for _, owner := range pods[i].OwnerReferences {
 			if owner.Kind == "Pod" && (rollout.Pod{Pod: &pods[i]}).Active() {
@@ -62,6 +65,27 @@ func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]strin
 		}
 	}
 	return owned, err
+}
+
+// oneOffPods returns the namespace's pods of Jobs and those without a controller, if a StatefulSet's unready pod has a claim that they could share.
+func (o Observer) oneOffPods(ctx context.Context, q Query) ([]corev1.Pod, error) {
+	oneOff := func(pod metav1.Object) bool {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		return owner == nil || owner.Kind == "Job"
+	}
+	_, matters := q.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() && len(pod.ClaimNames()) > 0 })
+	switch cache := cmp.Or(o.cache, &o); {
+	case !matters || q.StatefulSet() == nil:
+		return nil, nil
+	case !cache.IsLive():
+		all := find(cache.packed.pods, toolscache.NamespaceIndex, q.Guard.Namespace)
+		return unpack[corev1.Pod](slices.DeleteFunc(all, func(pod *packedObject) bool { return !oneOff(pod) }))
+	case o.installation.Repairs:
+		pods, err := o.podsIn(ctx, q.Guard.Namespace)
+		return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !oneOff(&pod) }), err
+	default:
+		return nil, nil
+	}
 }
 
 // beforeAWorkedPodMayGo reports whether this is the controller's live read, and a pod that has worked could be removed. Slow

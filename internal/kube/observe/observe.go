@@ -45,6 +45,8 @@ type Installation struct {
 	ReadLog LogReader
 	// TriesSecrets is true for the plugin, which lists the metadata of Secrets wherever its user may.
 	TriesSecrets bool
+	// Repairs is true for the plugin's repair, which has no cache and must still see the other pods of the namespace.
+	Repairs bool
 	// ReadRelease is nil unless Helm releases are watched. live asks for an answer that is fresh enough to act on.
 	ReadRelease func(ctx context.Context, workload rollout.Workload, guard *v1alpha1.RolloutGuard, live bool) *rollout.HelmRelease
 }
@@ -71,6 +73,12 @@ func (o Observer) WithLogs(read LogReader) Observer {
 // AsUser returns an observer that also reads the logs of pods and the metadata of Secrets, where its user may.
 func (o Observer) AsUser(read LogReader) Observer {
 	o.installation.ReadLog, o.installation.TriesSecrets = read, true
+	return o
+}
+
+// ForRepair returns an observer that also reads what a scan leaves out for speed.
+func (o Observer) ForRepair() Observer {
+	o.installation.Repairs = true
 	return o
 }
 

@@ -69,7 +69,7 @@ func Open(ctx context.Context, source scan.Source, name scan.Workload, options s
 	guard = inMemory(guard, r.Guard, snapshot, options)
 	r.place.store(guard)
 
-	live := observe.Live(r.place).AsUser(observe.LogsFrom(clientset))
+	live := observe.Live(r.place).AsUser(observe.LogsFrom(clientset)).ForRepair()
 	r.key, r.loop = client.ObjectKeyFromObject(guard), &loop.Loop{
 		Now: time.Now, Go: func(work func()) { go work() }, Cached: live, Live: live.LiveFrom(r.place), Store: r.place,
 		Actor: act.Actor{Client: clientset}, DryRunner: act.Actor{Client: clientset, DryRun: true},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/effects"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/step"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -68,19 +69,19 @@ func (r recreate) runPreflight() *step.Result {
 func (r recreate) beginCheck() *step.Result {
 	preflight, fallback, refusal := r.State.Preflight, r.Deployment().Set(r.State.Fallback), r.Remedy.LastError
 	holder, present := r.PodWithUID(r.Remedy.PodUID)
-	aboutTheTemplate := preflight.Check == v1alpha1.CheckAdmission &&
-		!strings.Contains(refusal, `cannot create resource "replicasets"`) && !strings.Contains(refusal, "exceeded quota")
+	hasTheRight := !strings.Contains(refusal, `cannot create resource "replicasets"`)
 	switch {
 	case fallback == nil:
 		return r.failPreflight("its ReplicaSet is gone")
-	case r.Remedy.Denied && aboutTheTemplate:
+	case r.Remedy.Denied && hasTheRight && (preflight.Check == v1alpha1.CheckAdmission || len(preflight.RewrittenImages) > 0):
 		return r.failPreflight(fmt.Sprintf("the API server refuses a copy of its ReplicaSet (%.600s)", cause.Masked(refusal)))
 	case r.Remedy.Denied || !present || holder.Spec.NodeName == "":
 		return r.endCheck()
 	case r.TimedOut():
 		return r.failPreflight("no test pod of it could be created in time")
 	case preflight.Check == v1alpha1.CheckImages:
-		return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, pullingTemplate(fallback, holder))}))
+		template := pullingTemplate(fallback, preflight.RewrittenImages, holder)
+		return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, template)}))
 	}
 	if halt := r.AskGateAgain(r.conclude); halt != nil {
 		return halt
@@ -96,7 +97,7 @@ func (r recreate) endCheck() *step.Result {
 
 func (r recreate) failPreflight(obstacle string) *step.Result {
 	return new(r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
-		"The old pods were left alone, because revision %s could not be brought back if the new revision failed: %s. Remove the cause.", r.State.Fallback, obstacle)))
+		"The old pods were left alone, because revision %s might not come back if the new revision failed: %s. Remove the cause.", r.State.Fallback, obstacle)))
 }
 
 // judgeAdmission says why admission refuses the old template, or else whether admission has answered. A full quota is no
@@ -105,14 +106,35 @@ func (r recreate) judgeAdmission() (obstacle string, done bool) {
 	if refusal := rollout.CreationRefusal(r.Preflight.Set); refusal != "" {
 		return fmt.Sprintf("the API server refuses its pods (%.600s)", cause.Masked(refusal)), false
 	}
-	return "", len(r.Preflight.Pods) > 0 || rollout.CreationFailure(r.Preflight.Set) != nil
+	if len(r.Preflight.Pods) == 0 {
+		return "", rollout.CreationFailure(r.Preflight.Set) != nil
+	}
+	serving, fallback := r.ActivePodsOf(r.State.Fallback), r.Deployment().Set(r.State.Fallback)
+	if len(serving) == 0 || fallback == nil || !r.Read.Has(rollout.InputWholeObjects) { // The end of a check is confirmed on whole objects.
+		return "", true
+	}
+	admitted, template := r.Preflight.Pods[0], rollout.TemplatePod(fallback)
+	if given := change.NewlyAdmitted(serving[0], admitted, template); given != "" {
+		return fmt.Sprintf("admission now gives %.300s, which pod %s does not have", given, serving[0].Name), false
+	}
+	if images := admitted.ImagesFor(template); !slices.Equal(images, serving[0].ImagesFor(template)) {
+		if len(images) > v1alpha1.MaxRewrittenImages || slices.ContainsFunc(images, func(image string) bool { return len(image) > v1alpha1.MaxImageLength }) {
+			return "admission now gives it other images", false
+		}
+		r.State.Preflight.RewrittenImages = images
+	}
+	return "", true
 }
 
-// judgeImages names an image that cannot be pulled, or else says whether the pod can show nothing more. This
-// pod differs from the old template, so its refusal by admission or by the kubelet says nothing about the old revision.
+// judgeImages names an image that cannot be pulled, or else says whether the pod can show nothing more. This pod differs from
+// the old template, so its refusal by admission or by the kubelet counts only if no pod has run the images.
 func (r recreate) judgeImages() (obstacle string, done bool) {
-	if len(r.Preflight.Pods) == 0 || slices.ContainsFunc(r.Preflight.Pods, rollout.Pod.Finished) {
-		return "", len(r.Preflight.Pods) > 0 || rollout.CreationFailure(r.Preflight.Set) != nil
+	refused := rollout.CreationFailure(r.Preflight.Set) != nil || slices.ContainsFunc(r.Preflight.Pods, rollout.Pod.Finished)
+	if refused && len(r.State.Preflight.RewrittenImages) > 0 {
+		return "admission now gives it other images, and the pod that would pull them was refused", false
+	}
+	if refused || len(r.Preflight.Pods) == 0 {
+		return "", refused
 	}
 	pod := r.Preflight.Pods[0]
 	missing, pulled := pod.PulledImages()

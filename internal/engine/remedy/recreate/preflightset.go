@@ -46,7 +46,7 @@ func unscheduledTemplate(fallback *appsv1.ReplicaSet) corev1.PodTemplateSpec {
 
 // pullingTemplate returns a pod for which the kubelet pulls the fallback's images, and then fails to start each container. The pod has
 // none of the workload's labels, volumes, ports or variables. It bypasses the scheduler, so it preempts no pod and adds no node.
-func pullingTemplate(fallback *appsv1.ReplicaSet, holder rollout.Pod) corev1.PodTemplateSpec {
+func pullingTemplate(fallback *appsv1.ReplicaSet, rewritten []string, holder rollout.Pod) corev1.PodTemplateSpec {
 	old := fallback.Spec.Template.Spec.DeepCopy()
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
@@ -59,7 +59,10 @@ func pullingTemplate(fallback *appsv1.ReplicaSet, holder rollout.Pod) corev1.Pod
 		},
 	}
 	// An init container becomes an ordinary one, since its failure would keep the later images from being pulled.
-	for _, c := range slices.Concat(old.InitContainers, old.Containers) {
+	for i, c := range slices.Concat(old.InitContainers, old.Containers) {
+		if i < len(rewritten) {
+			c.Image = rewritten[i]
+		}
 		// A quota may demand limits and requests. A request of zero fits on any node.
 		maps.DeleteFunc(c.Resources.Limits, func(name corev1.ResourceName, _ apiresource.Quantity) bool {
 			return name != corev1.ResourceCPU && name != corev1.ResourceMemory

@@ -87,9 +87,12 @@ func Resume(g gate.Gate, trail *step.Trail) *v1alpha1.Remedy {
 func (r recreate) enterResumedStep(fallback, target *appsv1.ReplicaSet) {
 	ready, wanted := r.ReadyPodsOf(fallback.Name), int(rollout.WantedPods(fallback))
 	oldServes := ready > 0 && wanted > 0 && (!r.held().podByPod() || r.readyPods() >= r.Workload.Replicas())
+	// A pod that is older than the target was never retired, so there is nothing to undo.
+	holderStays := wanted > 0 && !r.held().podByPod() &&
+		slices.ContainsFunc(r.ActivePodsOf(fallback.Name), func(pod rollout.Pod) bool { return pod.CreationTimestamp.Before(&target.CreationTimestamp) })
 	mayChangeNothing := r.Policy.Excluded || r.Policy.ModeLimit != "" && r.Policy.Mode == v1alpha1.ModeObserve
 	switch {
-	case mayChangeNothing || oldServes && !rollout.Frozen(target):
+	case mayChangeNothing || (oldServes || holderStays) && !rollout.Frozen(target):
 		r.State.Outcome, r.State.Message = v1alpha1.OutcomeCancelled, "An earlier remedy was cut short, and its marks on the ReplicaSets were removed."
 		r.Enter(v1alpha1.StepFinish, step.Timeout)
 	case fallback != target && (rollout.Frozen(target) || wanted > ready):
