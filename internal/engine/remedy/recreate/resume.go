@@ -87,9 +87,10 @@ func Resume(g gate.Gate, trail *step.Trail) *v1alpha1.Remedy {
 func (r recreate) enterResumedStep(fallback, target *appsv1.ReplicaSet) {
 	ready, wanted := r.ReadyPodsOf(fallback.Name), int(rollout.WantedPods(fallback))
 	oldServes := ready > 0 && wanted > 0 && (!r.held().podByPod() || r.readyPods() >= r.Workload.Replicas())
-	// A pod that is older than the target was never retired, so there is nothing to undo.
-	holderStays := wanted > 0 && !r.held().podByPod() &&
-		slices.ContainsFunc(r.ActivePodsOf(fallback.Name), func(pod rollout.Pod) bool { return pod.CreationTimestamp.Before(&target.CreationTimestamp) })
+	// A pod that has been Ready, and is older than the target, was never retired. So there is nothing to undo.
+	holderStays := wanted > 0 && !r.held().podByPod() && slices.ContainsFunc(r.ActivePodsOf(fallback.Name), func(pod rollout.Pod) bool {
+		return pod.WasEverReady() && pod.CreationTimestamp.Before(&target.CreationTimestamp)
+	})
 	mayChangeNothing := r.Policy.Excluded || r.Policy.ModeLimit != "" && r.Policy.Mode == v1alpha1.ModeObserve
 	switch {
 	case mayChangeNothing || (oldServes || holderStays) && !rollout.Frozen(target):
