@@ -74,7 +74,7 @@ func Decide(in diagnose.Input, brakes gate.Brakes) Decision {
 		g.Attempts = attemptsAfter(g.Attempts, remedy, d.Ended.Outcome)
 		g.Undone, g.FailedFixes = undoneAfter(g, remedy, d.Ended.Outcome), failedFixesAfter(g, remedy)
 	}
-	d.Verdicts = mostUrgent(afterStep(g, d.Verdicts, remedy, d.Ended != nil))
+	d.Verdicts = mostUrgent(afterStep(g, d.Verdicts, remedy, d.Ended))
 	d.Attempts, d.Undone, d.FailedFixes = g.Attempts, g.Undone, g.FailedFixes
 	d.Attempts.Total += int64(len(d.Background.Ended))
 	d.LastWorkingRevision = lastWorkingRevision(g, remedy, d.Ended)
@@ -102,8 +102,13 @@ func dryRuns(g gate.Gate, verdicts []gate.Verdict) []effects.Effect {
 // afterStep brings the verdicts about the rollout up to date. While a handover runs, these verdicts
 // are dropped, because the handover itself causes what looks wrong. When any other remedy ends, they
 // are judged again, because the remedy counts as an attempt.
-func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, ended bool) []gate.Verdict {
-	if remedy != nil && remedy.Handover != nil && (ended && !holderStays(g, remedy) || !ended && hasRetiredPods(g, remedy)) {
+func afterStep(g gate.Gate, verdicts []gate.Verdict, remedy *v1alpha1.Remedy, record *v1alpha1.RemedyRecord) []gate.Verdict {
+	ended := record != nil
+	if ended && holderStays(g, remedy) {
+		next := *g.Guard // The verdict quotes the failure, and waits before the next attempt.
+		next.Status.Remedy, next.Status.History = nil, slices.Concat([]v1alpha1.RemedyRecord{*record}, next.Status.History)
+		g.Guard = &next
+	} else if remedy != nil && remedy.Handover != nil && (ended || hasRetiredPods(g, remedy)) {
 		return slices.DeleteFunc(verdicts, func(v gate.Verdict) bool {
 			// After a setback or a new template, keep the verdicts that say why the pods fail, because a person must step in.
 			return v.AboutRollout && (ended || remedy.Handover.Setback == "" && remedy.Handover.Retargets == 0 || !v.BlamesTarget)

@@ -81,6 +81,8 @@ func TestWhatAPreflightShows(t *testing.T) {
 				g.Expect(w.Snapshot.Preflight.Set).To(BeNil())
 				g.Expect(w.decide().Ended).To(And(HaveField("Outcome", v1alpha1.OutcomeFailed), HaveField("Message", ContainSubstring(tc.want))))
 				g.Expect(w.Guard.Status.Findings).To(HaveExactElements(HaveField("Type", v1alpha1.FindingLeaderLock)), "the deadlock is still there")
+				g.Expect(w.Guard.Status.Conditions).To(ContainElement(And(
+					HaveField("Reason", v1alpha1.ReasonRemedyFailed), HaveField("Message", ContainSubstring(tc.want)))))
 			}
 		})
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/gate"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/remedy/recreate"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
@@ -146,7 +148,20 @@ func (r Report) needsAttention() state {
 			return state{metav1.ConditionTrue, string(veto.Reason), r.findingMessage(verdict)}
 		}
 	}
+	if failed := r.failedRecreate(); failed != nil {
+		return state{metav1.ConditionTrue, v1alpha1.ReasonRemedyFailed, failed.Message + " The guardian will try again."}
+	}
 	return state{metav1.ConditionFalse, v1alpha1.ReasonNothingToDo, "Nobody needs to act."}
+}
+
+// failedRecreate returns the last remedy if it is a Recreate that has failed, and whose deadlock is still there.
+func (r Report) failedRecreate() *v1alpha1.RemedyRecord {
+	last := cmp.Or(r.Decision.Ended, gate.LastPodRemedy(r.Guard.Status.History))
+	if last == nil || last.Action != v1alpha1.ActionRecreate || last.Outcome != v1alpha1.OutcomeFailed || r.Decision.Remedy != nil ||
+		!slices.ContainsFunc(r.Decision.Verdicts, func(v gate.Verdict) bool { return v.Allowed() && v.Pod.Pod != nil && v.Pod.UID == last.PodUID }) {
+		return nil
+	}
+	return last
 }
 
 // setback is Setback, and also covers two cases in which nothing serves while a remedy still waits: the successor's pods are
