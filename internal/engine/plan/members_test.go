@@ -94,7 +94,7 @@ func TestMemberThatMayBeBusyWithItsData(t *testing.T) {
 		"it has served, and restarted": {[]PodOption{UnreadyFor(time.Hour), restarted, withItsClaim}, true},
 		"it has no stored data":        {[]PodOption{UnreadyFor(time.Hour), restarted}, false},
 		"it hangs without a restart":   {[]PodOption{UnreadyFor(time.Hour), withItsClaim}, false},
-		"it was never Ready":           {[]PodOption{NewFor(2 * time.Hour), Container(1, RunningFor(time.Hour), Exited(1, time.Hour, time.Hour)), withItsClaim}, false},
+		"it was never Ready":           {[]PodOption{NewFor(22 * time.Hour), restarted, withItsClaim}, false},
 	} {
 		next := newWorld(StatefulSet(1, "a", "c", Pod("zk-0", "b", tc.options...))).decide()
 

@@ -160,7 +160,8 @@ func TestNoPreflightPodCanRunTheOldProgram(t *testing.T) {
 	}
 
 	admitted, pulling := created[0], created[1]
-	g.Expect(admitted.Spec).To(And(HaveField("SchedulerName", Not(BeEmpty())), HaveField("NodeName", ""), HaveField("Containers", before.Spec.Template.Spec.Containers)))
+	g.Expect(admitted.Spec).To(And(
+		HaveField("SchedulerName", Not(BeEmpty())), HaveField("NodeName", ""), HaveField("Containers", before.Spec.Template.Spec.Containers)))
 	g.Expect(pulling.Labels).NotTo(HaveKey("app"))
 	g.Expect(pulling.Spec).To(And(
 		HaveField("NodeName", "node"), HaveField("PriorityClassName", ""), HaveField("HostNetwork", false), HaveField("Volumes", BeEmpty()),
