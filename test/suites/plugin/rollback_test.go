@@ -180,11 +180,13 @@ func TestARollbackWaitsForAMigrationOfTheSameRelease(t *testing.T) {
 	s := newStage(t)
 	servingByHelm(s, deployment, s.NewWorkload(deployment, "db", stage.Release("v1")))
 	s.AwaitServing(deployment, "db", "v1")
-	migrating := s.NewWorkload(deployment, "db", stage.Release("v2"), stage.Init("--exit=0", "--after=25s"))
+	s.LetMembersSeeEachOther()
+	migrating := s.NewWorkload(deployment, "db", stage.Release("v2"), stage.Init("--obey"))
 	s.Expect(s.Upgrade(binaries.Helm4, "", migrating, bad(s, deployment, "v2"))).To(Succeed())
 	command := s.StartWait("--release=shop" + soon)
 	s.Eventually(command.Progress).Should(gbytes.Say("The rollback waits for container init of pod db-"))
 	s.Expect(s.HelmHistory()).To(HaveLen(2))
+	s.Order(s.AwaitFailing("db", "v2", func(*corev1.Pod) bool { return true }).Name, "finish")
 	expectRestored(s, command)
 }
 
