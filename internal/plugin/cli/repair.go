@@ -81,7 +81,7 @@ func (c cluster) propose(ctx context.Context, name scan.Workload, options scan.O
 	case guard != nil && c.controllerMayRun(ctx, guard):
 		obstacle = fmt.Sprintf("The guardian's controller would take over a Recreate. Let RolloutGuard %s run it: `kubectl guard explain %s` shows how.",
 			guard.Name, workload)
-	case guard == nil && (proposal.Detaches || c.controllerMayRun(ctx, nil)):
+	case guard == nil && c.controllerMayRun(ctx, nil):
 		obstacle = fmt.Sprintf("Rollout Guardian is installed, and a Recreate then needs a guard. To give it one, run `kubectl label %s %s=true %s=%s`.",
 			workload, v1alpha1.LabelEnabled, v1alpha1.LabelProfile, v1alpha1.ProfileProactive)
 	}

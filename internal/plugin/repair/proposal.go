@@ -28,8 +28,8 @@ type Proposal struct {
 	Obstacles []string
 	// ReplacesAStalePod is true if the remedy only replaces a stale pod.
 	ReplacesAStalePod bool
-	// Recreates is true if the remedy marks the Deployment's ReplicaSets. Detaches is true if it may also have to keep a ReplicaSet from being deleted.
-	Recreates, Detaches bool
+	// Recreates is true if the remedy marks the Deployment's ReplicaSets.
+	Recreates bool
 	// RolledOut is true if every pod is available on the latest template.
 	RolledOut bool
 	// Pending is true if the proposal may change by itself within moments.
@@ -75,9 +75,7 @@ func proposalFor(v gate.Verdict, snapshot rollout.Snapshot, unread []string) Pro
 		return p
 	}
 	p.Remedy, p.Removes, p.ReplacesAStalePod = v.Proposal, v.Removes, v.Ends == diagnose.PodReplaced && v.Remedy.Kind == diagnose.RemovePod
-	if deployment := snapshot.Deployment(); deployment != nil && v.Remedy.Kind != diagnose.RemovePod {
-		p.Recreates, p.Detaches = true, deployment.Spec.RevisionHistoryLimit != nil && *deployment.Spec.RevisionHistoryLimit <= 1
-	}
+	p.Recreates = snapshot.Deployment() != nil && v.Remedy.Kind != diagnose.RemovePod
 	for _, veto := range slices.DeleteFunc(slices.Clone(v.Vetoes), func(veto diagnose.Veto) bool { return veto.Reason == v1alpha1.VetoAwaitingApproval }) {
 		p.Obstacles = append(p.Obstacles, fmt.Sprintf("%s. %s", veto.Reason, veto.Advice))
 	}

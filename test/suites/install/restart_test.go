@@ -5,6 +5,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -53,4 +54,18 @@ func TestControllerThatIsDown(t *testing.T) {
 
 	manager.Kill()
 	s.Eventually(asTenant).Should(HavePrefix(down + ": it last renewed its Lease"))
+}
+
+// With the CRD installed, the garbage collector sees that the plugin's guard does not exist. The detached ReplicaSet must outlive that.
+func TestRepairWithoutHistoryWhileTheControllerIsDown(t *testing.T) {
+	t.Parallel()
+	s := stage.New(t, ownCluster(t))
+	s.Expect(s.Cluster.InstallWithoutPods(t.Context(), "")).To(Succeed())
+	upgrade := s.StuckUpgrade(1, []stage.Template{stage.Operator("--lock=for-life")}, stage.Args("--crash-after=3s"))
+	upgrade.Edit(func(spec *appsv1.DeploymentSpec) { spec.RevisionHistoryLimit = new(int32) })
+
+	s.Expect(s.Start("", "repair deployment/app --yes --stuck-after=1s --verify-timeout=15s").End(1)).To(ContainSubstring("Undone:"))
+
+	s.AwaitLeader("v1")
+	upgrade.ExpectNoTrace(upgrade.Get().Spec)
 }
