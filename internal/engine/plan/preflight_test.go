@@ -58,6 +58,10 @@ func TestWhatAPreflightShows(t *testing.T) {
 		"its image has left the node":      {images, pod(PendingFor(time.Minute, "ErrImageNeverPull")), `cannot pull image "app:a"`},
 		"a policy refuses the pulling pod": {images, refused("denied: every container needs a probe"), passes},
 		"the kubelet refuses it":           {images, pod(PendingFor(0, ""), Finished), passes},
+		"no pod ever comes": {admission, func(w *world) {
+			w.Now, w.Snapshot.Preflight.Pods = w.Now.Add(time.Hour), nil
+			w.Snapshot.Locks[0].RenewedAt = w.Now
+		}, "did not create a test pod"},
 		"the pull never ends": {images, func(w *world) {
 			pod(PendingFor(time.Minute, "ContainerCreating"))(w)
 			w.Now = w.Now.Add(time.Hour)
@@ -179,5 +183,18 @@ func TestPreflightNameFitsAPodsName(t *testing.T) {
 		name := rollout.PreflightName(deployment, "0123456789ab")
 		NewWithT(t).Expect(validation.IsDNS1123Subdomain(name)).To(BeEmpty())
 		NewWithT(t).Expect(len(name) <= longestPrefix && rollout.IsPreflightName(name)).To(BeTrue(), name)
+	}
+}
+
+func TestApprovalInSpiteOfTheWayBackSkipsThePreflight(t *testing.T) {
+	t.Parallel()
+	for veto, effect := range map[v1alpha1.VetoReason]effects.Effect{
+		v1alpha1.VetoNoWayBack: effects.DeletePod{}, v1alpha1.VetoAttemptsExhausted: effects.DeletePod{}, v1alpha1.VetoAwaitingApproval: effects.CreateReplicaSet{},
+	} {
+		w := lockedOut()
+		causes()[veto](w)
+		w.Guard.Annotations = map[string]string{v1alpha1.AnnotationApprove: w.decide().Judged[0].ID}
+
+		NewWithT(t).Expect(w.decide().Effect).To(BeAssignableToTypeOf(effect), string(veto))
 	}
 }

@@ -49,9 +49,9 @@ func (r recreate) runPreflight() *step.Result {
 	case set == nil:
 		return r.beginCheck()
 	}
-	judge := r.judgeAdmission
+	judge, late := r.judgeAdmission, "the ReplicaSet controller did not create a test pod of it in time"
 	if preflight.Check == v1alpha1.CheckImages {
-		judge = r.judgeImages
+		judge, late = r.judgeImages, "a test pod of it did not get its images in time"
 	}
 	switch obstacle, done := judge(); {
 	case obstacle != "":
@@ -59,7 +59,7 @@ func (r recreate) runPreflight() *step.Result {
 	case done:
 		return r.endCheck()
 	case r.TimedOut():
-		return r.failPreflight("a test pod of it did not get its images in time")
+		return r.failPreflight(late)
 	default:
 		return new(r.Wait())
 	}
