@@ -119,9 +119,10 @@ func (in Input) retakenResource() []Finding {
 	return nil
 }
 
-// heldLongEnough reports whether stuckAfter has passed. A remedy in flight does not wait again for each old pod.
+// heldLongEnough reports whether stuckAfter has passed. A remedy in flight does not wait again for each old pod, and after an
+// undo the deadlock is known.
 func (in Input) heldLongEnough(since time.Time) bool {
-	return in.beingRepaired(v1alpha1.FindingHeldResource) || in.Clock.Reached(since.Add(in.Policy.StuckAfter))
+	return in.beingRepaired(v1alpha1.FindingHeldResource) || in.undone() != nil || in.Clock.Reached(since.Add(in.Policy.StuckAfter))
 }
 
 // heldFinding builds the finding. waiter is the state of the new pod.
@@ -143,6 +144,9 @@ func (in Input) heldFinding(held holding, waiter rollout.Health, trouble string)
 		Summary:      fmt.Sprintf("%s while old pod %s %s %s.", trouble, held.holder.Name, holds, held.what),
 		PermanentFix: "To end this for good, " + held.fix + ".",
 		Remedy:       in.remedy(HandOver, v1alpha1.SettingHeldResource),
+	}
+	if in.undone() != nil {
+		finding.PermanentFix = "" // It would let the failed revision in.
 	}
 	if held.obstacle != "" {
 		finding.OwnVetoes = []Veto{{Reason: v1alpha1.VetoCannotRelease, Advice: held.obstacle, Next: "Change the manifest"}}

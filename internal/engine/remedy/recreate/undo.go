@@ -102,15 +102,25 @@ func (r recreate) verifyFallback() step.Result {
 	case busy && r.TimedOut():
 		return r.AwaitMigration(pod)
 	case r.fallbackKeepsFailing():
-		return r.abandonUndo("its pods keep failing")
+		return r.abandonUndo(cmp.Or(r.brokenPodOf(fallback), "its pods keep failing"))
 	case r.TimedOut() && !r.awaitsAdmission() && !r.StartedLately(fallback) && !r.startsAsLastTime(fallback):
-		return r.abandonUndo("its pods did not become Ready in time")
+		return r.abandonUndo(cmp.Or(r.brokenPodOf(fallback), "its pods did not become Ready in time"))
 	default:
 		if refusal := rollout.CreationFailure(r.Deployment().Set(fallback)); refusal != nil && r.TimedOut() {
 			r.State.Setback = r.undoFailure("the API server refuses its pods: " + cause.Quote(refusal.Message))
 		}
 		return r.unblock(fallback)
 	}
+}
+
+// brokenPodOf says how a pod of a revision fails, as in "pod x cannot pull image y", or returns "".
+func (r recreate) brokenPodOf(revision string) string {
+	for _, pod := range r.ActivePodsOf(revision) {
+		if health := r.Clock.Health(pod); health.Broken() {
+			return "pod " + pod.Name + " " + health.Describe()
+		}
+	}
+	return ""
 }
 
 // startsAsLastTime reports whether a pod of a revision runs without a crash, and has not yet had twice the time that
