@@ -65,6 +65,7 @@ const (
 	VetoLocalData         VetoReason = "LocalData"
 	VetoUntriedRevision   VetoReason = "UntriedRevision"
 	VetoNoWayBack         VetoReason = "NoWayBack"
+	VetoWouldPreempt      VetoReason = "WouldPreempt"
 	// VetoDisruptionBudget is waived only for a pod that is not Ready.
 	VetoDisruptionBudget VetoReason = "DisruptionBudget"
 	// VetoWouldDeleteClaim is waived only for a claim that somebody has already deleted.

@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
@@ -17,7 +18,7 @@ func (g Gate) memberVetoes(v Verdict) []diagnose.Veto {
 	if v.Remedy.Kind != diagnose.RemovePod || g.StatefulSet() == nil || !pod.Active() || pod.NodeUnreachable {
 		return nil
 	}
-	vetoes := diagnose.Vetoes(g.busyWithItsData(pod), g.claimInOtherHands(pod))
+	vetoes := diagnose.Vetoes(g.busyWithItsData(pod), g.claimInOtherHands(pod), g.reachedWithoutBeingReady(pod))
 	if !g.Read.Has(rollout.InputWholeObjects) || g.onLastingRevision(pod) { // A removal is always confirmed on whole objects.
 		return vetoes
 	}
@@ -55,6 +56,21 @@ func (g Gate) claimInOtherHands(pod rollout.Pod) *diagnose.Veto {
 		}
 	}
 	return nil
+}
+
+// reachedWithoutBeingReady vetoes removing a member with local data that runs without an error, if a Service sends clients
+// to it although it is not Ready. Only its probe may be wrong, so it may have taken their writes.
+func (g Gate) reachedWithoutBeingReady(pod rollout.Pod) *diagnose.Veto {
+	volumes := g.DataVolumes(pod)
+	if pod.PublishedBy == "" || len(volumes) == 0 || g.Clock.Health(pod).State != rollout.Unready {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.VetoLocalData,
+		Advice: fmt.Sprintf("Service %s sends clients to pod %s although the pod is not Ready, and removing the pod would delete whatever it keeps in volume %s. "+
+			"Copy out what you need.", pod.PublishedBy, pod.Name, strings.Join(volumes, ", ")),
+		Next: "Save the pod's data", Waivable: true,
+	}
 }
 
 // withdrawnHook vetoes a removal that would run a preStop hook on stored data, after the owner has changed or dropped that hook.

@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
@@ -162,7 +161,7 @@ func (g Gate) couldDisplace(rival, old rollout.Pod) bool {
 		return true // The scheduler preempts no pod for a device.
 	}
 	next := g.NextPod(g.Deployment().New)
-	if ptr.Deref(rival.Spec.Priority, 0) < ptr.Deref(next.Spec.Priority, 0) && ptr.Deref(next.Spec.PreemptionPolicy, "") != corev1.PreemptNever {
+	if rival.Priority() < next.Priority() && next.MayPreempt() {
 		return false
 	}
 	complaint := rival.SchedulerMessage()

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	podresource "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 )
 
 // This file finds what a pod needs exclusively, such as a host port, and so keeps from its successor.
@@ -85,6 +86,47 @@ func (p Pod) ExtendedResources() []corev1.ResourceName {
 func (p Pod) Requests() corev1.ResourceList {
 	return podresource.PodRequests(p.Pod, podresource.PodResourcesOptions{})
 }
+
+// Unrequested returns what a node has left for more pods, beside those of the given pods that it runs.
+func Unrequested(node *corev1.Node, pods []corev1.Pod) corev1.ResourceList {
+	free := node.Status.Allocatable.DeepCopy()
+	for i := range pods {
+		pod := Pod{Pod: &pods[i]}
+		if pod.Spec.NodeName != node.Name || pod.Finished() {
+			continue
+		}
+		for name, requested := range pod.nodeUsage() {
+			if left, known := free[name]; known {
+				left.Sub(requested)
+				free[name] = left
+			}
+		}
+	}
+	return free
+}
+
+// FitsIn reports whether the pod needs no more than a node has left.
+func (p Pod) FitsIn(free corev1.ResourceList) bool {
+	for name, requested := range p.nodeUsage() {
+		if left, known := free[name]; known && left.Cmp(requested) < 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// nodeUsage is Requests, and one of the pods that a node may have.
+func (p Pod) nodeUsage() corev1.ResourceList {
+	usage := p.Requests()
+	usage[corev1.ResourcePods] = p.QuotaUsage(corev1.ResourcePods)
+	return usage
+}
+
+// Priority returns the priority that admission gave the pod.
+func (p Pod) Priority() int32 { return ptr.Deref(p.Spec.Priority, 0) }
+
+// MayPreempt reports whether the scheduler may remove pods of a lower priority to make room for the pod.
+func (p Pod) MayPreempt() bool { return ptr.Deref(p.Spec.PreemptionPolicy, "") != corev1.PreemptNever }
 
 // Lacking names the resources that the scheduler reports as insufficient for the pod.
 func (p Pod) Lacking() (names []corev1.ResourceName) {

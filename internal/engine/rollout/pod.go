@@ -30,6 +30,8 @@ type Pod struct {
 	OwnedPods []string
 	// DeletedClaims are the pod's claims that have been deleted. Kubernetes keeps such a claim only while a pod uses it.
 	DeletedClaims []string
+	// PublishedBy names a Service that sends clients to the pod although the pod is not Ready. It is set only for a running pod with local data.
+	PublishedBy string
 	// ClaimsAreNew is true if every claim of the pod was created empty together with it.
 	ClaimsAreNew bool
 }

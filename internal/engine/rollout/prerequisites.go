@@ -32,6 +32,9 @@ type Prerequisites struct {
 	LimitRanges []*corev1.LimitRange
 	// Rivals is no longer read once a remedy has retired the holder.
 	Rivals Rivals
+	// NodePods has the pods of every namespace on each node that runs a new pod. A node whose pods could not be read is left out.
+	// They are read only before a remedy begins.
+	NodePods map[string][]corev1.Pod
 	// Services are those of the namespace. They are no longer read once a remedy has retired the holder.
 	Services       []corev1.Service
 	ServicesUnread bool

@@ -143,3 +143,6 @@ func (s Snapshot) OldPods() []Pod {
 	target := s.Workload.TargetRevision()
 	return s.PodsWhere(func(pod Pod) bool { return pod.Revision != target && pod.Active() })
 }
+
+// Waiters returns the reachable pods of the target revision that are not Ready. A Recreate may restart those.
+func (s Snapshot) Waiters() []Pod { return slices.DeleteFunc(s.ReachableTargetPods(), Pod.Ready) }

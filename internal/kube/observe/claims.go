@@ -42,13 +42,17 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	if err != nil {
 		return nil, err
 	}
+	published, err := o.publishingServices(ctx, q)
+	if err != nil {
+		return nil, err
+	}
 	configMaps, err := o.ownedConfigMaps(ctx, q)
 	return func(snapshot *rollout.Snapshot) {
 		snapshot.Claims, snapshot.MemberQuotas, snapshot.OneOffPods = modes, pointersTo(quotas.Items), oneOff
 		for i := range snapshot.Pods {
 			pod := &snapshot.Pods[i]
 			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)
-			pod.OwnedPods, pod.DeletedClaims = workers[pod.UID], deletedClaimsOf(*pod, claims)
+			pod.OwnedPods, pod.DeletedClaims, pod.PublishedBy = workers[pod.UID], deletedClaimsOf(*pod, claims), published[pod.UID]
 		}
 	}, err
 }

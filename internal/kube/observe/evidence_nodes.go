@@ -68,17 +68,7 @@ func (g *gatherer) freeOn(ctx context.Context, name string) corev1.ResourceList 
 	if !slices.ContainsFunc(g.evidence.Nodes, func(known *corev1.Node) bool { return known.Name == name }) {
 		g.evidence.Nodes = append(g.evidence.Nodes, &node)
 	}
-	free := node.Status.Allocatable.DeepCopy()
-	for i := range pods.Items {
-		pod := rollout.Pod{Pod: &pods.Items[i]}
-		for resource, requested := range pod.Requests() {
-			if left, known := free[resource]; known && pod.Spec.NodeName == name && !pod.Finished() {
-				left.Sub(requested)
-				free[resource] = left
-			}
-		}
-	}
-	return free
+	return rollout.Unrequested(&node, pods.Items)
 }
 
 // hasAutoscaler looks for a node autoscaler. It ignores the nodes that refuse the pod, since more nodes like them would not help.

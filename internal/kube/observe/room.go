@@ -25,6 +25,9 @@ func (o Observer) readRoom(ctx context.Context, q Query, into *rollout.Prerequis
 	if mayRetire {
 		reads = append(reads, func() error { return o.readUnscheduled(ctx, q.Guard.Namespace, &into.Rivals) })
 	}
+	if remedy == nil {
+		reads = append(reads, func() error { return o.readNodePods(ctx, q, into) })
+	}
 	err := o.runAll(reads...)
 	into.Quotas, into.LimitRanges = pointersTo(quotas.Items), pointersTo(ranges.Items)
 	if err != nil || !mayRetire {
@@ -55,6 +58,26 @@ func (o Observer) readUnscheduled(ctx context.Context, namespace string, into *r
 		}
 	}
 	return err
+}
+
+// readNodePods reads the pods of every namespace on the waiters' nodes. With watchNamespaces it may not.
+func (o Observer) readNodePods(ctx context.Context, q Query, into *rollout.Prerequisites) error {
+	const mostNodes = 5
+	into.NodePods = map[string][]corev1.Pod{}
+	for _, waiter := range q.Waiters() {
+		node := waiter.Spec.NodeName
+		if _, read := into.NodePods[node]; read || node == "" || len(into.NodePods) == mostNodes {
+			continue
+		}
+		var pods corev1.PodList
+		if err := (fromWatchCache{o.reader}).List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}); apierrors.IsForbidden(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		into.NodePods[node] = pods.Items
+	}
+	return nil
 }
 
 func pointersTo[T any](items []T) []*T {

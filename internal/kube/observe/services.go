@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -14,7 +16,10 @@ import (
 
 func servicesSource() Source {
 	trimService := func(service *corev1.Service) {
-		*service = corev1.Service{ObjectMeta: identityOf(service), Spec: corev1.ServiceSpec{Selector: service.Spec.Selector}}
+		*service = corev1.Service{
+			ObjectMeta: identityOf(service),
+			Spec:       corev1.ServiceSpec{Selector: service.Spec.Selector, PublishNotReadyAddresses: service.Spec.PublishNotReadyAddresses},
+		}
 	}
 	return Source{
 		Input: rollout.InputServices, Needed: func(q Query) bool { return slices.ContainsFunc(q.Pods, rollout.Pod.Ready) }, Read: Observer.readServices,
@@ -49,4 +54,26 @@ func (o Observer) readServices(ctx context.Context, q Query) (fill, error) {
 		}
 	}
 	return func(snapshot *rollout.Snapshot) { snapshot.EmptyService = empty }, nil
+}
+
+// publishingServices names, for each running pod with local data that is not Ready, a Service that sends clients to it all the same.
+func (o Observer) publishingServices(ctx context.Context, q Query) (map[types.UID]string, error) {
+	pods := q.PodsWhere(func(pod rollout.Pod) bool { return !pod.Ready() && pod.Running() && len(q.DataVolumes(pod)) > 0 })
+	if len(pods) == 0 || q.StatefulSet() == nil {
+		return nil, nil //nolint:nilnil // An empty map.
+	}
+	var services corev1.ServiceList
+	err := o.reader.List(ctx, &services, client.InNamespace(q.Guard.Namespace))
+	if apierrors.IsForbidden(err) { // A user of the plugin may lack the right.
+		err = nil
+	}
+	published := map[types.UID]string{}
+	for _, pod := range pods {
+		for i := range services.Items {
+			if service := &services.Items[i]; service.Spec.PublishNotReadyAddresses && pod.SelectedBy(service) {
+				published[pod.UID] = max(published[pod.UID], service.Name) // The cache lists in no fixed order.
+			}
+		}
+	}
+	return published, err
 }

@@ -119,6 +119,7 @@ func trimPod(pod *corev1.Pod) {
 		HostnameOverride:              pod.Spec.HostnameOverride,
 		Subdomain:                     pod.Spec.Subdomain,
 		Affinity:                      pod.Spec.Affinity,
+		Priority:                      pod.Spec.Priority,
 		Overhead:                      pod.Spec.Overhead,
 		Resources:                     pod.Spec.Resources,
 		Volumes:                       volumes,

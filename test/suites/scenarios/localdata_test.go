@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
@@ -108,4 +109,49 @@ func TestSuccessorWhoseDataAnUndoWouldDelete(t *testing.T) {
 	upgrade := s.StuckUpgrade(1, forLife(), stage.EmptyDir("queue", "/queue"))
 
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, "an undo would delete whatever it keeps in volume queue")
+}
+
+func TestUnreadyMemberThatItsServicePublishes(t *testing.T) {
+	t.Parallel()
+	for name, published := range map[string]bool{"published": true, "not published": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			s.Create(&corev1.Service{ObjectMeta: s.Meta("peers"), Spec: corev1.ServiceSpec{
+				ClusterIP: corev1.ClusterIPNone, Selector: map[string]string{"app": "zk"}, PublishNotReadyAddresses: published,
+			}})
+			files := stage.EmptyDir("files", "/srv/files")
+			zk := s.StatefulSet(1, stage.Running(files)).AwaitRolledOut()
+			zk.Apply(files, stage.NeverReady(), stage.Release("v2"))
+			member := s.AwaitPod("zk-0", func(pod *corev1.Pod) bool { return stage.ReleaseOf(pod) == "v2" && stage.RunningUnready(pod) })
+			zk.Apply(files)
+			s.ExpectKept(member)
+
+			if guard := zk.Guard(stage.UnreadyAfter("1s")); published {
+				expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoLocalData, "Service peers sends clients")
+			} else {
+				s.ExpectChanges("evict zk-0")
+			}
+		})
+	}
+}
+
+func TestWaiterWhoseReplacementWouldPreemptABatchPod(t *testing.T) {
+	s := newStage(t)
+	s.AddNode("0", nil)
+	low := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}, Value: -10}
+	s.Create(low)
+	s.DeleteAtEnd(low)
+	third := templates{s.OnOwnNodes(), stage.Requests(corev1.ResourceMemory, "20Gi")}
+	upgrade := s.StuckUpgrade(1, forLife(third...))
+	batch := &corev1.Pod{ObjectMeta: s.Meta("batch"), Spec: stage.PodTemplate("batch", third).Spec}
+	batch.Spec.PriorityClassName = low.Name
+	s.Create(batch)
+	s.AwaitPod(batch.Name, stage.Ready)
+
+	upgrade.Guard().AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoWouldPreempt)
+	s.ExpectNoChanges()
+	s.ExpectKept(batch, upgrade.Old)
+
+	s.Delete(batch)
+	s.AwaitLeader("v2")
 }

@@ -47,7 +47,7 @@ func (r recreate) rehearsalTimeout() time.Duration {
 // waiter returns the pod to restart: a new pod that serves nobody, preferably the pod that the finding
 // names. With a full quota no waiter exists. A finding that stays open after an undo names no waiter.
 func (r recreate) waiter(v gate.Verdict) (rollout.Pod, bool) {
-	idle := slices.DeleteFunc(r.ReachableTargetPods(), rollout.Pod.Ready)
+	idle := r.Waiters()
 	if len(idle) == 0 || v.Waiter == "" && v.Lock == nil {
 		return rollout.Pod{}, false
 	}
