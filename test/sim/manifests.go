@@ -117,7 +117,7 @@ func (s Setup) template(r *release) corev1.PodTemplateSpec {
 	probe := func(failures int32) *corev1.Probe {
 		return &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 1, FailureThreshold: failures}
 	}
-	container := corev1.Container{Name: "app", Image: "app:" + r.config, ReadinessProbe: probe(3)}
+	container := corev1.Container{Name: "app", Image: r.image(), ReadinessProbe: probe(3)}
 	for _, name := range []string{r.config, sharedName} {
 		source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
 		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: source})

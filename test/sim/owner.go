@@ -52,6 +52,8 @@ func (w *world) newRelease(behaviour Behaviour, config string) *release {
 	return r
 }
 
+func (r *release) image() string { return "app:" + r.config }
+
 // releaseOf takes the metadata of a pod or a template.
 func (w *world) releaseOf(object metav1.Object) *release {
 	return where(w.owner.releases, func(r *release) bool { return r.name == object.GetAnnotations()[annotationRelease] })[0]

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,9 @@ func (w *world) syncPreflight(set *appsv1.ReplicaSet) {
 		pod.Name, pod.OwnerReferences = set.Name+"-"+w.newSuffix(), controlledBy(set, "apps/v1", "ReplicaSet")
 		for i := 0; pod.Spec.NodeName != "" && i < len(pod.Spec.Containers); i++ {
 			state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "RunContainerError"}}
+			if slices.ContainsFunc(w.owner.releases, func(r *release) bool { return r.behaviour == BadImage && r.image() == pod.Spec.Containers[i].Image }) {
+				state.Waiting.Reason = "ImagePullBackOff"
+			}
 			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: pod.Spec.Containers[i].Name, State: state})
 		}
 		if err := w.createPod(pod); err != nil {
