@@ -146,13 +146,13 @@ type WatchedPod struct {
 	ExitsAtTakeover *int32 `json:"exitsAtTakeover,omitempty"`
 }
 
-// Preflight checks with a pod that runs no program whether the old revision could get a pod again.
+// Preflight checks with a pod that runs no program whether the old revision could get a pod again, and the new revision its images.
 type Preflight struct {
 	// ReplicaSet is the ReplicaSet that the guardian creates for each check, and then deletes.
 	// +kubebuilder:validation:MaxLength=63
 	ReplicaSet string `json:"replicaSet"`
 
-	// Check is Admission, and then Images.
+	// Check is NewImages if no pod has pulled those yet, then Admission, and then Images.
 	Check PreflightCheck `json:"check"`
 
 	// RewrittenImages has the old template's images as admission would give them to a pod now, with init containers first. It is
@@ -180,6 +180,8 @@ type PreflightCheck string
 
 // The checks, in their order.
 const (
+	// CheckNewImages has the old pod's node pull the new template's images.
+	CheckNewImages PreflightCheck = "NewImages"
 	// CheckAdmission creates a pod of the old template that never gets a node.
 	CheckAdmission PreflightCheck = "Admission"
 	// CheckImages has the old pod's node pull the old template's images.

@@ -2926,7 +2926,8 @@ spec:
                           before the rehearsal.
                         properties:
                           check:
-                            description: Check is Admission, and then Images.
+                            description: Check is NewImages if no pod has pulled those
+                              yet, then Admission, and then Images.
                             maxLength: 64
                             type: string
                           done:
@@ -3356,7 +3357,8 @@ spec:
                           before the rehearsal.
                         properties:
                           check:
-                            description: Check is Admission, and then Images.
+                            description: Check is NewImages if no pod has pulled those
+                              yet, then Admission, and then Images.
                             maxLength: 64
                             type: string
                           done:

@@ -198,3 +198,27 @@ func TestApprovalInSpiteOfTheWayBackSkipsThePreflight(t *testing.T) {
 		NewWithT(t).Expect(w.decide().Effect).To(BeAssignableToTypeOf(effect), string(veto))
 	}
 }
+
+func TestNewImagesArePulledWhileTheOldPodServes(t *testing.T) {
+	t.Parallel()
+	held := func(image string) *world {
+		w := heldDevice("1")
+		deployment, containers := w.Snapshot.Deployment(), []corev1.Container{{Name: "app", Image: image}}
+		deployment.Spec.Template.Spec.Containers, deployment.New.Spec.Template.Spec.Containers = containers, containers
+		oldSpec(w).Containers, w.Snapshot.Pods[1].Spec.Containers[0].Image = []corev1.Container{{Name: "app", Image: "app:a"}}, image
+		w.carryOut(w.decide().Effect)
+		return w
+	}
+	g := NewWithT(t)
+	g.Expect(held("app:a").Guard.Status.Remedy.Handover.Preflight.Check).To(Equal(v1alpha1.CheckAdmission), "the old pod runs that image")
+
+	w := held("app:b")
+	g.Expect(w.Snapshot.Preflight.Set.Spec.Template.Spec).To(And(
+		HaveField("NodeName", w.Snapshot.Pods[0].Spec.NodeName), HaveField("Containers", HaveExactElements(HaveField("Image", "app:b")))))
+	w.Now, w.Snapshot.Preflight.Pods = w.Now.Add(10*time.Minute), []rollout.Pod{Pod("app-preflight", "b", PendingFor(0, "ContainerCreating"))}
+	g.Expect(w.decide()).To(And(HaveField("Effect", BeNil()), HaveField("Remedy.Step", v1alpha1.StepRehearse)), "a large image takes its time")
+
+	w.Snapshot.Preflight.Pods[0] = Pod("app-preflight", "b", PendingFor(0, "RunContainerError"))
+	w.carryOut(w.decide().Effect)
+	g.Expect(w.decide().Remedy.Handover.Preflight.Check).To(Equal(v1alpha1.CheckAdmission))
+}

@@ -108,6 +108,9 @@ func remedyNext(remedy *v1alpha1.Remedy) string {
 	case v1alpha1.StepAwaitRecovery:
 		return "Verify the new pod"
 	case v1alpha1.StepRehearse:
+		if remedy.InPreflight() && remedy.Handover.Preflight.Check == v1alpha1.CheckNewImages {
+			return "Pull the new images"
+		}
 		if remedy.InPreflight() {
 			return "Check the old revision"
 		}

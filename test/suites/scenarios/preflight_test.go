@@ -69,6 +69,20 @@ func TestPolicyThatRefusesTheOldRevisionOfAHeldPort(t *testing.T) {
 	s.ExpectKept(old)
 }
 
+func TestMisspeltImageBehindAHeldPlaceCostsNoOutage(t *testing.T) {
+	s := newStage(t)
+	slots := s.Slots(1)
+	upgrade := s.HeldUpgrade(slots, stage.Unschedulable, stage.BadImage())
+	guard := upgrade.Guard(stage.RecreatingHolders, oneAttempt)
+
+	s.Expect(guard.AwaitHistory(v1alpha1.OutcomeFailed).Message).To(And(ContainSubstring("might not start"), ContainSubstring("member:typo")))
+	s.Eventually(preflights(s)).Should(BeEmpty())
+	s.ExpectKept(upgrade.Old)
+
+	upgrade.Apply(append(slots, stage.Release("v3"))...)
+	upgrade.AwaitPodOf("v3", stage.Ready)
+}
+
 // withVanishedImage returns a stuck upgrade whose old image can no longer be pulled.
 func withVanishedImage(s *stage.Stage) stage.Upgrade {
 	old := "fixtures.invalid/" + s.Namespace + ":v1"

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/cause"
@@ -18,28 +19,46 @@ import (
 
 // The gate cannot read a registry or an admission policy. So a Recreate first has Kubernetes admit a pod of the old revision and pull
 // its images. It never starts the old program, whose start could undo what the new revision has set up, such as a schema or a CRD.
+// If the new pod cannot start until the old pod is gone, the node pulls the new images too, so that a wrong image costs no outage.
 
 // planPreflight returns nil if a person has approved in spite of the way back, or of earlier failures.
 func (r recreate) planPreflight() *v1alpha1.Preflight {
 	if slices.Contains(r.Remedy.Waived, v1alpha1.VetoNoWayBack) || slices.Contains(r.Remedy.Waived, v1alpha1.VetoAttemptsExhausted) {
 		return nil
 	}
-	return &v1alpha1.Preflight{ReplicaSet: rollout.PreflightName(r.Deployment().Name, r.Remedy.FindingID), Check: v1alpha1.CheckAdmission}
+	preflight := &v1alpha1.Preflight{ReplicaSet: rollout.PreflightName(r.Deployment().Name, r.Remedy.FindingID), Check: v1alpha1.CheckAdmission}
+	if r.newImagesAreUntried() {
+		preflight.Check = v1alpha1.CheckNewImages
+	}
+	return preflight
 }
 
-// runPreflight takes the preflight one step further. It returns nil once both checks are done, and the last pod is gone.
+// newImagesAreUntried reports whether the new template has an image that no pod has run, and that the holder's node may be asked for.
+func (r recreate) newImagesAreUntried() bool {
+	holder, present := r.PodWithUID(r.Remedy.PodUID)
+	if !present || slices.ContainsFunc(r.TargetPods(), rollout.Pod.Launched) {
+		return false
+	}
+	next := r.NextPod(r.Deployment().New)
+	elsewhere := slices.ContainsFunc(r.Prerequisites.Nodes, func(node *corev1.Node) bool {
+		return node.Name == holder.Spec.NodeName && rollout.NodeRefusal(node, next) != "" // The new node may have another architecture.
+	})
+	known := holder.ImagesFor(holder)
+	return !elsewhere && slices.ContainsFunc(next.ImagesFor(next), func(image string) bool { return !slices.Contains(known, image) })
+}
+
+// runPreflight takes the preflight one step further. It returns nil once every check is done, and the last pod is gone.
 func (r recreate) runPreflight() *step.Result {
-	const poll = 250 * time.Millisecond // No watch wakes the guard for a pod that is not its workload's.
 	preflight, set := r.State.Preflight, r.Preflight.Set
 	if !r.Remedy.InPreflight() && set == nil {
 		return nil
 	}
-	r.Clock.WakeAt(r.Clock.Now().Add(poll))
+	r.pollPreflight()
 	switch halted := r.Halted(); {
 	case len(halted) > 0:
 		return new(r.halt(halted[0].Reason))
 	case preflight.Done && set == nil:
-		preflight.Check, preflight.Done = v1alpha1.CheckImages, false
+		preflight.Check, preflight.Done = checkAfter(preflight.Check), false
 		return r.beginCheck()
 	case preflight.Done && r.TimedOutOrDenied():
 		return new(r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
@@ -50,7 +69,7 @@ func (r recreate) runPreflight() *step.Result {
 		return r.beginCheck()
 	}
 	judge, late := r.judgeAdmission, "the ReplicaSet controller did not create a test pod of it in time"
-	if preflight.Check == v1alpha1.CheckImages {
+	if preflight.Check != v1alpha1.CheckAdmission {
 		judge, late = r.judgeImages, "a test pod of it did not get its images in time"
 	}
 	switch obstacle, done := judge(); {
@@ -65,6 +84,23 @@ func (r recreate) runPreflight() *step.Result {
 	}
 }
 
+// pollPreflight looks again soon, because no watch wakes the guard for a pod that is not its workload's. It looks less often during a long pull.
+func (r recreate) pollPreflight() {
+	const soonest, latest = 250 * time.Millisecond, 5 * time.Second
+	var age time.Duration
+	if set := r.Preflight.Set; set != nil && set.DeletionTimestamp == nil {
+		age = r.Clock.Now().Sub(set.CreationTimestamp.Time)
+	}
+	r.Clock.WakeAt(r.Clock.Now().Add(min(max(age/20, soonest), latest)))
+}
+
+func checkAfter(check v1alpha1.PreflightCheck) v1alpha1.PreflightCheck {
+	if check == v1alpha1.CheckNewImages {
+		return v1alpha1.CheckAdmission
+	}
+	return v1alpha1.CheckImages
+}
+
 // beginCheck creates the ReplicaSet for the present check.
 func (r recreate) beginCheck() *step.Result {
 	preflight, fallback, refusal := r.State.Preflight, r.Deployment().Set(r.State.Fallback), r.Remedy.LastError
@@ -72,7 +108,7 @@ func (r recreate) beginCheck() *step.Result {
 	hasTheRight := !strings.Contains(refusal, `cannot create resource "replicasets"`)
 	switch {
 	case fallback == nil:
-		return r.failPreflight("its ReplicaSet is gone")
+		return r.failPreflight("the old ReplicaSet is gone")
 	case r.Remedy.Denied && hasTheRight && (preflight.Check == v1alpha1.CheckAdmission || len(preflight.RewrittenImages) > 0):
 		return r.failPreflight(fmt.Sprintf("the API server refuses a copy of its ReplicaSet (%.600s)", cause.Masked(refusal)))
 	case r.Remedy.Denied || !present || holder.Spec.NodeName == "":
@@ -86,7 +122,11 @@ func (r recreate) beginCheck() *step.Result {
 	if halt := r.AskGateAgain(r.conclude); halt != nil {
 		return halt
 	}
-	return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, unscheduledTemplate(fallback))}))
+	template := unscheduledTemplate(fallback)
+	if next := r.Deployment().New; preflight.Check == v1alpha1.CheckNewImages {
+		template = pullingTemplate(next, r.NextPod(next).ImagesFor(rollout.TemplatePod(next)), holder)
+	}
+	return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, template)}))
 }
 
 func (r recreate) endCheck() *step.Result {
@@ -96,8 +136,11 @@ func (r recreate) endCheck() *step.Result {
 }
 
 func (r recreate) failPreflight(obstacle string) *step.Result {
-	return new(r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf(
-		"The old pods were left alone, because revision %s might not come back if the new revision failed: %s. Remove the cause.", r.State.Fallback, obstacle)))
+	risk := fmt.Sprintf("revision %s might not come back if the new revision failed", r.State.Fallback)
+	if r.State.Preflight.Check == v1alpha1.CheckNewImages {
+		risk = fmt.Sprintf("new revision %s might not start", r.Target())
+	}
+	return new(r.conclude(v1alpha1.OutcomeFailed, fmt.Sprintf("The old pods were left alone, because %s: %s. Remove the cause.", risk, obstacle)))
 }
 
 // judgeAdmission says why admission refuses the old template, or else whether admission has answered. A full quota is no

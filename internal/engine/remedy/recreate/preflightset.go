@@ -44,22 +44,22 @@ func unscheduledTemplate(fallback *appsv1.ReplicaSet) corev1.PodTemplateSpec {
 	return template
 }
 
-// pullingTemplate returns a pod for which the kubelet pulls the fallback's images, and then fails to start each container. The pod has
+// pullingTemplate returns a pod for which the kubelet pulls a ReplicaSet's images, and then fails to start each container. The pod has
 // none of the workload's labels, volumes, ports or variables. It bypasses the scheduler, so it preempts no pod and adds no node.
-func pullingTemplate(fallback *appsv1.ReplicaSet, rewritten []string, holder rollout.Pod) corev1.PodTemplateSpec {
-	old := fallback.Spec.Template.Spec.DeepCopy()
+func pullingTemplate(set *appsv1.ReplicaSet, rewritten []string, holder rollout.Pod) corev1.PodTemplateSpec {
+	spec := set.Spec.Template.Spec.DeepCopy()
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels: map[string]string{"sidecar.istio.io/inject": "false"}, Annotations: map[string]string{"linkerd.io/inject": "disabled"},
 		},
 		Spec: corev1.PodSpec{
-			NodeName: holder.Spec.NodeName, Tolerations: old.Tolerations, OS: old.OS, SecurityContext: old.SecurityContext, HostUsers: old.HostUsers,
-			ServiceAccountName: old.ServiceAccountName, AutomountServiceAccountToken: new(false), ImagePullSecrets: old.ImagePullSecrets,
+			NodeName: holder.Spec.NodeName, Tolerations: spec.Tolerations, OS: spec.OS, SecurityContext: spec.SecurityContext, HostUsers: spec.HostUsers,
+			ServiceAccountName: spec.ServiceAccountName, AutomountServiceAccountToken: new(false), ImagePullSecrets: spec.ImagePullSecrets,
 			TerminationGracePeriodSeconds: new(int64(1)),
 		},
 	}
 	// An init container becomes an ordinary one, since its failure would keep the later images from being pulled.
-	for i, c := range slices.Concat(old.InitContainers, old.Containers) {
+	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		if i < len(rewritten) {
 			c.Image = rewritten[i]
 		}

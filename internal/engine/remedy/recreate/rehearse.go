@@ -32,8 +32,15 @@ func (r recreate) beginRehearsal(v gate.Verdict) {
 		r.Enter(r.held().firstRetirement(), r.ShutdownTimeout())
 		return
 	}
-	r.Enter(v1alpha1.StepRehearse, r.rehearsalTimeout())
+	timeout := r.rehearsalTimeout()
+	if preflight := r.State.Preflight; preflight != nil && preflight.Check == v1alpha1.CheckNewImages {
+		timeout += firstPull
+	}
+	r.Enter(v1alpha1.StepRehearse, timeout)
 }
+
+// firstPull is the extra time for images that the node has never had. The old pod serves meanwhile.
+const firstPull = 15 * time.Minute
 
 // rehearsalTimeout is the time for one new pod to go and for another to start.
 func (r recreate) rehearsalTimeout() time.Duration {
