@@ -39,7 +39,7 @@ func schedulerReasons() []pattern {
 		{
 			v1alpha1.CauseVolumeUnreachable, `volume node affinity conflict|PersistentVolume's node affinity|no available volume zone|max volume count|non-existent pv`,
 			"", "No node that fits can reach or take its volume",
-			"Make room on a node where the volume is.", "Make room near the volume",
+			"Make room on a node where the volume is, and check that the node has the labels that the volume requires.", "Make room near the volume",
 		},
 		{
 			v1alpha1.CauseClaimNotBound, `unbound immediate|didn't find available persistent volumes|enough free storage|waiting for ephemeral volume`,

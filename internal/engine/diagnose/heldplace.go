@@ -78,7 +78,7 @@ func (in Input) otherNeeds(waiter, holder rollout.Pod) string {
 	case slices.ContainsFunc(waiter.HostPorts(), func(port string) bool { return !slices.Contains(ports, port) }):
 		return "The new pod also needs a host port that the old one does not have, and another pod may hold that."
 	case !in.FitsInPlaceOf(holder, resources, waiter):
-		return "The new pod requests more than the old one, and the node may not have that much room."
+		return "The node may not have room for what the new pod requests, even without the old pod."
 	case !samePlacementRules(waiter, holder):
 		return otherPlacement
 	default:

@@ -290,3 +290,14 @@ func TestRetryAnnotationGoesWithTheRemedy(t *testing.T) {
 	set.Annotations = nil
 	g.Expect(w.decide().Ended).To(HaveField("Outcome", v1alpha1.OutcomeCancelled))
 }
+
+func TestLockThatOutlivesItsPodIsNamed(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	w := retired(g)
+	lock := rollout.Lock{LockReference: v1alpha1.LockReference{Kind: v1alpha1.LockConfigMap, Namespace: "shop", Name: "lock"}, Owner: w.Snapshot.Pods[0].UID}
+	w.Snapshot.Locks, w.Guard.Status.Remedy.Handover.Lock, w.Snapshot.Pods = []rollout.Lock{lock}, &lock.LockReference, w.Snapshot.Pods[1:]
+	w.Now = w.Now.Add(time.Hour)
+
+	g.Expect(w.decide().Remedy.Handover.UndoReason).To(ContainSubstring("kubectl delete -n shop configmap lock"))
+}

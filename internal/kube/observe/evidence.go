@@ -86,8 +86,8 @@ func sortByTime(events []corev1.Event) {
 	slices.SortStableFunc(events, func(a, b corev1.Event) int { return rollout.EventTime(&a).Compare(rollout.EventTime(&b)) })
 }
 
-// podsInQuestion returns the pods in Focus. During a remedy that rests on evidence, it returns the failing pods of the
-// target revision instead, since the cache may not have the pod that the remedy has just restarted.
+// podsInQuestion returns the pods in Focus. During a remedy that rests on evidence, the failing pods of the
+// target revision come first, since the cache may not have the pod that the remedy has just restarted.
 func (q Query) podsInQuestion() []rollout.Pod {
 	remedy := q.Guard.Status.Remedy
 	if remedy == nil || !remedy.Evidence.Unwatched {
@@ -97,7 +97,9 @@ func (q Query) podsInQuestion() []rollout.Pod {
 	if i := slices.IndexFunc(failing, func(pod rollout.Pod) bool { return pod.UID == remedy.PodUID }); i > 0 {
 		failing[0], failing[i] = failing[i], failing[0] // Only the first few are read.
 	}
-	return failing
+	return append(failing, q.PodsWhere(func(pod rollout.Pod) bool {
+		return slices.Contains(q.Focus, pod.UID) && !slices.ContainsFunc(failing, pod.Is)
+	})...)
 }
 
 // worked reports whether a read succeeded. If the read failed, it records what could not be read.

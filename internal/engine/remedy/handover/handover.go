@@ -132,6 +132,10 @@ func (h Handover) ShutdownTimeout() time.Duration {
 
 // NotReleased returns the failure message for old pods that are still there after the ShutdownTimeout.
 func (h Handover) NotReleased() string {
+	if lock, held := h.Lock(h.State.Lock); held && lock.ForLife() && len(h.Claimants(lock)) == 0 {
+		return fmt.Sprintf("%s has outlived its pod, so no pod can lead. A policy or a finalizer may keep Kubernetes from deleting it. "+
+			"Run `kubectl delete -n %s configmap %s`.", lock, lock.Namespace, lock.Name)
+	}
 	return fmt.Sprintf("The old pods did not release %s in time. Check their finalizers and their nodes.", h.Remedy.Evidence.Held)
 }
 

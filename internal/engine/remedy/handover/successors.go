@@ -127,7 +127,7 @@ func (h Handover) AwaitMigration(pod rollout.Pod) step.Result {
 		container, _ = pod.MigratingSince(h.Clock.Now())
 	}
 	h.State.Setback = fmt.Sprintf("Container %s of pod %s has not finished in time. It may be migrating data, so the guardian does not interrupt it. "+
-		"Read its logs; if it hangs, revert the template.", container, pod.Name)
+		"Read its logs, and see to whatever it waits for.", container, pod.Name)
 	return h.Wait()
 }
 

@@ -34,7 +34,7 @@ func (r removal) awaitRecovery() step.Result {
 	if health.Broken() && r.Clock.Reached(health.Since.Add(min(failingLimit, allowed))) ||
 		health.State != rollout.Working && r.Clock.Reached(pod.CreationTimestamp.Add(allowed)) {
 		return r.End(v1alpha1.OutcomeFailed, fmt.Sprintf(
-			"Pod %s was replaced, and the new pod %s %s, so the change is not the fix. Read the finding's cause.", remedy.Pod, pod.Name, health.Describe()))
+			"Pod %s was replaced, and the new pod %s %s, so the change has not helped. Read the finding's cause.", remedy.Pod, pod.Name, health.Describe()))
 	}
 	return r.Wait()
 }
