@@ -34,6 +34,7 @@ func (in Input) podRefused() []Finding {
 	gap := in.Workload.Gap(in.Pods)
 	switch refusal, deletion := in.creationRefusal(gap), in.workloadEvent(rollout.WithReason("FailedDelete")); {
 	case refusal != "":
+		refusal = rollout.WithoutCredentials(refusal, in.Workload.Template())
 		finding.Summary, finding.Cause = fmt.Sprintf("%s cannot create a pod.", target), cause.OfRefusal(refusal, target.String())
 	case in.Evidence.Namesake != nil && in.Evidence.Namesake.DeletionTimestamp == nil:
 		name := in.Evidence.Namesake.Name

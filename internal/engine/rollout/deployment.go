@@ -244,7 +244,7 @@ func CreationFailure(set *appsv1.ReplicaSet) *appsv1.ReplicaSetCondition {
 // quota, which has room again once a pod has gone.
 func CreationRefusal(set *appsv1.ReplicaSet) string {
 	if failure := CreationFailure(set); failure != nil && !strings.Contains(failure.Message, "exceeded quota") {
-		return failure.Message
+		return WithoutCredentials(failure.Message, &set.Spec.Template)
 	}
 	return ""
 }

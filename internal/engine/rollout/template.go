@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,4 +65,20 @@ func fieldsOf(template *corev1.PodTemplateSpec) map[string]string {
 func isNamed(item any) bool {
 	object, _ := item.(map[string]any)
 	return object["name"] != nil
+}
+
+var credentialName = regexp.MustCompile(`(?i)pass|pwd?\b|secret|token|key|credential|dsn|auth`)
+
+// WithoutCredentials masks, in a text, the values of a template's variables that are named like a credential. An admission
+// policy that forbids such a value may well repeat it.
+func WithoutCredentials(text string, template *corev1.PodTemplateSpec) string {
+	const shortest = 6 // A shorter value, such as "true", may be an ordinary word of the text.
+	for _, c := range (Pod{Pod: &corev1.Pod{Spec: template.Spec}}).Containers() {
+		for _, variable := range c.Spec.Env {
+			if len(variable.Value) >= shortest && credentialName.MatchString(variable.Name) {
+				text = strings.ReplaceAll(text, variable.Value, "***")
+			}
+		}
+	}
+	return text
 }

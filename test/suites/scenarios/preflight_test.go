@@ -105,3 +105,14 @@ func TestPreflightGoesWithAGuardThatIsRemovedByForce(t *testing.T) {
 	s.Eventually(preflights(s)).Should(BeEmpty())
 	s.ExpectKept(upgrade.Old)
 }
+
+func TestCredentialThatAPolicyRepeats(t *testing.T) {
+	s := newStage(t)
+	app := s.Deployment(1).AwaitRolledOut()
+	refuseAllButV2(s)
+	app.Apply(func(spec *corev1.PodSpec) {
+		spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{Name: "STRIPE_KEY", Value: "the test's policy"})
+	})
+
+	s.Expect(app.Guard().AwaitFinding(v1alpha1.FindingPodRefused, v1alpha1.VetoReportOnly).Message).To(ContainSubstring("refused by ***"))
+}

@@ -93,7 +93,8 @@ func (r recreate) reliesOnAnUnprovenPod() bool {
 // verifyFallback waits for the old revision's pods, and gives up if they keep failing or are not Ready by the deadline.
 func (r recreate) verifyFallback() step.Result {
 	fallback := r.State.Fallback
-	if set := r.Deployment().Set(fallback); set.Status.ObservedGeneration < set.Generation && !r.toldToStop() {
+	set := r.Deployment().Set(fallback)
+	if set.Status.ObservedGeneration < set.Generation && !r.toldToStop() {
 		// The old revision's time does not run until kube-controller-manager has seen the undo.
 		r.Clock.WakeAt(r.Clock.Now().Add(gate.LookAgain))
 		return r.ApplyAndExtend(nil, r.undoVerifyTimeout())
@@ -106,8 +107,8 @@ func (r recreate) verifyFallback() step.Result {
 	case r.TimedOut() && !r.awaitsAdmission() && !r.StartedLately(fallback) && !r.startsAsLastTime(fallback):
 		return r.abandonUndo(cmp.Or(r.brokenPodOf(fallback), "its pods did not become Ready in time"))
 	default:
-		if refusal := rollout.CreationFailure(r.Deployment().Set(fallback)); refusal != nil && r.TimedOut() {
-			r.State.Setback = r.undoFailure("the API server refuses its pods: " + cause.Quote(refusal.Message))
+		if refusal := rollout.CreationFailure(set); refusal != nil && r.TimedOut() {
+			r.State.Setback = r.undoFailure("the API server refuses its pods: " + cause.Quote(rollout.WithoutCredentials(refusal.Message, &set.Spec.Template)))
 		}
 		return r.unblock(fallback)
 	}
