@@ -28,7 +28,7 @@ func (g Gate) lossVetoes(pods []rollout.Pod, handover bool) []diagnose.Veto {
 		diagnose.FirstVeto(pods, podOptedOut), cmp.Or(diagnose.FirstVeto(pods, wouldDeleteClaim), diagnose.FirstVeto(pods, g.keepsADeletedClaim)),
 		diagnose.FirstVeto(failing, g.stillServing), cmp.Or(diagnose.FirstVeto(worked, g.localData), g.successorsData(worked, handover)),
 		cmp.Or(diagnose.FirstVeto(failing, g.untriedRevision), diagnose.FirstVeto(failing, g.templateIsNoFix)),
-		cmp.Or(g.noWayBack(pods, handover), diagnose.FirstVeto(failing, g.noQuotaForMember)))
+		cmp.Or(g.noWayBack(pods, handover), diagnose.FirstVeto(failing, g.noQuotaForMember), g.noReplacement(pods, worked, handover)))
 }
 
 // Protected reports whether no remedy may remove a pod, even with an approval.
@@ -93,9 +93,9 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 	if len(pod.OwnedConfigMaps) > 0 {
 		lost = append(lost, fmt.Sprintf("ConfigMap %.600s, which it owns", strings.Join(pod.OwnedConfigMaps, ", ")))
 	}
-	if len(pod.OwnedPods) > 0 {
-		g.Clock.WakeAt(g.Clock.Now().Add(LookAgain)) // The end of an owned pod does not wake the guard.
-		lost = append(lost, fmt.Sprintf("pod %.600s, which it owns", strings.Join(pod.OwnedPods, ", ")))
+	if len(pod.OwnedWorkloads) > 0 {
+		g.Clock.WakeAt(g.Clock.Now().Add(LookAgain)) // The end of an owned workload does not wake the guard.
+		lost = append(lost, fmt.Sprintf("%.600s, which it owns", strings.Join(pod.OwnedWorkloads, ", ")))
 	}
 	if lost == nil {
 		return nil
@@ -108,10 +108,18 @@ func (g Gate) localData(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// successorsData vetoes a Recreate whose undo would delete what a successor has written while it served.
+// successorsData vetoes a Recreate whose undo would delete what the new ReplicaSet owns, or what a successor has written while it served.
 func (g Gate) successorsData(retired []rollout.Pod, handover bool) *diagnose.Veto {
 	if !handover || !slices.ContainsFunc(retired, rollout.Pod.Active) || g.Deployment() == nil || g.Deployment().New == nil {
 		return nil
+	}
+	if owned := g.Prerequisites.OwnedByNew; len(owned) > 0 {
+		return &diagnose.Veto{
+			Reason: v1alpha1.VetoLocalData,
+			Advice: fmt.Sprintf("If the new pod fails, an undo would delete ReplicaSet %s, and with it %s, which it owns. Check that you can create that again.",
+				g.Deployment().New.Name, owned[0]),
+			Next: "Check " + owned[0].String(), Waivable: true,
+		}
 	}
 	volumes := g.DataVolumes(g.NextPod(g.Deployment().New))
 	if len(volumes) == 0 {

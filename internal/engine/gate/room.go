@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -26,19 +25,6 @@ func (g Gate) noQuota(set *appsv1.ReplicaSet, leaving []rollout.Pod) string {
 		return len(leaving) > 0 && pod.Is(leaving[0]) || pod.Terminating() || !pod.Ready() && pod.Revision == g.Workload.TargetRevision()
 	})
 	return g.Prerequisites.QuotaRefusal(g.NextPod(set), gone)
-}
-
-// noQuotaForMember vetoes replacing a member that may recover, if a quota would refuse even a pod of the same size.
-func (g Gate) noQuotaForMember(pod rollout.Pod) *diagnose.Veto {
-	refusal := rollout.Prerequisites{Quotas: g.MemberQuotas}.QuotaRefusal(pod, []rollout.Pod{pod})
-	if refusal == "" || slices.ContainsFunc(g.Workload.Gap(g.Pods).Surplus, pod.Is) {
-		return nil
-	}
-	g.Clock.WakeAt(g.Clock.Now().Add(LookAgain))
-	return &diagnose.Veto{
-		Reason: v1alpha1.VetoNoWayBack, Next: "Raise the quota", Waivable: true,
-		Advice: fmt.Sprintf("Pod %s has worked and may recover, and could not be replaced: %s. Raise that quota.", pod.Name, refusal),
-	}
 }
 
 // noQuotaForLock names a quota that is already exceeded, and so would refuse a new leader-for-life lock after the old lock is gone. Otherwise it returns "".

@@ -147,6 +147,17 @@ func (g Gate) migratedByANeighbour(serving rollout.Pod) string {
 	return ""
 }
 
+// oneOffSwitch names a setting of the old revision that was meant for one start only, or returns "". An undo would start that revision again.
+func (g Gate) oneOffSwitch(old *appsv1.ReplicaSet) string {
+	kept := rollout.TemplatePod(g.Deployment().New).OneOffSwitches()
+	for _, name := range rollout.TemplatePod(old).OneOffSwitches() {
+		if !slices.Contains(kept, name) {
+			return fmt.Sprintf("Old revision %s sets %.100s and the new one does not, so an undo might overwrite the data.", old.Name, name)
+		}
+	}
+	return ""
+}
+
 func hasStoredData(pod rollout.Pod) bool {
 	return slices.ContainsFunc(pod.Containers(), pod.WritesStoredData)
 }

@@ -86,7 +86,22 @@ func (g Gate) whyNoWayBack(serving []rollout.Pod) string {
 	return cmp.Or(g.changedInput(rollout.TemplatePod(fallback), serving), editedInPlace(serving), g.uncheckedReference(fallback),
 		g.dueToBePruned(fallback), g.unrehearsedNeed(fallback), g.unrehearsedField(fallback), g.changedLimits(fallback, serving),
 		g.lostService(fallback), g.rival(serving), g.changedAdmission(fallback, serving[0]),
-		g.migratedData(fallback, serving[0]), g.unansweredGate(serving[0]), g.noQuotaForLock())
+		g.migratedData(fallback, serving[0]), g.unansweredGate(serving[0]), g.noQuotaForLock(), g.finalizer(serving), g.oneOffSwitch(fallback))
+}
+
+// finalizer names a finalizer that could keep a retired pod, or its lock, from ever going. Otherwise it returns "".
+func (g Gate) finalizer(serving []rollout.Pod) string {
+	for _, pod := range slices.Concat(serving, g.TargetPods()) {
+		if len(pod.Finalizers) > 0 {
+			return fmt.Sprintf("Pod %s has the finalizer %.316s. If nothing removes that, the pod keeps what it holds after it has stopped.", pod.Name, pod.Finalizers[0])
+		}
+	}
+	for _, finding := range g.Findings {
+		if finding.HandsOverLock() && finding.Lock.ForLife() && finding.Lock.HasFinalizers {
+			return fmt.Sprintf("%s has a finalizer. If nothing removes that, the lock outlives its pod.", finding.Lock)
+		}
+	}
+	return ""
 }
 
 // WhyNoPod says why a ReplicaSet could not start a pod once the leaving pods have gone, or returns
@@ -103,7 +118,7 @@ func (g Gate) noNode(set *appsv1.ReplicaSet, leaving []rollout.Pod, needsNode bo
 			return !slices.ContainsFunc(pods, func(pod rollout.Pod) bool { return pod.Spec.NodeName == node.Name })
 		})
 	}
-	refuses := func(node *corev1.Node) bool { return rollout.NodeRefusal(node, next) != "" }
+	refuses := func(node *corev1.Node) bool { return g.Prerequisites.NodeRefusal(node, next) != "" }
 	takes := func(node *corev1.Node) bool { return !refuses(node) }
 	switch {
 	case needsNode:
@@ -118,7 +133,7 @@ func (g Gate) noNode(set *appsv1.ReplicaSet, leaving []rollout.Pod, needsNode bo
 		return ""
 	}
 	if i := slices.IndexFunc(nodes, refuses); i >= 0 {
-		return fmt.Sprintf("node %s %s", nodes[i].Name, rollout.NodeRefusal(nodes[i], next))
+		return fmt.Sprintf("node %s %s", nodes[i].Name, g.Prerequisites.NodeRefusal(nodes[i], next))
 	}
 	return ""
 }

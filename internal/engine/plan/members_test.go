@@ -120,3 +120,18 @@ func TestMemberWhoseClaimAnotherPodUses(t *testing.T) {
 		NewWithT(t).Expect(w.decide().Effect == nil).To(Equal(tc.vetoed), name)
 	}
 }
+
+func TestMemberThatWouldGetNoReplacement(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]PodOption{
+		"a finalizer":    func(pod *rollout.Pod) { pod.Finalizers = []string{"example.com/keep"} },
+		"a changed node": func(pod *rollout.Pod) { pod.NodeChange = "is cordoned" },
+	} {
+		worked := func(pod *rollout.Pod) { pod.Status.StartTime = new(Ago(24 * time.Hour)) }
+		g, crashing := NewWithT(t), CrashingFor(time.Hour)
+		g.Expect(newWorld(StatefulSet(1, "a", "b", Pod("zk-0", "a", crashing, worked))).outcome()).To(Equal("acts"), name)
+		g.Expect(newWorld(StatefulSet(1, "a", "b", Pod("zk-0", "a", crashing, worked, change))).outcome()).To(Equal("NoWayBack"), name)
+		g.Expect(newWorld(StatefulSet(1, "a", "a", Pod("zk-0", "b", PendingFor(time.Hour, "ImagePullBackOff"), change))).outcome()).To(Equal("acts"),
+			"a pod that never worked, with "+name)
+	}
+}

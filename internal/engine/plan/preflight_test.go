@@ -66,7 +66,7 @@ func TestWhatAPreflightShows(t *testing.T) {
 			pod(PendingFor(time.Minute, "ContainerCreating"))(w)
 			w.Now = w.Now.Add(time.Hour)
 			w.Snapshot.Locks[0].RenewedAt = w.Now
-		}, "did not get its images in time"},
+		}, "did not get its images and host paths in time"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -221,4 +221,19 @@ func TestNewImagesArePulledWhileTheOldPodServes(t *testing.T) {
 	w.Snapshot.Preflight.Pods[0] = Pod("app-preflight", "b", PendingFor(0, "RunContainerError"))
 	w.carryOut(w.decide().Effect)
 	g.Expect(w.decide().Remedy.Handover.Preflight.Check).To(Equal(v1alpha1.CheckAdmission))
+}
+
+func TestPullingPodMountsOnlyTheHostPathsThatMustExist(t *testing.T) {
+	t.Parallel()
+	hostPath := func(name string, kind corev1.HostPathType) corev1.Volume {
+		return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/etc/" + name, Type: &kind}}}
+	}
+	w := atCheck(v1alpha1.CheckAdmission)
+	w.carryOut(w.decide().Effect)
+	oldSpec(w).Containers = []corev1.Container{{Name: "app", Image: "app:a"}}
+	oldSpec(w).Volumes = []corev1.Volume{hostPath("certs", corev1.HostPathDirectory), hostPath("made", corev1.HostPathDirectoryOrCreate)}
+
+	NewWithT(t).Expect(w.decide().Effect).To(HaveField("ReplicaSet.Spec.Template.Spec", And(
+		HaveField("Volumes", HaveExactElements(HaveField("Name", "certs"))),
+		HaveField("Containers", HaveExactElements(HaveField("VolumeMounts", HaveExactElements(HaveField("ReadOnly", true))))))))
 }

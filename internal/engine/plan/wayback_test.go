@@ -64,8 +64,19 @@ func TestWayBack(t *testing.T) {
 			old(w).Containers, w.Snapshot.Deployment().New.Spec.Template.Spec.Containers = fromSecret(false), fromSecret(false)
 		}, "cannot see whether that still exists or has changed"},
 		"only it has a PriorityClass": {func(w *world) { old(w).PriorityClassName = "high" }, "needs PriorityClass high"},
-		"its only node is cordoned":   {cordon, "node node is cordoned"},
-		"another node would do":       {func(w *world) { cordon(w); spare(w) }, ""},
+		"its pod has a finalizer":     {func(w *world) { w.Snapshot.Pods[0].Finalizers = []string{"example.com/keep"} }, "finalizer example.com/keep"},
+		"the new pod has one":         {func(w *world) { w.Snapshot.Pods[1].Finalizers = []string{"example.com/keep"} }, "Pod app-new has the finalizer"},
+		"only it restores a backup": {func(w *world) {
+			admitted(w)
+			old(w).Containers[0].Env = []corev1.EnvVar{{Name: "RESTORE_FROM_BACKUP", Value: "true"}}
+		}, "sets RESTORE_FROM_BACKUP"},
+		"only it forces a new cluster": {func(w *world) { admitted(w); old(w).Containers[0].Args = []string{"--force-new-cluster"} }, "sets --force-new-cluster"},
+		"its restore is switched off": {func(w *world) {
+			admitted(w)
+			old(w).Containers[0].Env = []corev1.EnvVar{{Name: "RESTORE_FROM_BACKUP", Value: "false"}, {Name: "PRESET", Value: "true"}}
+		}, ""},
+		"its only node is cordoned": {cordon, "node node is cordoned"},
+		"another node would do":     {func(w *world) { cordon(w); spare(w) }, ""},
 		"its volume may not reach that one": {func(w *world) {
 			cordon(w)
 			spare(w)

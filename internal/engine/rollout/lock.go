@@ -32,6 +32,9 @@ type Lock struct {
 	// Owner is the holder of a leader-for-life lock, which lasts until that pod's object is gone.
 	Owner types.UID
 
+	// HasFinalizers is true if the lock's object would outlive its deletion.
+	HasFinalizers bool
+
 	// Identity is the holder of a lock that expires Duration after the last renewal.
 	Identity  string
 	Duration  time.Duration
@@ -55,6 +58,7 @@ func lockOf(kind v1alpha1.LockKind, object metav1.Object) Lock {
 		UID:             object.GetUID(),
 		ResourceVersion: object.GetResourceVersion(),
 		CreatedAt:       object.GetCreationTimestamp().Time,
+		HasFinalizers:   len(object.GetFinalizers()) > 0,
 	}
 }
 

@@ -45,6 +45,26 @@ func (c Container) MigratesAtItsStart() bool {
 	return slices.ContainsFunc(slices.Concat(c.Spec.Command, c.Spec.Args), func(script string) bool { return NamesAMigration(firstCommands.FindString(script)) })
 }
 
+// oneOffSwitch matches a variable or a flag, with its value, that has a program replace its data when it starts. The group is the name.
+var oneOffSwitch = regexp.MustCompile(`(?i)^(-{0,2}(?:[a-z0-9]+[-_.])*(?:restore|reset|wipe|purge|drop|seed|reinit(?:ialize)?|force[-_]new[-_]cluster)` +
+	`(?:[-_.][a-z0-9]+)*)(?:=(?:true|yes|on|1))?$`)
+
+// OneOffSwitches names the variables and flags that have one of the pod's containers restore or reset its data at each start.
+func (p Pod) OneOffSwitches() (names []string) {
+	for _, c := range p.Containers() {
+		settings := slices.Concat(c.Spec.Command, c.Spec.Args)
+		for _, variable := range c.Spec.Env {
+			settings = append(settings, variable.Name+"="+variable.Value)
+		}
+		for _, setting := range settings {
+			if match := oneOffSwitch.FindStringSubmatch(setting); match != nil {
+				names = append(names, match[1])
+			}
+		}
+	}
+	return names
+}
+
 // MayMigrateElsewhere reports whether one of the pod's containers may change a database that is not in the pod's volumes, without
 // waiting for a lock. An init container also counts if it is only given credentials.
 func (p Pod) MayMigrateElsewhere(c Container) bool {

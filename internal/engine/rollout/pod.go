@@ -19,6 +19,8 @@ type Pod struct {
 	// NodeUnreachable is true when the pod's node is gone or not Ready. The pod's status may
 	// then be out of date, and its processes may outlive a deletion.
 	NodeUnreachable bool
+	// NodeChange completes "Node x ..." with why the pod's node would take neither this pod again, nor a pod of the latest template. Only a live read sets it.
+	NodeChange string
 	// CrashingSince is when the guard first saw the pod crash-loop, or zero.
 	CrashingSince time.Time
 	// OwnedClaims are the claims that name the pod as an owner, other than its own ephemeral ones.
@@ -26,8 +28,9 @@ type Pod struct {
 	OwnedClaims []string
 	// OwnedConfigMaps are the ConfigMaps that would be garbage-collected with the pod, other than its leader lock.
 	OwnedConfigMaps []string
-	// OwnedPods are the running pods that would be garbage-collected with the pod. Only the read before a remedy fills this in.
-	OwnedPods []string
+	// OwnedWorkloads are the running pods and the workloads that would be garbage-collected with the pod, as in "StatefulSet db".
+	// Only the read before a remedy fills this in.
+	OwnedWorkloads []string
 	// DeletedClaims are the pod's claims that have been deleted. Kubernetes keeps such a claim only while a pod uses it.
 	DeletedClaims []string
 	// PublishedBy names a Service that sends clients to the pod although the pod is not Ready. It is set only for a running pod with local data.

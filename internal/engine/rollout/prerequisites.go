@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/component-helpers/storage/volume"
 	psapi "k8s.io/pod-security-admission/api"
 	pspolicy "k8s.io/pod-security-admission/policy"
 )
@@ -20,6 +21,10 @@ import (
 type Prerequisites struct {
 	// Missing holds the references that were looked up, and are gone or being deleted.
 	Missing map[Reference]bool
+	// OwnedByNew are the references that the new ReplicaSet owns, and that would be deleted with it.
+	OwnedByNew []Reference
+	// Volumes has the PersistentVolumes of the claims, by the claim's name. They are no longer read once a remedy has retired the holder.
+	Volumes map[string]*corev1.PersistentVolume
 	// Nodes are the nodes of the workload's pods, plus other nodes if a revision fits on none of the
 	// pods' nodes. Nodes is empty if nodes could not be read.
 	Nodes []*corev1.Node
@@ -115,6 +120,25 @@ func NodeRefusal(node *corev1.Node, pod Pod) string {
 		}
 	}
 	return ""
+}
+
+// NodeChange is NodeRefusal for a node that has taken a pod, but would now refuse both such a pod and a pod of the template.
+func NodeChange(node *corev1.Node, pod Pod, template *corev1.PodTemplateSpec) string {
+	again := Pod{Pod: &corev1.Pod{Spec: pod.Spec}}
+	if again.Spec.NodeName = template.Spec.NodeName; NodeRefusal(node, Pod{Pod: &corev1.Pod{Spec: template.Spec}}) == "" {
+		return ""
+	}
+	return NodeRefusal(node, again)
+}
+
+// NodeRefusal is the function NodeRefusal, and also checks that the node can reach the pod's volumes.
+func (p Prerequisites) NodeRefusal(node *corev1.Node, pod Pod) string {
+	for _, claim := range pod.ClaimNames() {
+		if bound := p.Volumes[claim]; bound != nil && volume.CheckNodeAffinity(bound, node.Labels) != nil {
+			return "does not match the node affinity of PersistentVolume " + bound.Name
+		}
+	}
+	return NodeRefusal(node, pod)
 }
 
 // AdmissionRefusal says why a ReplicaSet's next pod is known to be refused, or returns "".

@@ -31,7 +31,7 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 		return nil, err
 	}
 	var quotas corev1.ResourceQuotaList
-	workers, err := o.ownedPods(ctx, q)
+	workers, err := o.ownedWorkloads(ctx, q)
 	if err == nil && q.StatefulSet() != nil && o.beforeAWorkedPodMayGo(q) {
 		err = o.reader.List(ctx, &quotas, client.InNamespace(q.Guard.Namespace))
 	}
@@ -52,7 +52,7 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 		for i := range snapshot.Pods {
 			pod := &snapshot.Pods[i]
 			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)
-			pod.OwnedPods, pod.DeletedClaims, pod.PublishedBy = workers[pod.UID], deletedClaimsOf(*pod, claims), published[pod.UID]
+			pod.OwnedWorkloads, pod.DeletedClaims, pod.PublishedBy = workers[pod.UID], deletedClaimsOf(*pod, claims), published[pod.UID]
 		}
 	}, err
 }

@@ -5,8 +5,11 @@ import (
 	"context"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,19 +52,38 @@ func (o Observer) ownedConfigMaps(ctx context.Context, q Query) (map[types.UID][
 	return owned, nil
 }
 
-// ownedPods names, for each pod, the running pods that would be deleted with it. It goes through all the cached pods of the namespace.
-func (o Observer) ownedPods(ctx context.Context, q Query) (map[types.UID][]string, error) {
+// ownedWorkloads names, for each pod, the running pods and the workloads that would be deleted with it. It goes through the cache's copy of the namespace.
+func (o Observer) ownedWorkloads(ctx context.Context, q Query) (map[types.UID][]string, error) {
 	owned := map[types.UID][]string{}
 	if !o.beforeAWorkedPodMayGo(q) && !o.installation.Repairs {
 		return owned, nil
 	}
-	pods, err := cmp.Or(o.cache, &o).podsIn(ctx, q.Guard.Namespace)
-	for i := range pods {
-		for _, owner := range pods[i].OwnerReferences {
-			if owner.Kind == "Pod" && (rollout.Pod{Pod: &pods[i]}).Active() {
-				owned[owner.UID] = append(owned[owner.UID], pods[i].Name)
+	note := func(kind string, object metav1.Object) {
+		for _, owner := range object.GetOwnerReferences() {
+			if owner.Kind == "Pod" {
+				owned[owner.UID] = append(owned[owner.UID], kind+" "+object.GetName())
 				slices.Sort(owned[owner.UID])
 			}
+		}
+	}
+	from := cmp.Or(o.cache, &o)
+	for _, list := range []client.ObjectList{&appsv1.StatefulSetList{}, &appsv1.DeploymentList{}, &appsv1.DaemonSetList{}} {
+		if err := from.reader.List(ctx, list, client.InNamespace(q.Guard.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+		if err := meta.EachListItem(list, func(item runtime.Object) error {
+			if object, isObject := item.(client.Object); isObject {
+				note(string(rollout.AsWorkload(object).Target().Kind), object)
+			}
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+	}
+	pods, err := from.podsIn(ctx, q.Guard.Namespace)
+	for _, pod := range pointersTo(pods) {
+		if (rollout.Pod{Pod: pod}).Active() {
+			note("pod", pod)
 		}
 	}
 	return owned, err

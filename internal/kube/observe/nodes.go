@@ -27,7 +27,7 @@ func (o Observer) readNodes(ctx context.Context, q Query) (fill, error) {
 		hasUnreadyPod[pod.Spec.NodeName] = hasUnreadyPod[pod.Spec.NodeName] || !pod.Ready()
 	}
 	delete(hasUnreadyPod, "")
-	unreachable := map[string]bool{}
+	unreachable, whole := map[string]bool{}, map[string]*corev1.Node{}
 	for name, unready := range hasUnreadyPod {
 		from := o.orCache()
 		if unready {
@@ -39,10 +39,17 @@ func (o Observer) readNodes(ctx context.Context, q Query) (fill, error) {
 			return nil, err
 		}
 		unreachable[name] = !NodeReady(&node) && !errors.Is(err, ErrNotRead)
+		if err == nil && from.IsLive() {
+			whole[name] = &node
+		}
 	}
 	return func(snapshot *rollout.Snapshot) {
 		for i := range snapshot.Pods {
-			snapshot.Pods[i].NodeUnreachable = unreachable[snapshot.Pods[i].Spec.NodeName]
+			pod := &snapshot.Pods[i]
+			pod.NodeUnreachable = unreachable[pod.Spec.NodeName]
+			if node := whole[pod.Spec.NodeName]; node != nil {
+				pod.NodeChange = rollout.NodeChange(node, *pod, snapshot.Workload.Template())
+			}
 		}
 	}, nil
 }

@@ -7,6 +7,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,7 +19,7 @@ import (
 // a dump that left them out. The object may well exist.
 var ErrNotRead = errors.New("no objects of this kind were read")
 
-// prerequisitesSource also reads ConfigMaps, claims, nodes and the Namespace, which other sources list.
+// prerequisitesSource also reads ConfigMaps, claims, volumes, nodes and the Namespace, which other sources list.
 func prerequisitesSource() Source {
 	return Source{
 		Input: rollout.InputPrerequisites, Needed: Query.mayRecreate, LiveOnly: true, Read: Observer.readPrerequisites,
@@ -79,6 +81,10 @@ func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) 
 			}
 		}
 	}
+	read.OwnedByNew = ownedBy(deployment.New, objects)
+	if read.Volumes, err = o.boundVolumes(ctx, q, objects); err != nil {
+		return nil, err
+	}
 	if err := o.readRoom(ctx, q, &read); err != nil {
 		return nil, err
 	}
@@ -87,6 +93,35 @@ func (o Observer) readPrerequisites(ctx context.Context, q Query) (fill, error) 
 	}
 	read.Nodes, err = o.candidateNodes(ctx, q.Snapshot, sets)
 	return func(snapshot *rollout.Snapshot) { snapshot.Prerequisites = read }, err
+}
+
+func ownedBy(set *appsv1.ReplicaSet, objects map[rollout.Reference]client.Object) (owned []rollout.Reference) {
+	for reference, object := range objects {
+		if set != nil && object != nil && slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == set.UID }) {
+			owned = append(owned, reference)
+		}
+	}
+	slices.SortFunc(owned, rollout.Reference.Compare)
+	return owned
+}
+
+// boundVolumes reads the PersistentVolumes of the claims among some objects. It lists each by name, since the guardian may not get them.
+func (o Observer) boundVolumes(ctx context.Context, q Query, objects map[rollout.Reference]client.Object) (map[string]*corev1.PersistentVolume, error) {
+	volumes, remedy := map[string]*corev1.PersistentVolume{}, q.Guard.Status.Remedy
+	for _, object := range objects {
+		claim, isClaim := object.(*corev1.PersistentVolumeClaim)
+		if !isClaim || claim.Spec.VolumeName == "" || remedy != nil && !remedy.Preparing() {
+			continue
+		}
+		var list corev1.PersistentVolumeList
+		if err := o.reader.List(ctx, &list, client.MatchingFields{"metadata.name": claim.Spec.VolumeName}); err != nil && !apierrors.IsForbidden(err) {
+			return nil, err // A user of the plugin may lack the right.
+		}
+		if i := slices.IndexFunc(list.Items, func(volume corev1.PersistentVolume) bool { return volume.Name == claim.Spec.VolumeName }); i >= 0 {
+			volumes[claim.Name] = &list.Items[i]
+		}
+	}
+	return volumes, nil
 }
 
 // lookUp reads a referenced object. It returns nil for an object that is missing or cannot be read.

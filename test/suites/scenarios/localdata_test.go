@@ -7,8 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/test/harness/slice"
 	"github.com/rollout-guardian/rollout-guardian/test/harness/stage"
 )
 
@@ -89,19 +91,36 @@ func TestStalePodThatKeepsADeletedClaim(t *testing.T) {
 	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.VetoWouldDeleteClaim, "data-zk-0 has been deleted")
 }
 
-func TestHolderThatOwnsARunningPod(t *testing.T) {
+func TestHolderThatOwnsSomethingThatRuns(t *testing.T) {
+	t.Parallel()
+	for name, object := range slice.Third(map[string]func(*stage.Stage) client.Object{
+		"pod worker": func(s *stage.Stage) client.Object {
+			return &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: stage.PodTemplate("worker", nil).Spec}
+		},
+		"StatefulSet worker": func(s *stage.Stage) client.Object { return s.NewWorkload(v1alpha1.KindStatefulSet, "worker") },
+	}) {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			upgrade, worker := s.StuckUpgrade(1, forLife()), object(s)
+			worker.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: upgrade.Old.Name, UID: upgrade.Old.UID}})
+			s.Create(worker)
+			s.Eventually(s.PodsOf).WithArguments("worker").Should(ContainElement(Satisfy(stage.Ready)))
+
+			expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, name+", which it owns")
+
+			s.Delete(worker)
+			s.AwaitLeader("v2")
+		})
+	}
+}
+
+func TestConfigMapThatAnUndoWouldDeleteWithItsReplicaSet(t *testing.T) {
 	s := newStage(t)
-	upgrade := s.StuckUpgrade(1, forLife())
-	worker := &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: stage.PodTemplate("worker", nil).Spec}
-	worker.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: upgrade.Old.Name, UID: upgrade.Old.UID}}
-	s.Create(worker)
-	s.AwaitPod(worker.Name, stage.Ready)
+	settings := s.Settings("good")
+	upgrade := s.StuckUpgrade(1, forLife(), stage.WithMode)
+	settings.Edit(func(configMap *corev1.ConfigMap) { configMap.OwnerReferences = upgrade.Waiter.OwnerReferences })
 
-	upgrade.Guard().AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData)
-	s.ExpectNoChanges()
-
-	s.Delete(worker)
-	s.AwaitLeader("v2")
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, "an undo would delete ReplicaSet "+ownerOf(upgrade.Waiter))
 }
 
 func TestSuccessorWhoseDataAnUndoWouldDelete(t *testing.T) {

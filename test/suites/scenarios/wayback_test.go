@@ -296,3 +296,56 @@ func TestUndoBesideOtherWriters(t *testing.T) {
 		})
 	}
 }
+
+func TestFinalizerThatCouldKeepTheLock(t *testing.T) {
+	t.Parallel()
+	for name, object := range slice.Third(map[string]func(stage.Upgrade) string{
+		"on the holder": func(upgrade stage.Upgrade) string { return "pod/" + upgrade.Old.Name },
+		"on the lock":   func(stage.Upgrade) string { return "configmap/app-lock" },
+	}) {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			upgrade := s.StuckUpgrade(1, forLife())
+			s.MustKubectl("patch " + object(upgrade) + ` --type=merge --patch={"metadata":{"finalizers":["fixtures.invalid/keep"]}}`)
+
+			expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "finalizer")
+
+			s.MustKubectl("patch " + object(upgrade) + ` --type=merge --patch={"metadata":{"finalizers":null}}`)
+			s.AwaitLeader("v2")
+		})
+	}
+}
+
+func TestHeldVolumeThatItsNodeNoLongerMatches(t *testing.T) {
+	s := newStage(t)
+	s.Needs("ReadWriteOncePod", 27)
+	s.AddNode("only", nil)
+	upgrade := s.HeldUpgrade(templates{s.OnOwnNodes(), s.Claim(corev1.ReadWriteOncePod)}, stage.Unschedulable)
+	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}}
+	s.Edit(volume, func() {
+		volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "zone", Operator: corev1.NodeSelectorOpExists}},
+		}}}}
+	})
+
+	expectRefusal(s, upgrade.Guard(stage.RecreatingHolders), v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, "node affinity of PersistentVolume")
+
+	s.MustKubectl("label node " + upgrade.Old.Spec.NodeName + " zone=a")
+	upgrade.AwaitRolledOut()
+}
+
+func TestFailingMemberOnANodeThatWouldNotTakeItAgain(t *testing.T) {
+	s := newStage(t)
+	node, template := s.AddNode("only", nil), templates{s.OnOwnNodes(), stage.Args("--obey")}
+	s.LetMembersSeeEachOther()
+	zk := s.StatefulSet(1, stage.Running(template...)).AwaitRolledOut()
+	member := crash(s, "zk-0")[0]
+	s.MustKubectl("cordon " + node.Name)
+	zk.Apply(append(template, stage.Release("v2"))...)
+	s.ExpectKept(member)
+
+	expectRefusal(s, zk.Guard(), v1alpha1.FindingStaleRevision, v1alpha1.VetoNoWayBack, "is cordoned")
+
+	s.MustKubectl("uncordon " + node.Name)
+	s.ExpectChanges("evict zk-0")
+}

@@ -70,7 +70,7 @@ func (r recreate) runPreflight() *step.Result {
 	}
 	judge, late := r.judgeAdmission, "the ReplicaSet controller did not create a test pod of it in time"
 	if preflight.Check != v1alpha1.CheckAdmission {
-		judge, late = r.judgeImages, "a test pod of it did not get its images in time"
+		judge, late = r.judgeImages, fmt.Sprintf("a test pod of it did not get its images and host paths in time (see the Events of pod %s-*)", set.Name)
 	}
 	switch obstacle, done := judge(); {
 	case obstacle != "":

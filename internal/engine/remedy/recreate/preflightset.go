@@ -9,6 +9,7 @@ import (
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -45,7 +46,7 @@ func unscheduledTemplate(fallback *appsv1.ReplicaSet) corev1.PodTemplateSpec {
 }
 
 // pullingTemplate returns a pod for which the kubelet pulls a ReplicaSet's images, and then fails to start each container. The pod has
-// none of the workload's labels, volumes, ports or variables. It bypasses the scheduler, so it preempts no pod and adds no node.
+// none of the workload's labels, ports or variables, and only the host paths that must exist. It bypasses the scheduler, so it preempts no pod and adds no node.
 func pullingTemplate(set *appsv1.ReplicaSet, rewritten []string, holder rollout.Pod) corev1.PodTemplateSpec {
 	spec := set.Spec.Template.Spec.DeepCopy()
 	template := corev1.PodTemplateSpec{
@@ -72,5 +73,18 @@ func pullingTemplate(set *appsv1.ReplicaSet, rewritten []string, holder rollout.
 			Resources: corev1.ResourceRequirements{Limits: c.Resources.Limits, Requests: corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}},
 		})
 	}
+	mountHostPaths(&template.Spec, spec.Volumes)
 	return template
+}
+
+// mountHostPaths adds, read-only, the host paths whose type the kubelet checks. The other types would have it create a folder or a file.
+func mountHostPaths(pod *corev1.PodSpec, volumes []corev1.Volume) {
+	checked := []corev1.HostPathType{corev1.HostPathDirectory, corev1.HostPathFile, corev1.HostPathSocket, corev1.HostPathCharDev, corev1.HostPathBlockDev}
+	for i := range volumes {
+		if volume := &volumes[i]; volume.HostPath != nil && slices.Contains(checked, ptr.Deref(volume.HostPath.Type, "")) {
+			first := &pod.Containers[0]
+			pod.Volumes = append(pod.Volumes, *volume)
+			first.VolumeMounts = append(first.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: "/preflight/" + volume.Name, ReadOnly: true})
+		}
+	}
 }
