@@ -10,6 +10,7 @@ ARCH ?= $(shell go env GOARCH)
 export K8S_VERSION E2E_KUBECONFIG E2E_LOAD_IMAGE
 RACE ?=
 RUN ?= .
+SKIP ?=
 SUITES ?= $(addprefix ./test/suites/,faults install restarts outage plugin delivery)
 # The quick targets play a third of each table. SHORT= plays all.
 SHORT ?= -short
@@ -81,7 +82,7 @@ test: unit scenarios ## Run the unit tests, and the scenarios on a real control 
 scenarios: seed ## Run only the scenarios.
 	go run $(race) ./test/harness/prepare
 	@echo 'Running the scenarios. They take about 4 minutes on 2 cores.'
-	$(go_test) $(race) $(SHORT) -parallel=32 ./test/suites/scenarios
+	$(go_test) $(race) $(SHORT) -parallel=32 -skip '$(SKIP)' ./test/suites/scenarios
 
 .PHONY: suites
 suites: seed ## Run the other tests that need a control plane: faults, restarts, outages, the chart and delivery tools.
