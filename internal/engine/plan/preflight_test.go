@@ -66,7 +66,7 @@ func TestWhatAPreflightShows(t *testing.T) {
 			pod(PendingFor(time.Minute, "ContainerCreating"))(w)
 			w.Now = w.Now.Add(time.Hour)
 			w.Snapshot.Locks[0].RenewedAt = w.Now
-		}, "did not get its images and host paths in time"},
+		}, "did not get its images or volumes in time"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

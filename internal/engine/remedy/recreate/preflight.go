@@ -70,7 +70,7 @@ func (r recreate) runPreflight() *step.Result {
 	}
 	judge, late := r.judgeAdmission, "the ReplicaSet controller did not create a test pod of it in time"
 	if preflight.Check != v1alpha1.CheckAdmission {
-		judge, late = r.judgeImages, fmt.Sprintf("a test pod of it did not get its images and host paths in time (see the Events of pod %s-*)", set.Name)
+		judge, late = r.judgeImages, fmt.Sprintf("a test pod of it did not get its images or volumes in time (see the Events of pod %s-*)", set.Name)
 	}
 	switch obstacle, done := judge(); {
 	case obstacle != "":
@@ -117,6 +117,7 @@ func (r recreate) beginCheck() *step.Result {
 		return r.failPreflight("no test pod of it could be created in time")
 	case preflight.Check == v1alpha1.CheckImages:
 		template := pullingTemplate(fallback, preflight.RewrittenImages, holder)
+		mountHostPaths(&template.Spec, fallback.Spec.Template.Spec.Volumes)
 		return new(r.Apply(effects.CreateReplicaSet{ReplicaSet: preflightSet(preflight.ReplicaSet, holder, template)}))
 	}
 	if halt := r.AskGateAgain(r.conclude); halt != nil {

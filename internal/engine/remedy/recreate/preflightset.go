@@ -46,7 +46,7 @@ func unscheduledTemplate(fallback *appsv1.ReplicaSet) corev1.PodTemplateSpec {
 }
 
 // pullingTemplate returns a pod for which the kubelet pulls a ReplicaSet's images, and then fails to start each container. The pod has
-// none of the workload's labels, ports or variables, and only the host paths that must exist. It bypasses the scheduler, so it preempts no pod and adds no node.
+// none of the workload's labels, volumes, ports or variables. It bypasses the scheduler, so it preempts no pod and adds no node.
 func pullingTemplate(set *appsv1.ReplicaSet, rewritten []string, holder rollout.Pod) corev1.PodTemplateSpec {
 	spec := set.Spec.Template.Spec.DeepCopy()
 	template := corev1.PodTemplateSpec{
@@ -73,7 +73,6 @@ func pullingTemplate(set *appsv1.ReplicaSet, rewritten []string, holder rollout.
 			Resources: corev1.ResourceRequirements{Limits: c.Resources.Limits, Requests: corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}},
 		})
 	}
-	mountHostPaths(&template.Spec, spec.Volumes)
 	return template
 }
 
