@@ -26,6 +26,10 @@ func LastWorking(snapshot rollout.Snapshot, now time.Time) (rollout.Revision, bo
 		tests = []func(rollout.Revision) bool{func(r rollout.Revision) bool {
 			return r.Name == set.CurrentRevision() && rolledOut(r, earlier, snapshot, now)
 		}}
+		if len(snapshot.ActivePodsOf(set.CurrentRevision())) == 0 {
+			// Under OnDelete the current revision may not have moved on, although every pod has.
+			tests = slices.Insert(tests, 0, func(r rollout.Revision) bool { return set.OnDelete() && serves(r, snapshot, now) })
+		}
 	}
 	for _, worked := range tests {
 		if i := slices.IndexFunc(earlier, worked); i >= 0 {

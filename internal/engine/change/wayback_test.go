@@ -133,3 +133,22 @@ func TestAManifestAgainstTheCluster(t *testing.T) {
 		NewWithT(t).Expect(change.Unmet(parse(spec), live)).To(Equal(want), spec)
 	}
 }
+
+func TestLastWorkingRevisionOfAStatefulSetThatIsUpdatedByHand(t *testing.T) {
+	t.Parallel()
+	for strategy, want := range map[appsv1.StatefulSetUpdateStrategyType]string{
+		appsv1.OnDeleteStatefulSetStrategyType: "m", appsv1.RollingUpdateStatefulSetStrategyType: "a",
+	} {
+		snapshot := StatefulSet(2, "a", "b", Pod("zk-0", "m"), Pod("zk-1", "b", CrashingFor(time.Minute)))
+		snapshot.StatefulSet().Spec.UpdateStrategy.Type = strategy
+		for i, name := range []string{"a", "m", "b"} {
+			revision := &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Name: name}, Revision: int64(i + 1)}
+			revision.Data.Raw = []byte(`{"spec":{"template":{}}}`)
+			snapshot.Evidence.Revisions = append(snapshot.Evidence.Revisions, revision)
+		}
+
+		working, _ := change.LastWorking(snapshot, Now())
+
+		NewWithT(t).Expect(working.Name).To(Equal(want), string(strategy))
+	}
+}
