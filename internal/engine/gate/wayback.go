@@ -93,7 +93,7 @@ func (g Gate) whyNoWayBack(serving []rollout.Pod) string {
 func (g Gate) finalizer(serving []rollout.Pod) string {
 	for _, pod := range slices.Concat(serving, g.TargetPods()) {
 		if len(pod.Finalizers) > 0 {
-			return fmt.Sprintf("Pod %s has the finalizer %.316s. If nothing removes that, the pod keeps what it holds after it has stopped.", pod.Name, pod.Finalizers[0])
+			return fmt.Sprintf("Pod %s has the finalizer %.316s. If nothing removes that, the pod keeps what it holds for good.", pod.Name, pod.Finalizers[0])
 		}
 	}
 	for _, finding := range g.Findings {
