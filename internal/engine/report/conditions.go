@@ -191,7 +191,7 @@ func Setback(remedy *v1alpha1.Remedy) string {
 	case remedy.Handover.Setback != "":
 		return remedy.Handover.Setback + " The guardian carries on until a pod serves."
 	case remedy.Handover.UndoReason != "":
-		return fmt.Sprintf("%s The guardian is trying to bring revision %s back. Fix or revert the template, unless you already have.",
+		return fmt.Sprintf("%s The guardian is trying to bring revision %s back. Meanwhile, `kubectl guard explain` shows the state of each pod.",
 			remedy.Handover.UndoReason, remedy.Handover.Fallback)
 	default:
 		return ""
