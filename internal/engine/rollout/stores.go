@@ -106,20 +106,28 @@ func (p Pod) IdlesInPlaceOf(template *corev1.PodTemplateSpec) (name string, foun
 // sleepCommand matches a hook that only waits.
 var sleepCommand = regexp.MustCompile(`^(\S*sh -c )?\S*sleep [\d.]+s?$`)
 
-// PreStopHookNotIn names a running container with stored data whose preStop hook does more than wait, and differs in a template.
-func (p Pod) PreStopHookNotIn(template *corev1.PodTemplateSpec) (name string, found bool) {
-	hookOf := func(c *corev1.Container) *corev1.LifecycleHandler {
-		return ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop
-	}
-	wanted := slices.Concat(template.Spec.InitContainers, template.Spec.Containers)
-	for _, c := range p.Containers() {
-		hook := hookOf(&c.Spec)
+// PreStopWriters returns the running containers with stored data whose preStop hook does more than wait.
+func (p Pod) PreStopWriters() []Container {
+	return slices.DeleteFunc(p.Containers(), func(c Container) bool {
+		hook := preStopOf(&c.Spec)
 		acts := hook != nil && (hook.HTTPGet != nil || hook.Exec != nil && !sleepCommand.MatchString(strings.Join(hook.Exec.Command, " ")))
-		if acts && c.State.Running != nil && p.WritesStoredData(c) && !slices.ContainsFunc(wanted, func(same corev1.Container) bool {
-			return same.Name == c.Spec.Name && equality.Semantic.DeepEqual(hookOf(&same), hook)
+		return !acts || c.State.Running == nil || !p.WritesStoredData(c)
+	})
+}
+
+// PreStopHookNotIn names one of the PreStopWriters whose hook differs in a template.
+func (p Pod) PreStopHookNotIn(template *corev1.PodTemplateSpec) (name string, found bool) {
+	wanted := slices.Concat(template.Spec.InitContainers, template.Spec.Containers)
+	for _, c := range p.PreStopWriters() {
+		if !slices.ContainsFunc(wanted, func(same corev1.Container) bool {
+			return same.Name == c.Spec.Name && equality.Semantic.DeepEqual(preStopOf(&same), preStopOf(&c.Spec))
 		}) {
 			return c.Spec.Name, true
 		}
 	}
 	return "", false
+}
+
+func preStopOf(c *corev1.Container) *corev1.LifecycleHandler {
+	return ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop
 }
