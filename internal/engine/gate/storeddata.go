@@ -147,10 +147,18 @@ func (g Gate) migratedByANeighbour(serving rollout.Pod) string {
 	return ""
 }
 
-// oneOffSwitch names a setting of the old revision that was meant for one start only, or returns "". An undo would start that revision again.
-func (g Gate) oneOffSwitch(old *appsv1.ReplicaSet) string {
-	kept := rollout.TemplatePod(g.Deployment().New).OneOffSwitches()
-	for _, name := range rollout.TemplatePod(old).OneOffSwitches() {
+// oneOffWork names an init container or a switch of the old revision that was meant for one start only, or returns "". An undo
+// would start that revision again.
+func (g Gate) oneOffWork(old *appsv1.ReplicaSet) string {
+	before, next := rollout.TemplatePod(old), rollout.TemplatePod(g.Deployment().New)
+	for _, c := range before.Containers() {
+		dropped := !slices.ContainsFunc(next.Containers(), func(same rollout.Container) bool { return same.Spec.Name == c.Spec.Name })
+		if dropped && c.OneShot && (before.WritesStoredData(c) || before.MayMigrateElsewhere(c)) {
+			return fmt.Sprintf("Old revision %s has init container %s and the new one does not, so an undo might overwrite the data.", old.Name, c.Spec.Name)
+		}
+	}
+	kept := next.OneOffSwitches()
+	for _, name := range before.OneOffSwitches() {
 		if !slices.Contains(kept, name) {
 			return fmt.Sprintf("Old revision %s sets %.100s and the new one does not, so an undo might overwrite the data.", old.Name, name)
 		}

@@ -86,7 +86,7 @@ func (g Gate) whyNoWayBack(serving []rollout.Pod) string {
 	return cmp.Or(g.changedInput(rollout.TemplatePod(fallback), serving), editedInPlace(serving), g.uncheckedReference(fallback),
 		g.dueToBePruned(fallback), g.unrehearsedNeed(fallback), g.unrehearsedField(fallback), g.changedLimits(fallback, serving),
 		g.lostService(fallback), g.rival(serving), g.changedAdmission(fallback, serving[0]),
-		g.migratedData(fallback, serving[0]), g.unansweredGate(serving[0]), g.noQuotaForLock(), g.finalizer(serving), g.oneOffSwitch(fallback),
+		g.migratedData(fallback, serving[0]), g.unansweredGate(serving[0]), g.noQuotaForLock(), g.finalizer(serving), g.oneOffWork(fallback),
 		g.unprovenPlacement(fallback, serving[0]))
 }
 

@@ -71,6 +71,10 @@ func TestWayBack(t *testing.T) {
 			old(w).Containers[0].Env = []corev1.EnvVar{{Name: "RESTORE_FROM_BACKUP", Value: "true"}}
 		}, "sets RESTORE_FROM_BACKUP"},
 		"only it forces a new cluster": {func(w *world) { admitted(w); old(w).Containers[0].Args = []string{"--force-new-cluster"} }, "sets --force-new-cluster"},
+		"only it imports the data": {func(w *world) {
+			onlyOldHasAClaim(w)
+			old(w).InitContainers = []corev1.Container{{Name: "import", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}}
+		}, "has init container import"},
 		"its restore is switched off": {func(w *world) {
 			admitted(w)
 			old(w).Containers[0].Env = []corev1.EnvVar{{Name: "RESTORE_FROM_BACKUP", Value: "false"}, {Name: "PRESET", Value: "true"}}
