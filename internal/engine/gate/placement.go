@@ -21,7 +21,8 @@ func (g Gate) unprovenPlacement(old *appsv1.ReplicaSet, serving rollout.Pod) str
 	for _, set := range []*appsv1.ReplicaSet{old, g.Deployment().New} {
 		pod := rollout.TemplatePod(set)
 		if i := slices.IndexFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Ephemeral != nil }); i >= 0 {
-			return fmt.Sprintf("Each pod of revision %s needs a new PersistentVolume for its volume %s, and there may not be enough.", set.Name, pod.Spec.Volumes[i].Name)
+			return fmt.Sprintf("Each pod of revision %s needs a new PersistentVolume for its volume %s, and there may not be enough.",
+				set.Name, pod.Spec.Volumes[i].Name)
 		}
 		if rule := g.ruleAboutOtherPods(pod, serving); rule != "" && !placed {
 			return fmt.Sprintf("Revision %s has %.300s. That depends on other pods, and the scheduler has not checked it for a new pod.", set.Name, rule)
