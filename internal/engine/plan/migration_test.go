@@ -35,6 +35,7 @@ func sharesData(source corev1.VolumeSource, newImage, path string) func(*world) 
 			spec.Containers = []corev1.Container{{Name: "app", Image: newImage, VolumeMounts: mounts}}
 		}
 		oldSpec(w).Containers[0].Image = "app:1"
+		w.Snapshot.Pods[1].Status.ContainerStatuses[0].RestartCount = 1 // So a further restart is no new risk to the data.
 	}
 }
 
