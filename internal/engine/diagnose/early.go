@@ -118,6 +118,9 @@ func (in Input) refusedEarly() []Finding {
 
 // timed sets MayBeSlowUntil on a finding that may only be a slow start. Such a finding is reported at once, but does not fail a pipeline yet.
 func (in Input) timed(finding Finding) Finding {
+	if remedy := in.Guard.Status.Remedy; remedy.IsRecreate() && (remedy.Handover.UndoReason != "" || remedy.Handover.Returns > 0) {
+		return finding // The revision has already had its time to start.
+	}
 	slow := (finding.BlamesTarget || finding.LastResort) && !finding.Health.Broken() && (finding.Cause == nil || finding.Cause.MayBeSlow)
 	if until := finding.Since.Add(in.Policy.UnreadyAfter).Truncate(time.Second); slow && !in.Clock.Reached(until) {
 		finding.MayBeSlowUntil = until

@@ -13,11 +13,15 @@ import (
 
 // This file finds a pod whose main container may be failing only until another of its containers has migrated the data.
 
-// checkWriters vetoes the removal of a stale pod while such a container runs, if its release changed the container or the container's
-// configuration. The gate compares the container with the latest template, and this compares it with the last template that rolled out.
+// checkWriters vetoes the removal of a stale pod while such a container runs, if the claim is new, or the pod's release changed the
+// container or its configuration. The gate compares the container with the latest template, and this compares it with the last template that rolled out.
 func (in Input) checkWriters(finding *Finding) {
 	pod, now := finding.Pod, in.Clock.Now()
 	if pod.HasWorked(now) || len(pod.SideWriters(now)) == 0 {
+		return
+	}
+	if name, running := pod.FirstWriter(now); running {
+		finding.OwnVetoes = append(finding.OwnVetoes, *mayBeMigrating(pod, name))
 		return
 	}
 	if finding.Unwatched = true; !in.Read.Has(rollout.InputEvidence) {
@@ -58,6 +62,7 @@ func (in Input) sideWriter(pod rollout.Pod) *Veto {
 func mayBeMigrating(pod rollout.Pod, container string) *Veto {
 	return &Veto{
 		Reason: v1alpha1.VetoMayBeRecovering, Next: "Read the pod's logs", Waivable: true,
-		Advice: fmt.Sprintf("Container %s of pod %s runs with the pod's data. It may be in the middle of a migration. Read its logs.", container, pod.Name),
+		Advice: fmt.Sprintf("Container %s of pod %s runs with the pod's data. It may be in the middle of a migration or a restore. Read its logs.",
+			container, pod.Name),
 	}
 }

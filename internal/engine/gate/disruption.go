@@ -19,7 +19,7 @@ func (g Gate) disruptionVetoes(v Verdict) []diagnose.Veto {
 	if v.Remedy.Kind == diagnose.HandOver && v.Lock == nil {
 		staying = slices.DeleteFunc(slices.Clone(g.Pods), v.Pod.Is)
 	}
-	var paused, webhook, working, budget, preemption, hook *diagnose.Veto
+	var paused, webhook, working, budget, preemption *diagnose.Veto
 	if v.Action == v1alpha1.ActionEvict {
 		budget = g.disruptionBudget(leaving, v.Remedy.Setting)
 	}
@@ -31,11 +31,11 @@ func (g Gate) disruptionVetoes(v Verdict) []diagnose.Veto {
 		budget = g.disruptionBudget(slices.DeleteFunc(slices.Clone(leaving), func(pod rollout.Pod) bool { return !pod.Ready() }), "")
 		working = diagnose.FirstVeto(g.servingOldPods(leaving), g.servesWhatNoSuccessorWould)
 		paused, webhook = g.workloadPaused(), g.lastWebhookBackend(leaving, staying)
-		preemption, hook = diagnose.FirstVeto(g.Waiters(), g.wouldPreempt), diagnose.FirstVeto(g.Waiters(), g.waitersHook)
+		preemption = diagnose.FirstVeto(g.Waiters(), g.wouldPreempt)
 	default:
 		webhook = g.lastWebhookBackend(leaving, staying)
 	}
-	return diagnose.Vetoes(diagnose.FirstVeto(leaving, diagnose.NodeUnreachable), working, paused, webhook, budget, preemption, hook)
+	return diagnose.Vetoes(diagnose.FirstVeto(leaving, diagnose.NodeUnreachable), working, paused, webhook, budget, preemption, g.handoverShutdown(v))
 }
 
 // podWorks vetoes simply removing a working pod. Only a handover may do that, because it verifies the successor.

@@ -134,6 +134,20 @@ func (g Gate) lostService(old *appsv1.ReplicaSet) string {
 	return ""
 }
 
+// newServiceLink names a variable that the serving pod started without, and that its revision's next pod would get. Otherwise it returns "".
+func (g Gate) newServiceLink(old *appsv1.ReplicaSet, serving rollout.Pod) string {
+	for i := range g.Prerequisites.Services {
+		service := &g.Prerequisites.Services[i]
+		// An operator creates a Service of its own once it runs, and so must be able to start with it.
+		isNew := service.CreationTimestamp.After(serving.StartedAt()) && len(service.OwnerReferences) == 0
+		if variable, found := rollout.TemplatePod(old).MayMisreadLinkOf(service); found && isNew {
+			return fmt.Sprintf("Service %s is newer than pod %s, and gives each new pod the variable %s=tcp://..., which old revision %s may take for its own setting.",
+				service.Name, serving.Name, variable, old.Name)
+		}
+	}
+	return ""
+}
+
 // understoodField matches the fields of a template whose change leaves the old revision as able to start as it was: the
 // program's own settings, and those that another check covers.
 var understoodField = regexp.MustCompile(`^metadata\.|^spec\.(` +

@@ -134,20 +134,6 @@ func (g Gate) successorsData(retired []rollout.Pod, handover bool) *diagnose.Vet
 	}
 }
 
-// waitersHook vetoes restarting a waiter whose preStop hook can write to stored data. The waiter has never led, so the hook may save an empty state.
-func (g Gate) waitersHook(waiter rollout.Pod) *diagnose.Veto {
-	writers := waiter.PreStopWriters()
-	if len(writers) == 0 || g.Guard.Status.Remedy != nil {
-		return nil
-	}
-	return &diagnose.Veto{
-		Reason: v1alpha1.VetoLocalData,
-		Advice: fmt.Sprintf("The remedy would restart pod %s, and so run the preStop hook of container %s, which can write to stored data. "+
-			"Check that the hook is safe in a pod that has never led.", waiter.Name, writers[0].Spec.Name),
-		Next: "Check the preStop hook", Waivable: true,
-	}
-}
-
 // untriedRevision vetoes replacing a second member while one is already broken and no pod has run the fix, because the fix may be bad too.
 func (g Gate) untriedRevision(pod rollout.Pod) *diagnose.Veto {
 	if g.StatefulSet() == nil || !g.StatefulSet().OnSettledRevision(pod) {

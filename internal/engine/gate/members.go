@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -22,7 +24,7 @@ func (g Gate) memberVetoes(v Verdict) []diagnose.Veto {
 	if !g.Read.Has(rollout.InputWholeObjects) || g.onLastingRevision(pod) { // A removal is always confirmed on whole objects.
 		return vetoes
 	}
-	return append(vetoes, diagnose.Vetoes(g.withdrawnHook(pod), g.neededForAQuorum(pod))...)
+	return append(vetoes, diagnose.Vetoes(g.withdrawnHook(pod), g.neededDespiteItsProbe(pod))...)
 }
 
 // busyWithItsData vetoes removing a member that has served from stored data, and runs without an error after a restart or a
@@ -73,35 +75,26 @@ func (g Gate) reachedWithoutBeingReady(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// withdrawnHook vetoes a removal that would run a preStop hook on stored data, after the owner has changed or dropped that hook.
-func (g Gate) withdrawnHook(pod rollout.Pod) *diagnose.Veto {
-	container, found := pod.PreStopHookNotIn(g.Workload.Template())
-	if !found {
+// neededDespiteItsProbe vetoes replacing a member that may be unready only because of a wrong probe, if others depend on it and no pod
+// has run the new image. Such a member still does its job, and its replacement may not start.
+func (g Gate) neededDespiteItsProbe(pod rollout.Pod) *diagnose.Veto {
+	tried := slices.ContainsFunc(g.Pods, func(other rollout.Pod) bool { return other.Launched() && other.HasTheImagesOf(g.Workload.Template()) })
+	if tried || g.Clock.Health(pod).State != rollout.Unready || pod.Exits() > 0 || g.Workload.TargetRevision() == g.Workload.CurrentRevision() {
 		return nil
 	}
-	return &diagnose.Veto{
-		Reason: v1alpha1.VetoLocalData,
-		Advice: fmt.Sprintf("Removing pod %s would run the preStop hook of container %s, which can write to stored data. "+
-			"The latest template does not have that hook, so check that it is safe.", pod.Name, container),
-		Next: "Check the preStop hook", Waivable: true,
-	}
-}
-
-// neededForAQuorum vetoes replacing a member that may be unready only because of a changed probe, if its peers have no majority without it
-// and no pod has run the new image. Such a member still votes, and a replacement that cannot start would take its peers down.
-func (g Gate) neededForAQuorum(pod rollout.Pod) *diagnose.Veto {
-	ready := g.PodsWhere(func(peer rollout.Pod) bool { return peer.Active() && peer.Ready() })
-	if len(ready) == 0 || 2*len(ready) > g.Workload.Replicas() || g.Clock.Health(pod).State != rollout.Unready || pod.Exits() > 0 ||
-		diagnose.HasSameProbes(ready[0], pod, g.Clock.Now()) || g.Workload.TargetRevision() == g.Workload.CurrentRevision() {
-		return nil
-	}
-	if slices.ContainsFunc(g.Pods, func(other rollout.Pod) bool { return other.Launched() && other.HasTheImagesOf(g.Workload.Template()) }) {
+	var need string
+	switch ready := g.PodsWhere(func(peer rollout.Pod) bool { return peer.Active() && peer.Ready() }); {
+	case len(ready) > 0 && 2*len(ready) <= g.Workload.Replicas() && !diagnose.HasSameProbes(ready[0], pod, g.Clock.Now()):
+		need = "The Ready members are no majority without it"
+	case len(ready) == 0 && pod.PublishedBy != "" && !diagnose.HasSameProbes(rollout.Pod{Pod: &corev1.Pod{Spec: g.Workload.Template().Spec}}, pod, g.Clock.Now()):
+		need = "Service " + pod.PublishedBy + " sends clients to it all the same"
+	default:
 		return nil
 	}
 	return &diagnose.Veto{
 		Reason: v1alpha1.VetoUntriedRevision,
-		Advice: fmt.Sprintf("Pod %s runs, and may be unready only because its probes were changed. The Ready members are no majority without it, "+
-			"and no pod has run the latest template's image. Check that image.", pod.Name),
+		Advice: fmt.Sprintf("Pod %s runs, and may be unready only because its probes were changed. %s, "+
+			"and no pod has run the latest template's image. Check that image.", pod.Name, need),
 		Next: "Check the new image", Waivable: true,
 	}
 }

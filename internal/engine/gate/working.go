@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
-	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
@@ -58,7 +57,8 @@ func (g Gate) busyVetoes(v Verdict) []diagnose.Veto {
 	pods = slices.DeleteFunc(pods, func(pod rollout.Pod) bool { return !pod.Active() || pod.NodeUnreachable })
 	return diagnose.Vetoes(
 		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget),
-		diagnose.FirstVeto(pods, g.newWriter(v)), diagnose.FirstVeto(pods, g.oneOffWriter), diagnose.FirstVeto(pods, g.inMaintenance), g.untriedInit(v))
+		diagnose.FirstVeto(pods, g.newWriter(v)), diagnose.FirstVeto(pods, g.oneOffWriter), diagnose.FirstVeto(pods, g.inMaintenance),
+		g.untriedInit(v), g.slowToFail(v))
 }
 
 func beingDebugged(pod rollout.Pod) *diagnose.Veto {
@@ -150,34 +150,4 @@ func (g Gate) inMaintenance(pod rollout.Pod) *diagnose.Veto {
 			"Check that they have finished.", name, pod.Name),
 		Next: "Ask who works in the pod", Waivable: true,
 	}
-}
-
-// untriedInit vetoes a Recreate whose successor has new or changed init containers that have not run yet. No undo
-// interrupts an init container, so a hanging init container would keep the workload down. The same holds for a migration, which no undo takes back.
-func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
-	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || slices.ContainsFunc(g.TargetPods(), rollout.Pod.Launched) {
-		return nil
-	}
-	differences := change.Change{Template: change.TemplateSince(v.Pod.Revision, g.Snapshot)}
-	for _, c := range rollout.TemplatePod(g.Deployment().New).Containers() {
-		if c.OneShot && differences.Touches("initContainers["+c.Spec.Name+"]") {
-			return &diagnose.Veto{
-				Reason: v1alpha1.VetoUntriedRevision,
-				Advice: fmt.Sprintf("Init container %s is new or has changed, and cannot run until the old pod is gone. It may migrate data, so no undo would "+
-					"interrupt it, and the workload would be down for as long as it takes. Check what it does.", c.Spec.Name),
-				Next:     "Check the init container",
-				Waivable: true,
-			}
-		}
-		if c.MigratesAtItsStart() && differences.Touches("containers["+c.Spec.Name+"]") {
-			return &diagnose.Veto{
-				Reason: v1alpha1.VetoUntriedRevision,
-				Advice: fmt.Sprintf("Container %s has changed, and seems to run a migration when it starts. If it then failed, the old revision might not start "+
-					"again. Check what it does.", c.Spec.Name),
-				Next:     "Check the migration",
-				Waivable: true,
-			}
-		}
-	}
-	return nil
 }

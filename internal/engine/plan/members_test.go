@@ -135,3 +135,50 @@ func TestMemberThatWouldGetNoReplacement(t *testing.T) {
 			"a pod that never worked, with "+name)
 	}
 }
+
+func TestSidecarThatMayBeFillingANewClaim(t *testing.T) {
+	t.Parallel()
+	crashes := Container(5, WaitingFor("CrashLoopBackOff"), Exited(1, time.Second, time.Minute))
+	for name, tc := range map[string]struct {
+		main    PodOption
+		sidecar string
+		isNew   bool
+		want    string
+	}{
+		"the main container crashes":   {crashes, "restore", true, "MayBeRecovering"},
+		"the claim has been in use":    {crashes, "restore", false, "acts"},
+		"the sidecar is an exporter":   {crashes, "exporter", true, "acts"},
+		"the main container never ran": {PendingFor(time.Hour, "ImagePullBackOff"), "restore", true, "acts"},
+	} {
+		pod := Pod("zk-0", "b", NewFor(time.Hour), tc.main, withItsClaim)
+		sidecar := corev1.Container{Name: tc.sidecar, VolumeMounts: pod.Spec.Containers[0].VolumeMounts}
+		pod.Spec.Containers, pod.ClaimsAreNew = append(pod.Spec.Containers, sidecar), tc.isNew
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: tc.sidecar, Ready: true, State: RunningFor(time.Hour)})
+		w := newWorld(StatefulSet(1, "a", "a", pod))
+		w.Snapshot.Workload.Template().Spec.Containers = pod.Spec.Containers
+
+		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
+	}
+}
+
+func TestOnlyMemberThatGetsClientsDespiteItsProbe(t *testing.T) {
+	t.Parallel()
+	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready"}}}
+	for name, tc := range map[string]struct {
+		service string
+		latest  corev1.Container
+		want    string
+	}{
+		"another probe and image": {"zk", corev1.Container{Image: "app:c", ReadinessProbe: probe}, "UntriedRevision"},
+		"another probe":           {"zk", corev1.Container{Image: "app:b", ReadinessProbe: probe}, "acts"},
+		"another image":           {"zk", corev1.Container{Image: "app:c"}, "acts"},
+		"no Service publishes it": {"", corev1.Container{Image: "app:c", ReadinessProbe: probe}, "acts"},
+	} {
+		pod := Pod("zk-0", "b", NewFor(time.Hour))
+		pod.PublishedBy, tc.latest.Name = tc.service, "app"
+		w := newWorld(StatefulSet(1, "a", "c", pod))
+		w.Snapshot.Workload.Template().Spec.Containers = []corev1.Container{tc.latest}
+
+		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	. "github.com/rollout-guardian/rollout-guardian/internal/engine/rollout/rollouttest"
 )
 
@@ -52,18 +51,5 @@ func TestNeedsThatTheSchedulerHasNotChecked(t *testing.T) {
 		w.Snapshot.Prerequisites.Rivals.Neighbours = []corev1.Pod{*neighbour.Pod}
 
 		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
-	}
-}
-
-func TestWaiterWhosePreStopHookCanWriteToStoredData(t *testing.T) {
-	t.Parallel()
-	for command, vetoes := range map[string][]v1alpha1.VetoReason{"save-state": {v1alpha1.VetoLocalData}, "sleep 5": nil} {
-		w := lockedOut()
-		spec := &w.Snapshot.Pods[1].Spec
-		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: claimOfData()}}
-		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
-		spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", command}}}}
-
-		NewWithT(t).Expect(w.decide().Judged[0].BlockedBy()).To(ConsistOf(vetoes), command)
 	}
 }

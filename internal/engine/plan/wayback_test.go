@@ -243,3 +243,33 @@ func fromSecret(optional bool) []corev1.Container {
 	source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "keys"}, Optional: &optional}
 	return []corev1.Container{{Name: "app", EnvFrom: []corev1.EnvFromSource{{SecretRef: source}}}}
 }
+
+func TestServiceThatIsNewerThanTheOldPod(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		change func(*corev1.Service, *corev1.PodSpec)
+		advice string
+	}{
+		"named like the container": {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "app" }, "APP_PORT"},
+		"named like the image":     {func(*corev1.Service, *corev1.PodSpec) {}, "SHOP_API_PORT"},
+		"named like a variable":    {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "redis" }, "REDIS_PORT"},
+		"another name":             {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "shop-api-metrics" }, ""},
+		"headless":                 {func(s *corev1.Service, _ *corev1.PodSpec) { s.Spec.ClusterIP = corev1.ClusterIPNone }, ""},
+		"older than the pod":       {func(s *corev1.Service, _ *corev1.PodSpec) { s.CreationTimestamp = rollouttest.Ago(1000 * time.Hour) }, ""},
+		"made by the operator": {func(s *corev1.Service, _ *corev1.PodSpec) {
+			s.OwnerReferences = []metav1.OwnerReference{{Kind: "Deployment"}}
+		}, ""},
+		"service links are off": {func(_ *corev1.Service, spec *corev1.PodSpec) { spec.EnableServiceLinks = new(false) }, ""},
+		"the template sets it":  {func(_ *corev1.Service, spec *corev1.PodSpec) { spec.Containers[0].Env[0].Name = "SHOP_API_PORT" }, ""},
+	} {
+		expectWayBack(NewWithT(t), name, func(w *world) {
+			service := corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "shop-api", CreationTimestamp: rollouttest.Ago(0)}}
+			service.Spec.ClusterIP = "10.96.0.9"
+			eachTemplate(w, func(spec *corev1.PodSpec, _ bool) {
+				spec.Containers = []corev1.Container{{Name: "app", Image: "example.com/team/shop-api:1", Env: []corev1.EnvVar{{Name: "REDIS_DB"}}}}
+				tc.change(&service, spec)
+			})
+			w.Snapshot.Prerequisites.Services = []corev1.Service{service}
+		}, tc.advice)
+	}
+}

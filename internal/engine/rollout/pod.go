@@ -33,7 +33,7 @@ type Pod struct {
 	OwnedWorkloads []string
 	// DeletedClaims are the pod's claims that have been deleted. Kubernetes keeps such a claim only while a pod uses it.
 	DeletedClaims []string
-	// PublishedBy names a Service that sends clients to the pod although the pod is not Ready. It is set only for a running pod with local data.
+	// PublishedBy names a Service that sends clients to the pod although the pod is not Ready. It is set only for a running pod of a StatefulSet.
 	PublishedBy string
 	// ClaimsAreNew is true if every claim of the pod was created empty together with it.
 	ClaimsAreNew bool

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 )
 
 // EmptyService is a Service that is meant for a workload, and selects none of its Ready pods.
@@ -70,6 +72,22 @@ func (p Pod) AddressedServices(namespace string) (names []string) {
 		}
 	}
 	return names
+}
+
+// MayMisreadLinkOf names a variable that the kubelet sets for a Service, and that one of the pod's programs may take for a setting of
+// its own. A Service called redis gives every pod REDIS_PORT=tcp://..., where a program expects a number. Programs name their
+// settings after themselves, so the Service must be named like a container, its image, or the start of one of its variables.
+func (p Pod) MayMisreadLinkOf(service *corev1.Service) (variable string, found bool) {
+	if !ptr.Deref(p.Spec.EnableServiceLinks, true) || service.Spec.ClusterIP == "" || service.Spec.ClusterIP == corev1.ClusterIPNone {
+		return "", false
+	}
+	prefix := strings.ToUpper(strings.ReplaceAll(service.Name, "-", "_")) + "_"
+	variable = prefix + "PORT"
+	return variable, slices.ContainsFunc(p.Containers(), func(c Container) bool {
+		named := service.Name == c.Spec.Name || service.Name == path.Base(imageVersion.ReplaceAllString(c.Spec.Image, "")) ||
+			slices.ContainsFunc(c.Spec.Env, func(own corev1.EnvVar) bool { return strings.HasPrefix(own.Name, prefix) })
+		return named && !slices.ContainsFunc(c.Spec.Env, func(own corev1.EnvVar) bool { return own.Name == variable })
+	})
 }
 
 func selectsLabels(service *corev1.Service, set labels.Set) bool {

@@ -115,6 +115,13 @@ func (p Pod) PreStopWriters() []Container {
 	})
 }
 
+// UninterruptedWriters returns the containers with stored data that are on their first run, other than helpers. Nothing shows what they do when they stop.
+func (p Pod) UninterruptedWriters() []Container {
+	return slices.DeleteFunc(p.Containers(), func(c Container) bool {
+		return c.State.Running == nil || c.RestartCount > 0 || c.isHelper() || !p.WritesStoredData(c)
+	})
+}
+
 // PreStopHookNotIn names one of the PreStopWriters whose hook differs in a template.
 func (p Pod) PreStopHookNotIn(template *corev1.PodTemplateSpec) (name string, found bool) {
 	wanted := slices.Concat(template.Spec.InitContainers, template.Spec.Containers)

@@ -131,11 +131,11 @@ func (p Pod) RunningInit(now time.Time) (name string, running bool) {
 	return "", false
 }
 
-// SideWriters names the containers, other than the main one and helpers, that run and can write to a claim.
+// SideWriters names the side containers and native sidecars that run and can write to a claim, unless they are named like a helper.
 func (p Pod) SideWriters(now time.Time) (names []string) {
 	main := p.mainContainer().Spec.Name
 	for _, c := range p.Containers() {
-		if p.WritesStoredData(c) && c.Spec.Name != main && !c.isHelper() && (c.isUp(now) || c.mayBeStarting(now)) {
+		if p.WritesStoredData(c) && c.Spec.Name != main && !c.OneShot && !helperName.MatchString(c.Spec.Name) && (c.isUp(now) || c.mayBeStarting(now)) {
 			names = append(names, c.Spec.Name)
 		}
 	}
@@ -154,6 +154,22 @@ func (p Pod) OneOffWriter(other *corev1.PodTemplateSpec, now time.Time) (name st
 			return same.Name == c.Spec.Name && same.Image == c.Spec.Image && slices.Equal(same.Command, c.Spec.Command) && slices.Equal(same.Args, c.Spec.Args)
 		})
 		if c.Spec.Name != main && !lasts && !helperName.MatchString(c.Spec.Name) && p.WritesStoredData(c) && (c.isUp(now) || c.mayBeStarting(now)) {
+			return c.Spec.Name, true
+		}
+	}
+	return "", false
+}
+
+// FirstWriter names one of the SideWriters that may be filling a new claim for the main container, which has run.
+// A restore is such work, and often takes half-written data for complete at its next start.
+func (p Pod) FirstWriter(now time.Time) (name string, running bool) {
+	main, writers := p.mainContainer(), p.SideWriters(now)
+	if !p.ClaimsAreNew || len(p.ClaimNames()) == 0 || main.State.Running == nil && main.LastExit() == nil {
+		return "", false
+	}
+	for _, c := range p.Containers() {
+		shared := slices.ContainsFunc(p.storesOf(c), func(store string) bool { return slices.Contains(p.storesOf(main), store) })
+		if shared && slices.Contains(writers, c.Spec.Name) {
 			return c.Spec.Name, true
 		}
 	}

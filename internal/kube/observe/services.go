@@ -56,9 +56,9 @@ func (o Observer) readServices(ctx context.Context, q Query) (fill, error) {
 	return func(snapshot *rollout.Snapshot) { snapshot.EmptyService = empty }, nil
 }
 
-// publishingServices names, for each running pod with local data that is not Ready, a Service that sends clients to it all the same.
+// publishingServices names, for each running member that is not Ready, a Service that sends clients to it all the same.
 func (o Observer) publishingServices(ctx context.Context, q Query) (map[types.UID]string, error) {
-	pods := q.PodsWhere(func(pod rollout.Pod) bool { return !pod.Ready() && pod.Running() && len(q.DataVolumes(pod)) > 0 })
+	pods := q.PodsWhere(func(pod rollout.Pod) bool { return !pod.Ready() && pod.Running() })
 	if len(pods) == 0 || q.StatefulSet() == nil {
 		return nil, nil //nolint:nilnil // An empty map.
 	}

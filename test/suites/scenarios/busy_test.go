@@ -155,3 +155,14 @@ func TestStalePodWithinItsLivenessDelay(t *testing.T) {
 	expectRefusal(s, zk.Guard(stage.Proactive, stage.UnreadyAfter("1s")), v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "its probes allow")
 	s.ExpectKept(starting)
 }
+
+func TestSuccessorWhoseStartupProbeWouldDelayAnUndo(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.HeldUpgrade(s.Slots(1), stage.Unschedulable, startupProbe(1800))
+	guard := upgrade.Guard(stage.Proactive)
+
+	expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoUntriedRevision, "nothing serves for that long")
+
+	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.VerifyTimeout = "1h" })
+	upgrade.AwaitRolledOut()
+}

@@ -146,3 +146,16 @@ func TestMemberThatALoweredQuotaWouldNotLetBack(t *testing.T) {
 	s.Expect(guard.AwaitFinding(v1alpha1.FindingStaleRevision, v1alpha1.VetoNoWayBack).Message).To(ContainSubstring("ResourceQuota team has no room"))
 	s.ExpectNoChanges()
 }
+
+// The kubelet gives each new pod APP_PORT=tcp://..., which the old pod started without.
+func TestReleaseThatAddsAServiceNamedLikeItsProgram(t *testing.T) {
+	s := newStage(t)
+	upgrade := s.StuckUpgrade(1, forLife())
+	s.AwaitNextSecond()
+	s.MustKubectl("create service clusterip app --tcp=8080")
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "APP_PORT")
+
+	s.MustKubectl("delete service app")
+	s.AwaitLeader("v2")
+}

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -123,4 +124,59 @@ func TestSiblingThatHasMigratedAtItsStart(t *testing.T) {
 	s.MustKubectl("rollout status deployment web")
 
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "may have migrated a database")
+}
+
+// An undo would start the old revision again, and with it an import that was meant for the first start only.
+func TestUpgradeThatDropsAnImport(t *testing.T) {
+	s := newStage(t)
+	imports := func(spec *corev1.PodSpec) {
+		stage.Init("--exit=0")(spec)
+		spec.InitContainers[0].VolumeMounts = spec.Containers[0].VolumeMounts
+	}
+	held := templates{s.Claim(corev1.ReadWriteOnce), container(func(c *corev1.Container) {
+		c.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	})}
+	upgrade := s.HeldUpgrade(slices.Concat(s.MostOfTheMemory(), held, templates{imports}), stage.Unschedulable,
+		func(spec *corev1.PodSpec) { spec.InitContainers = nil })
+	guard := upgrade.Guard(stage.RecreatingHolders)
+
+	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingHeldResource, v1alpha1.VetoNoWayBack, "has init container init").ID)
+
+	upgrade.AwaitRolledOut()
+}
+
+func TestFirstInstallBesideASidecarThatMayBeRestoring(t *testing.T) {
+	s := newStage(t)
+	restores := func(spec *corev1.PodSpec) {
+		stage.NativeSidecar(30)(spec)
+		mounts := []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+		spec.InitContainers[0].Name, spec.InitContainers[0].VolumeMounts, spec.Containers[0].VolumeMounts = "restore", mounts, mounts
+	}
+	s.Needs("native sidecars", 29)
+	s.AddNode("0", nil)
+	template := templates{s.OnOwnNodes(), s.Claim(corev1.ReadWriteOnce), restores}
+	zk := s.StatefulSet(1, stage.Running(append(template, stage.Crashing())...))
+	stale := s.AwaitPod("zk-0", stage.CrashLooping)
+	zk.Apply(template...)
+	s.ExpectKept(stale)
+	guard := zk.Guard(stage.Proactive)
+
+	guard.Approve(expectRefusal(s, guard, v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "Container restore").ID)
+
+	zk.AwaitRolledOut()
+}
+
+func TestRestartOfALeaderThatSharesItsDataWithTheWaiter(t *testing.T) {
+	s := newStage(t)
+	s.LetOperatorsLead()
+	app := s.Deployment(1, stage.Operator("--waiting=live"), storedData(s))
+	holder := s.AwaitLeader("v1")
+	s.MustKubectl("rollout restart deployment app")
+	guard := app.Guard()
+
+	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, "saves an outdated state")
+
+	s.ExpectKept(holder)
+	guard.Approve(finding.ID)
+	app.AwaitRolledOut()
 }

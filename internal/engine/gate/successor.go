@@ -1,0 +1,71 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/change"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/diagnose"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/policy"
+	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
+)
+
+// This file checks whether an undo would come soon enough, if the successor of a serving pod failed.
+
+// untriedInit vetoes a Recreate whose successor has new or changed init containers that have not run yet. No undo
+// interrupts an init container, so a hanging init container would keep the workload down. The same holds for a migration, which no undo takes back.
+func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
+	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || slices.ContainsFunc(g.TargetPods(), rollout.Pod.Launched) {
+		return nil
+	}
+	differences := change.Change{Template: change.TemplateSince(v.Pod.Revision, g.Snapshot)}
+	for _, c := range rollout.TemplatePod(g.Deployment().New).Containers() {
+		mountsOtherFiles := slices.ContainsFunc(c.Spec.VolumeMounts, func(mount corev1.VolumeMount) bool {
+			return differences.Touches("spec.volumes[" + mount.Name + "]")
+		})
+		if c.OneShot && (differences.Touches("initContainers["+c.Spec.Name+"]") || mountsOtherFiles) {
+			return &diagnose.Veto{
+				Reason: v1alpha1.VetoUntriedRevision,
+				Advice: fmt.Sprintf("Init container %s or one of its volumes is new or has changed, and it cannot run until the old pod is gone. "+
+					"It may migrate data, so no undo would interrupt it, and the workload would be down for as long as it takes. Check what it does.", c.Spec.Name),
+				Next:     "Check the init container",
+				Waivable: true,
+			}
+		}
+		if c.MigratesAtItsStart() && differences.Touches("containers["+c.Spec.Name+"]") {
+			return &diagnose.Veto{
+				Reason: v1alpha1.VetoUntriedRevision,
+				Advice: fmt.Sprintf("Container %s has changed, and seems to run a migration when it starts. If it then failed, the old revision might not start "+
+					"again. Check what it does.", c.Spec.Name),
+				Next:     "Check the migration",
+				Waivable: true,
+			}
+		}
+	}
+	return nil
+}
+
+// longestStart is the longest budget of a successor's probes that needs no approval. It covers the usual
+// startup probe of five minutes, and a readiness probe.
+const longestStart = 6 * time.Minute
+
+// slowToFail vetoes retiring the only serving pod if its successor's probes allow a very long start. No undo begins within that time.
+func (g Gate) slowToFail(v Verdict) *diagnose.Veto {
+	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || g.Guard.Status.Remedy != nil || !g.Read.Has(rollout.InputWholeObjects) {
+		return nil // A removal is always confirmed on whole objects.
+	}
+	allowance, othersServe := rollout.StartAllowance(&g.Workload.Template().Spec), v.Lock == nil && len(g.PodsWhere(rollout.Pod.Ready)) > 1
+	if allowance <= max(longestStart, g.Policy.VerifyTimeout) || othersServe || len(g.servingOldPods(g.OldPods())) == 0 {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.VetoUntriedRevision,
+		Advice: fmt.Sprintf("The new pod's probes give it %s to start. If it hangs, nothing serves for that long before an undo begins. "+
+			"To accept that for every release, set verifyTimeout to as much.", policy.FormatDuration(allowance)),
+		Next: "Check the startup probe", Waivable: true,
+	}
+}
