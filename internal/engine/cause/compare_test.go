@@ -132,6 +132,10 @@ func TestWhatTheProbeAsks(t *testing.T) {
 		},
 		"another shell": {explain(pod, answer("sh: 30: [[: not found")), says("does not have a command that the probe uses")},
 		"a slow answer": {explain(pod, answer("context deadline exceeded")), says("timeoutSeconds")},
+		"it passes only on the leader": {
+			explain(pod, worksElsewhere, refused, func(snapshot *rollout.Snapshot) { snapshot.Locks = []rollout.Lock{Lease("lock", "app-2")} }),
+			want{reason: "ReadinessProbeFailed", says: texts{"may be a standby"}, omits: texts{"DNS"}},
+		},
 		"it passes on other pods": {
 			explain(pod, worksElsewhere, refused), want{reason: "ReadinessProbeFailed", says: texts{"is unchanged"}, omits: texts{"orrect the probe"}},
 		},

@@ -184,12 +184,25 @@ func (c Case) startedWithoutThePort(p probe, answer string) bool {
 		slices.ContainsFunc(readLog(c.log(p.container)), func(line logLine) bool { return line.severity < suspicious && hasStarted.MatchString(line.text) })
 }
 
+// standbyOf says that a pod which was never Ready may only be waiting for a lock that the one Ready pod of its template holds. Otherwise it returns "".
+func (c Case) standbyOf() string {
+	ready := slices.DeleteFunc(c.ActivePodsOf(c.Pod.Revision), func(pod rollout.Pod) bool { return !pod.Ready() })
+	for _, lock := range c.Locks {
+		if holder, held := c.Holder(lock); held && len(ready) == 1 && holder.Is(ready[0]) && !c.Pod.WasEverReady() {
+			return fmt.Sprintf("Only pod %s is Ready, and it holds %s, so this pod may be a standby.", holder.Name, lock)
+		}
+	}
+	return ""
+}
+
 func (c Case) stockProbeAdvice(p probe, answer string, kills, unchanged bool) (fact, advice string) {
 	port, declared := portOf(p.container.Spec, p.Probe), tcpPorts(p.container.Spec)
 	refused := nothingListens.MatchString(answer)
 	switch usual := c.usualStart(); {
 	case kills && usual > rollout.ProbeBudget(p.Probe):
 		return fmt.Sprintf("The other pods took %s to become Ready.", policy.FormatDuration(usual)), "Give the probe a budget that covers the start."
+	case c.standbyOf() != "":
+		return c.standbyOf(), "If its log shows that it waits for the lock, make the program pass its probes while it waits."
 	case c.onlyThisPod() != "" && p.Exec == nil:
 		return "The probe is unchanged. " + c.onlyThisPod(),
 			"Check what the program cannot reach from there, such as DNS. If it is only slow there, give it more time with a startup probe."
