@@ -42,11 +42,11 @@ func (g Gate) busyWithItsData(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// claimInOtherHands vetoes replacing a member while a Job or a person's pod can write to its claim. The replacement would
+// claimInOtherHands vetoes replacing a member while a Job, a person's pod or a toolbox can write to its claim. The replacement would
 // open the data in the middle of a restore or a repair.
 func (g Gate) claimInOtherHands(pod rollout.Pod) *diagnose.Veto {
-	for i := range g.OneOffPods {
-		other := rollout.Pod{Pod: &g.OneOffPods[i]}
+	for i := range g.ClaimUsers {
+		other := rollout.Pod{Pod: &g.ClaimUsers[i]}
 		if claim, writes := other.WritesToAClaimOf(pod); writes {
 			g.Clock.WakeAt(g.Clock.Now().Add(LookAgain)) // The end of that pod does not wake the guard.
 			return &diagnose.Veto{
@@ -76,10 +76,12 @@ func (g Gate) reachedWithoutBeingReady(pod rollout.Pod) *diagnose.Veto {
 }
 
 // neededDespiteItsProbe vetoes replacing a member that may be unready only because of a wrong probe, if others depend on it and no pod
-// has run the new image. Such a member still does its job, and its replacement may not start.
+// has started with all that the latest template needs. Such a member still does its job, and its replacement may not start.
 func (g Gate) neededDespiteItsProbe(pod rollout.Pod) *diagnose.Veto {
-	tried := slices.ContainsFunc(g.Pods, func(other rollout.Pod) bool { return other.Launched() && other.HasTheImagesOf(g.Workload.Template()) })
-	if tried || g.Clock.Health(pod).State != rollout.Unready || pod.Exits() > 0 || g.Workload.TargetRevision() == g.Workload.CurrentRevision() {
+	tried := slices.ContainsFunc(g.Pods, func(other rollout.Pod) bool { return other.Launched() && other.HasAllNeedsOf(g.Workload.Template()) })
+	// A reverted template has worked before, but the objects that only it needs may have been pruned since.
+	reverted := g.Workload.TargetRevision() == g.Workload.CurrentRevision() && pod.HasTheObjectsOf(g.Workload.Template())
+	if tried || reverted || g.Clock.Health(pod).State != rollout.Unready || pod.Exits() > 0 {
 		return nil
 	}
 	var need string
@@ -94,7 +96,7 @@ func (g Gate) neededDespiteItsProbe(pod rollout.Pod) *diagnose.Veto {
 	return &diagnose.Veto{
 		Reason: v1alpha1.VetoUntriedRevision,
 		Advice: fmt.Sprintf("Pod %s runs, and may be unready only because its probes were changed. %s, "+
-			"and no pod has run the latest template's image. Check that image.", pod.Name, need),
-		Next: "Check the new image", Waivable: true,
+			"and no pod has started with the latest template's images, configuration and resources. Check those.", pod.Name, need),
+		Next: "Check the latest template", Waivable: true,
 	}
 }

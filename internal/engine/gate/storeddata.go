@@ -85,7 +85,7 @@ func (g Gate) changedData(old *appsv1.ReplicaSet) string {
 			case store != "":
 				return fmt.Sprintf("Container %s of the new revision has run with %s, which old revision %s uses too. It may have migrated the data.",
 					c.Spec.Name, store, old.Name)
-			case pod.MayMigrateElsewhere(c):
+			case g.MayMigrateElsewhere(pod, c):
 				return fmt.Sprintf("Container %s of the new revision has run, and may have migrated a database that old revision %s uses too.", c.Spec.Name, old.Name)
 			}
 		}
@@ -139,7 +139,7 @@ func (g Gate) migratedByANeighbour(serving rollout.Pod) string {
 			continue
 		}
 		if slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
-			return (runsOnce || sibling && c.OneShot) && c.RunsAMigration() || sibling && c.MigratesAtItsStart()
+			return (runsOnce || sibling && c.OneShot) && c.RunsAMigration() || sibling && g.MigratesAtItsStart(pod, c)
 		}) {
 			return fmt.Sprintf("Pod %s was created after pod %s, and may have migrated a database that the old revision uses.", pod.Name, serving.Name)
 		}
@@ -153,15 +153,13 @@ func (g Gate) oneOffWork(old *appsv1.ReplicaSet) string {
 	before, next := rollout.TemplatePod(old), rollout.TemplatePod(g.Deployment().New)
 	for _, c := range before.Containers() {
 		dropped := !slices.ContainsFunc(next.Containers(), func(same rollout.Container) bool { return same.Spec.Name == c.Spec.Name })
-		if dropped && c.OneShot && (before.WritesStoredData(c) || before.MayMigrateElsewhere(c)) {
+		if dropped && c.OneShot && (before.WritesStoredData(c) || g.MayMigrateElsewhere(before, c)) {
 			return fmt.Sprintf("Old revision %s has init container %s and the new one does not, so an undo might overwrite the data.", old.Name, c.Spec.Name)
 		}
 	}
-	kept := next.OneOffSwitches()
-	for _, name := range before.OneOffSwitches() {
-		if !slices.Contains(kept, name) {
-			return fmt.Sprintf("Old revision %s sets %.100s and the new one does not, so an undo might overwrite the data.", old.Name, name)
-		}
+	if name, found := g.OneOffSetting(before, next); found {
+		return fmt.Sprintf("Old revision %s sets %.100s and the new one does not. If that was meant for one start only, an undo might overwrite the data.",
+			old.Name, name)
 	}
 	return ""
 }

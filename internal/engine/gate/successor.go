@@ -23,7 +23,8 @@ func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
 		return nil
 	}
 	differences := change.Change{Template: change.TemplateSince(v.Pod.Revision, g.Snapshot)}
-	for _, c := range rollout.TemplatePod(g.Deployment().New).Containers() {
+	next := rollout.TemplatePod(g.Deployment().New)
+	for _, c := range next.Containers() {
 		mountsOtherFiles := slices.ContainsFunc(c.Spec.VolumeMounts, func(mount corev1.VolumeMount) bool {
 			return differences.Touches("spec.volumes[" + mount.Name + "]")
 		})
@@ -36,7 +37,7 @@ func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
 				Waivable: true,
 			}
 		}
-		if c.MigratesAtItsStart() && differences.Touches("containers["+c.Spec.Name+"]") {
+		if g.MigratesAtItsStart(next, c) && differences.Touches("containers["+c.Spec.Name+"]") {
 			return &diagnose.Veto{
 				Reason: v1alpha1.VetoUntriedRevision,
 				Advice: fmt.Sprintf("Container %s has changed, and seems to run a migration when it starts. If it then failed, the old revision might not start "+
@@ -67,5 +68,23 @@ func (g Gate) slowToFail(v Verdict) *diagnose.Veto {
 		Advice: fmt.Sprintf("The new pod's probes give it %s to start. If it hangs, nothing serves for that long before an undo begins. "+
 			"To accept that for every release, set verifyTimeout to as much.", policy.FormatDuration(allowance)),
 		Next: "Check the startup probe", Waivable: true,
+	}
+}
+
+// unverifiable vetoes retiring a serving pod for a successor that has lost a readiness probe. Such a successor
+// is Ready whatever it does, so no undo would begin.
+func (g Gate) unverifiable(v Verdict) *diagnose.Veto {
+	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || g.Guard.Status.Remedy != nil || len(g.servingOldPods(g.retires(v))) == 0 {
+		return nil
+	}
+	name, lost := g.AsWritten(v.Pod).ReadinessProbeNotIn(rollout.TemplatePod(g.Deployment().New))
+	if !lost || !g.Read.Has(rollout.InputWholeObjects) { // A removal is always confirmed on whole objects.
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.VetoUntriedRevision,
+		Advice: fmt.Sprintf("Container %s has lost its readiness probe, so the new pod would be Ready even if it served nothing, and no undo would begin. "+
+			"Check that the release is meant to serve.", name),
+		Next: "Check the new pod's probes", Waivable: true,
 	}
 }

@@ -58,7 +58,7 @@ func (g Gate) busyVetoes(v Verdict) []diagnose.Veto {
 	return diagnose.Vetoes(
 		diagnose.FirstVeto(pods, beingDebugged), diagnose.FirstVeto(pods, g.initializing), diagnose.FirstVeto(pods, g.withinBudget),
 		diagnose.FirstVeto(pods, g.newWriter(v)), diagnose.FirstVeto(pods, g.oneOffWriter), diagnose.FirstVeto(pods, g.inMaintenance),
-		g.untriedInit(v), g.slowToFail(v))
+		g.untriedInit(v), g.slowToFail(v), g.unverifiable(v))
 }
 
 func beingDebugged(pod rollout.Pod) *diagnose.Veto {
@@ -134,20 +134,20 @@ func (g Gate) oneOffWriter(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
-// inMaintenance vetoes removing a stale pod whose program was replaced by an idle command. People do that to repair a
-// claim's data through kubectl exec, which no status shows.
+// inMaintenance vetoes removing a stale pod whose program was replaced by another command, such as a sleep or a shell. People
+// do that to repair a claim's data, often through kubectl exec, which no status shows.
 func (g Gate) inMaintenance(pod rollout.Pod) *diagnose.Veto {
 	if pod.Revision == g.Workload.TargetRevision() || !g.Read.Has(rollout.InputWholeObjects) {
 		return nil // A removal is always confirmed on whole objects.
 	}
-	name, idles := pod.IdlesInPlaceOf(g.Workload.Template())
-	if !idles {
+	name, runs := pod.RunsAnotherProgramThan(g.Workload.Template(), g.Clock.Now())
+	if !runs {
 		return nil
 	}
 	return &diagnose.Veto{
 		Reason: v1alpha1.VetoMayBeRecovering,
-		Advice: fmt.Sprintf("Container %s of pod %s only sleeps, and can write to a claim, so somebody may be repairing the data by hand. "+
-			"Check that they have finished.", name, pod.Name),
+		Advice: fmt.Sprintf("Container %s of pod %s runs another command than the latest template does, and can write to a claim, "+
+			"so somebody may be repairing the data. Check that they have finished.", name, pod.Name),
 		Next: "Ask who works in the pod", Waivable: true,
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/rollout-guardian/rollout-guardian/api/v1alpha1"
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
@@ -115,7 +116,7 @@ func TestMemberWhoseClaimAnotherPodUses(t *testing.T) {
 		"another claim": {func(pod *rollout.Pod) { pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = "other" }, false},
 	} {
 		w := newWorld(StatefulSet(1, "a", "a", Pod("zk-0", "b", PendingFor(time.Hour, "ImagePullBackOff"), withItsClaim)))
-		w.Snapshot.OneOffPods = []corev1.Pod{*Pod("restore", "", withItsClaim, tc.change).Pod}
+		w.Snapshot.ClaimUsers = []corev1.Pod{*Pod("restore", "", withItsClaim, tc.change).Pod}
 
 		NewWithT(t).Expect(w.decide().Effect == nil).To(Equal(tc.vetoed), name)
 	}
@@ -163,16 +164,19 @@ func TestSidecarThatMayBeFillingANewClaim(t *testing.T) {
 
 func TestOnlyMemberThatGetsClientsDespiteItsProbe(t *testing.T) {
 	t.Parallel()
+	larger := corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Gi")}}
 	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready"}}}
 	for name, tc := range map[string]struct {
 		service string
 		latest  corev1.Container
 		want    string
 	}{
-		"another probe and image": {"zk", corev1.Container{Image: "app:c", ReadinessProbe: probe}, "UntriedRevision"},
-		"another probe":           {"zk", corev1.Container{Image: "app:b", ReadinessProbe: probe}, "acts"},
-		"another image":           {"zk", corev1.Container{Image: "app:c"}, "acts"},
-		"no Service publishes it": {"", corev1.Container{Image: "app:c", ReadinessProbe: probe}, "acts"},
+		"another probe and image":  {"zk", corev1.Container{Image: "app:c", ReadinessProbe: probe}, "UntriedRevision"},
+		"another probe":            {"zk", corev1.Container{Image: "app:b", ReadinessProbe: probe}, "acts"},
+		"another probe and size":   {"zk", corev1.Container{Image: "app:b", ReadinessProbe: probe, Resources: larger}, "UntriedRevision"},
+		"another probe and Secret": {"zk", corev1.Container{Image: "app:b", ReadinessProbe: probe, EnvFrom: fromSecret(false)[0].EnvFrom}, "UntriedRevision"},
+		"another image":            {"zk", corev1.Container{Image: "app:c"}, "acts"},
+		"no Service publishes it":  {"", corev1.Container{Image: "app:c", ReadinessProbe: probe}, "acts"},
 	} {
 		pod := Pod("zk-0", "b", NewFor(time.Hour))
 		pod.PublishedBy, tc.latest.Name = tc.service, "app"

@@ -178,15 +178,18 @@ func TestSuccessorThatWouldMigrateAtItsFirstStart(t *testing.T) {
 	}
 }
 
-func TestStalePodThatOnlySleepsBesideItsData(t *testing.T) {
+func TestStalePodThatRunsAnotherCommandBesideItsData(t *testing.T) {
 	t.Parallel()
-	for command, vetoed := range map[string]bool{"sleep infinity": true, "sh -c tail -f /dev/null": true, "serve --wrong": false} {
+	for command, vetoed := range map[string]bool{
+		"sleep infinity": true, "sh -c tail -f /dev/null": true, "bash": true, "sh -c while :; do sleep 30; done": true, "serve repair --all": true,
+		"serve --wrong": false, "serve": false,
+	} {
 		pod := rollouttest.Pod("zk-0", "a", rollouttest.UnreadyFor(time.Hour))
 		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: claimOfData()}}
 		mounts := []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
-		pod.Spec.Containers = []corev1.Container{{Name: "app", Command: strings.Fields(command), VolumeMounts: mounts}}
+		pod.Spec.Containers = []corev1.Container{{Name: "app", Command: strings.SplitN(command, " ", 3), VolumeMounts: mounts}}
 		w := newWorld(rollouttest.StatefulSet(1, "b", "b", pod))
-		w.Snapshot.Workload.Template().Spec.Containers = []corev1.Container{{Name: "app"}}
+		w.Snapshot.Workload.Template().Spec.Containers = []corev1.Container{{Name: "app", Args: []string{"serve", "--right"}}}
 		NewWithT(t).Expect(slices.Contains(w.decide().Verdicts[0].BlockedBy(), v1alpha1.VetoMayBeRecovering)).To(Equal(vetoed), command)
 	}
 }

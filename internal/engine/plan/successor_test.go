@@ -59,3 +59,23 @@ func TestInitContainerThatWouldMountOtherFiles(t *testing.T) {
 		NewWithT(t).Expect(w.outcome()).To(Equal(want), mounted)
 	}
 }
+
+func TestSuccessorThatHasLostItsReadinessProbe(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		old, next corev1.Container
+		want      string
+	}{
+		"dropped":             {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{}, "UntriedRevision"},
+		"now a startup probe": {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{StartupProbe: &corev1.Probe{}}, "acts"},
+		"never had one":       {corev1.Container{}, corev1.Container{}, "acts"},
+	} {
+		w := heldDevice("1")
+		eachTemplate(w, func(spec *corev1.PodSpec, isNew bool) {
+			spec.Containers = []corev1.Container{map[bool]corev1.Container{false: tc.old, true: tc.next}[isNew]}
+			spec.Containers[0].Name = "app"
+		})
+
+		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
+	}
+}

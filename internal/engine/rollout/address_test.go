@@ -43,3 +43,18 @@ func TestLostEndpoint(t *testing.T) {
 		NewWithT(t).Expect(rollout.LostEndpoint(service, old, moved)).To(Equal(reason), target)
 	}
 }
+
+func TestLostEndpointThatOnlyAProbeShows(t *testing.T) {
+	t.Parallel()
+	probing := func(port int32) rollout.Pod {
+		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(port)}}
+		return podWith(corev1.Container{ReadinessProbe: &corev1.Probe{ProbeHandler: handler}})
+	}
+	old := probing(8000)
+	service := &corev1.Service{Spec: corev1.ServiceSpec{Selector: old.Labels, Ports: []corev1.ServicePort{{TargetPort: intstr.FromInt32(8000)}}}}
+	g := NewWithT(t)
+
+	g.Expect(rollout.LostEndpoint(service, old, probing(9000))).To(Equal("neither declares nor probes port 8000"))
+	g.Expect(rollout.LostEndpoint(service, old, probing(8000))).To(BeEmpty())
+	g.Expect(rollout.LostEndpoint(service, old, podWith(corev1.Container{Ports: []corev1.ContainerPort{{ContainerPort: 8000}}}))).To(BeEmpty())
+}

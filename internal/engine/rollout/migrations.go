@@ -29,14 +29,12 @@ func (c Container) RunsAMigration() bool {
 	return NamesAMigration(slices.Concat([]string{c.Spec.Name, c.Spec.Image}, c.Spec.Command, c.Spec.Args)...)
 }
 
-// migrationSwitch matches a variable, with its value, that tells an image's entrypoint to migrate.
-var migrationSwitch = regexp.MustCompile(`(?i)^\w*(migrat\w*|orm_synchronize)=(true|yes|on|1|auto)$|ddl.auto=(update|create)`)
+// migrationSwitch matches a variable or a line of a file, with its value, that tells an image's entrypoint to migrate.
+var migrationSwitch = regexp.MustCompile(`(?i)^(\w[\w.-]*)?(migrat[\w.-]*|orm_synchronize)=(true|yes|on|1|auto)$|ddl.auto=(update|create)`)
 
-// MigratesAtItsStart reports whether a container runs a migration in its postStart hook, or before its program.
-func (c Container) MigratesAtItsStart() bool {
-	if slices.ContainsFunc(c.Spec.Env, func(variable corev1.EnvVar) bool {
-		return migrationSwitch.MatchString(variable.Name + "=" + variable.Value)
-	}) {
+// MigratesAtItsStart reports whether one of a pod's containers runs a migration in its postStart hook, or before its program.
+func (s Snapshot) MigratesAtItsStart(p Pod, c Container) bool {
+	if slices.ContainsFunc(s.settingsOf(p, c), func(given setting) bool { return migrationSwitch.MatchString(given.String()) }) {
 		return true
 	}
 	if hook := ptr.Deref(c.Spec.Lifecycle, corev1.Lifecycle{}).PostStart; hook != nil && hook.Exec != nil && NamesAMigration(hook.Exec.Command...) {
@@ -45,31 +43,11 @@ func (c Container) MigratesAtItsStart() bool {
 	return slices.ContainsFunc(slices.Concat(c.Spec.Command, c.Spec.Args), func(script string) bool { return NamesAMigration(firstCommands.FindString(script)) })
 }
 
-// oneOffSwitch matches a variable or a flag, with its value, that has a program replace its data when it starts. The group is the name.
-var oneOffSwitch = regexp.MustCompile(`(?i)^(-{0,2}(?:[a-z0-9]+[-_.])*(?:restore|reset|wipe|purge|drop|seed|reinit(?:ialize)?|force[-_]new[-_]cluster)` +
-	`(?:[-_.][a-z0-9]+)*)(?:=(?:true|yes|on|1))?$`)
-
-// OneOffSwitches names the variables and flags that have one of the pod's containers restore or reset its data at each start.
-func (p Pod) OneOffSwitches() (names []string) {
-	for _, c := range p.Containers() {
-		settings := slices.Concat(c.Spec.Command, c.Spec.Args)
-		for _, variable := range c.Spec.Env {
-			settings = append(settings, variable.Name+"="+variable.Value)
-		}
-		for _, setting := range settings {
-			if match := oneOffSwitch.FindStringSubmatch(setting); match != nil {
-				names = append(names, match[1])
-			}
-		}
-	}
-	return names
-}
-
-// MayMigrateElsewhere reports whether one of the pod's containers may change a database that is not in the pod's volumes, without
+// MayMigrateElsewhere reports whether one of a pod's containers may change a database that is not in the pod's volumes, without
 // waiting for a lock. An init container also counts if it is only given credentials.
-func (p Pod) MayMigrateElsewhere(c Container) bool {
+func (s Snapshot) MayMigrateElsewhere(p Pod, c Container) bool {
 	if !c.OneShot {
-		return c.MigratesAtItsStart() || c.Spec.Name != p.mainContainer().Spec.Name && NamesAMigration(c.Spec.Name)
+		return s.MigratesAtItsStart(p, c) || c.Spec.Name != p.mainContainer().Spec.Name && NamesAMigration(c.Spec.Name)
 	}
 	return c.RunsAMigration() ||
 		slices.ContainsFunc(c.Spec.EnvFrom, func(source corev1.EnvFromSource) bool { return source.SecretRef != nil }) ||

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -161,4 +162,23 @@ func (p Pod) QuotaUsage(limit corev1.ResourceName) resource.Quantity {
 		return podresource.PodLimits(p.Pod, podresource.PodResourcesOptions{})[corev1.ResourceName(name)]
 	}
 	return p.Requests()[corev1.ResourceName(name)]
+}
+
+// HasAllNeedsOf reports whether a template needs no image, object, node or resource beyond those that the pod has.
+func (p Pod) HasAllNeedsOf(template *corev1.PodTemplateSpec) bool {
+	wanted, has := Pod{Pod: &corev1.Pod{Spec: template.Spec}}, p.Requests()
+	for name, amount := range wanted.Requests() {
+		if amount.Cmp(has[name]) > 0 {
+			return false
+		}
+	}
+	return p.HasTheImagesOf(template) && p.HasTheObjectsOf(template) &&
+		labels.ValidatedSetSelector(wanted.Spec.NodeSelector).Matches(labels.Set(p.Spec.NodeSelector)) &&
+		(wanted.Spec.Affinity == nil || equality.Semantic.DeepEqual(wanted.Spec.Affinity, p.Spec.Affinity))
+}
+
+// HasTheObjectsOf reports whether the pod needs each object that a template needs, such as a ConfigMap.
+func (p Pod) HasTheObjectsOf(template *corev1.PodTemplateSpec) bool {
+	own := References(&p.Spec)
+	return !slices.ContainsFunc(References(&template.Spec), func(needed Reference) bool { return !slices.Contains(own, needed) })
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
@@ -192,4 +193,24 @@ func (c Container) Handlers() (handlers []corev1.ProbeHandler) {
 		handlers = append(handlers, ptr.Deref(probe, corev1.Probe{}).ProbeHandler)
 	}
 	return handlers
+}
+
+// ReadinessProbeNotIn names one of the pod's containers that has a readiness probe, and that has neither a readiness nor a startup probe in the next pod.
+func (p Pod) ReadinessProbeNotIn(next Pod) (name string, found bool) {
+	for _, c := range p.Containers() {
+		unprobed := func(same Container) bool { return same.Spec.Name == c.Spec.Name && !same.probed() }
+		if c.Spec.ReadinessProbe != nil && !c.isHelper() && slices.ContainsFunc(next.Containers(), unprobed) {
+			return c.Spec.Name, true
+		}
+	}
+	return "", false
+}
+
+// probes reports whether one of the pod's probes asks a port.
+func (p Pod) probes(port intstr.IntOrString) bool {
+	asks := func(handler corev1.ProbeHandler) bool {
+		return handler.HTTPGet != nil && handler.HTTPGet.Port == port || handler.TCPSocket != nil && handler.TCPSocket.Port == port ||
+			handler.GRPC != nil && intstr.FromInt32(handler.GRPC.Port) == port
+	}
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool { return slices.ContainsFunc(c.Handlers(), asks) })
 }

@@ -21,6 +21,7 @@ var (
 	// scratchPath matches the folders whose content a program must expect to lose.
 	scratchPath = regexp.MustCompile(`^(/var)?/(tmp|run|cache)(/|$)|^/dev/shm(/|$)|/\.?(tmp|temp|cache)/?$`)
 	scratchName = regexp.MustCompile(`(^|-)(tmp|temp|run|cache|shm|scratch)($|-)`)
+	logPath     = regexp.MustCompile(`/logs?(/|$)`)
 	// dataWord marks a mount as data even if its path looks like scratch space. Kafka and ZooKeeper keep their data under /tmp by default.
 	dataWord = regexp.MustCompile(`(^|[^a-z])(data|db|state|store|storage|wal|journal|queue|spool|kafka|zookeeper|` +
 		`(upload|session|checkpoint|savepoint|snapshot|backup)s?)($|[^a-z])`)
@@ -35,7 +36,10 @@ func (s Snapshot) DataVolumes(p Pod) (names []string) {
 		volume := &p.Spec.Volumes[i]
 		mounted := slices.ContainsFunc(p.Containers(), func(c Container) bool { return len(c.mountsOf(volume.Name)) > 0 })
 		written := slices.ContainsFunc(writers, func(c Container) bool { return slices.ContainsFunc(c.mountsOf(volume.Name), takesData) })
-		if isLocal(volume) && (written || !mounted && !scratchName.MatchString(volume.Name)) {
+		ownFolder := slices.ContainsFunc(writers, func(c Container) bool {
+			return slices.ContainsFunc(c.mountsOf(volume.Name), func(mount corev1.VolumeMount) bool { return s.isFolderOfThePod(c, mount) })
+		})
+		if ownFolder || isLocal(volume) && (written || !mounted && !scratchName.MatchString(volume.Name)) {
 			names = append(names, volume.Name)
 		}
 	}
@@ -61,6 +65,20 @@ func (s Snapshot) injected(c Container) bool {
 }
 
 func isLocal(volume *corev1.Volume) bool { return volume.EmptyDir != nil || volume.Ephemeral != nil }
+
+// isFolderOfThePod reports whether a mount is a folder for data, other than logs, that is named after something which
+// changes with the pod. The pod's replacement would get an empty folder.
+func (s Snapshot) isFolderOfThePod(c Container, mount corev1.VolumeMount) bool {
+	changing := []string{"metadata.uid", "status.podIP"}
+	if s.StatefulSet() == nil {
+		changing = append(changing, "metadata.name")
+	}
+	return takesData(mount) && !logPath.MatchString(mount.MountPath) && slices.ContainsFunc(c.Spec.Env, func(variable corev1.EnvVar) bool {
+		from := variable.ValueFrom
+		return from != nil && from.FieldRef != nil && slices.Contains(changing, from.FieldRef.FieldPath) &&
+			strings.Contains(mount.SubPathExpr, "$("+variable.Name+")")
+	})
+}
 
 func holdsData(volume *corev1.Volume) bool {
 	return isLocal(volume) || volume.PersistentVolumeClaim != nil

@@ -39,6 +39,10 @@ func LostEndpoint(service *corev1.Service, old, next Pod) string {
 		if old.declares(port.TargetPort) && !next.declares(port.TargetPort) {
 			return "does not declare port " + port.TargetPort.String()
 		}
+		// A pod need not declare the port that it listens on, so a probe may be the only sign of that port.
+		if old.probes(port.TargetPort) && !next.probes(port.TargetPort) && !next.declares(port.TargetPort) {
+			return "neither declares nor probes port " + port.TargetPort.String()
+		}
 	}
 	return ""
 }

@@ -50,8 +50,8 @@ type Snapshot struct {
 	Claims map[string][]corev1.PersistentVolumeAccessMode
 	// MemberQuotas are the namespace's ResourceQuotas. They are read with the claims, before removing a StatefulSet's pod that has worked.
 	MemberQuotas []*corev1.ResourceQuota
-	// OneOffPods are the pods of Jobs and those without a controller. They are read with the claims, if a StatefulSet's unready pod has a claim.
-	OneOffPods []corev1.Pod
+	// ClaimUsers are the pods outside a StatefulSet that could be working on an unready member's claim. They are read with the claims.
+	ClaimUsers []corev1.Pod
 	// Webhooks are the admission webhooks that a pod of the namespace serves, or may serve.
 	Webhooks      []Webhook
 	Prerequisites Prerequisites

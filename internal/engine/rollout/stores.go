@@ -83,20 +83,27 @@ func (p Pod) MigratingSince(now time.Time) (container string, since time.Time) {
 	return "", since
 }
 
-// idleCommand matches the usual commands that only keep a container running.
-var idleCommand = regexp.MustCompile(`^(\S*sh -c )?(exec )?\S*(sleep infinity|tail -f /dev/null)$`)
-
-func idles(c *corev1.Container) bool {
-	return idleCommand.MatchString(strings.Join(slices.Concat(c.Command, c.Args), " "))
+// programOf returns what a container runs: its command up to the first flag, or the script that it gives to a shell.
+func programOf(c *corev1.Container) []string {
+	words := slices.Concat(c.Command, c.Args)
+	flag := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
+	switch {
+	case flag < 0:
+		return words
+	case flag == 1 && strings.HasSuffix(words[0], "sh") && len(words) > 2:
+		return words[:3]
+	default:
+		return words[:flag]
+	}
 }
 
-// IdlesInPlaceOf names a running container with stored data that only idles, while a template runs a program from the same image.
-func (p Pod) IdlesInPlaceOf(template *corev1.PodTemplateSpec) (name string, found bool) {
+// RunsAnotherProgramThan names an unready container that runs with stored data, and whose command is not the one that a template runs from the same image.
+func (p Pod) RunsAnotherProgramThan(template *corev1.PodTemplateSpec, now time.Time) (name string, found bool) {
 	for _, c := range p.Containers() {
-		runsAProgram := func(wanted corev1.Container) bool {
-			return wanted.Name == c.Spec.Name && wanted.Image == c.Spec.Image && !idles(&wanted)
+		runsAnother := func(wanted corev1.Container) bool {
+			return wanted.Name == c.Spec.Name && wanted.Image == c.Spec.Image && !slices.Equal(programOf(&wanted), programOf(&c.Spec))
 		}
-		if c.State.Running != nil && !c.Ready && idles(&c.Spec) && p.WritesStoredData(c) && slices.ContainsFunc(template.Spec.Containers, runsAProgram) {
+		if c.mayBeStarting(now) && p.WritesStoredData(c) && slices.ContainsFunc(template.Spec.Containers, runsAnother) {
 			return c.Spec.Name, true
 		}
 	}

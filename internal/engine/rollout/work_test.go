@@ -108,6 +108,31 @@ func TestDataVolumes(t *testing.T) {
 	}
 }
 
+func TestAFolderNamedAfterThePodIsItsOwnData(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		field, path     string
+		member, counted bool
+	}{
+		"the pod's name":              {field: "metadata.name", path: "/data", counted: true},
+		"the pod's UID":               {field: "metadata.uid", path: "/data", counted: true},
+		"the namespace":               {field: "metadata.namespace", path: "/data"},
+		"logs":                        {field: "metadata.name", path: "/var/log/app"},
+		"a member, whose name stays":  {field: "metadata.name", path: "/data", member: true},
+		"a member, whose UID changes": {field: "metadata.uid", path: "/data", member: true, counted: true},
+	} {
+		pod := rollouttest.Pod("app-0", "a")
+		pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
+		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "OWN", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: tc.field}}}}
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "v", MountPath: tc.path, SubPathExpr: "pods/$(OWN)"}}
+		snapshot := rollouttest.StatefulSet(1, "a", "b", pod)
+		if !tc.member {
+			snapshot = rollouttest.Deployment(pod)
+		}
+		NewWithT(t).Expect(snapshot.DataVolumes(pod) != nil).To(Equal(tc.counted), name)
+	}
+}
+
 func TestShownImage(t *testing.T) {
 	t.Parallel()
 	for image, want := range map[string]string{

@@ -38,7 +38,7 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	if err != nil {
 		return nil, err
 	}
-	oneOff, err := o.oneOffPods(ctx, q)
+	users, err := o.claimUsers(ctx, q, claims)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (o Observer) readClaims(ctx context.Context, q Query) (fill, error) {
 	}
 	configMaps, err := o.ownedConfigMaps(ctx, q)
 	return func(snapshot *rollout.Snapshot) {
-		snapshot.Claims, snapshot.MemberQuotas, snapshot.OneOffPods = modes, pointersTo(quotas.Items), oneOff
+		snapshot.Claims, snapshot.MemberQuotas, snapshot.ClaimUsers = modes, pointersTo(quotas.Items), users
 		for i := range snapshot.Pods {
 			pod := &snapshot.Pods[i]
 			pod.OwnedClaims, pod.OwnedConfigMaps, pod.ClaimsAreNew = claimsOwnedBy(*pod, claims), configMaps[pod.UID], claimsAreNew(*pod, claims)

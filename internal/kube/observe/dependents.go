@@ -89,22 +89,27 @@ func (o Observer) ownedWorkloads(ctx context.Context, q Query) (map[types.UID][]
 	return owned, err
 }
 
-// oneOffPods returns the namespace's pods of Jobs and those without a controller, if a StatefulSet's unready pod has a claim that they could share.
-func (o Observer) oneOffPods(ctx context.Context, q Query) ([]corev1.Pod, error) {
-	oneOff := func(pod metav1.Object) bool {
+// claimUsers returns the pods that could be working on the claim of a StatefulSet's unready pod. Those are the pods of Jobs and those
+// without a controller. If the claim is meant for one node, they are also the other workloads' pods on the member's node, such as a toolbox.
+func (o Observer) claimUsers(ctx context.Context, q Query, claims []corev1.PersistentVolumeClaim) ([]corev1.Pod, error) {
+	unready := q.PodsWhere(func(pod rollout.Pod) bool { return !pod.Ready() && len(pod.ClaimNames()) > 0 })
+	shared := slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
+		return slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany)
+	})
+	mayUse := func(pod metav1.Object, node string) bool {
 		owner := metav1.GetControllerOfNoCopy(pod)
-		return owner == nil || owner.Kind == "Job"
+		return owner == nil || owner.Kind == "Job" ||
+			!shared && owner.UID != q.Workload.GetUID() && slices.ContainsFunc(unready, func(member rollout.Pod) bool { return member.Spec.NodeName == node })
 	}
-	_, matters := q.FindPod(func(pod rollout.Pod) bool { return !pod.Ready() && len(pod.ClaimNames()) > 0 })
 	switch cache := cmp.Or(o.cache, &o); {
-	case !matters || q.StatefulSet() == nil:
+	case len(unready) == 0 || q.StatefulSet() == nil:
 		return nil, nil
 	case !cache.IsLive():
 		all := find(cache.packed.pods, toolscache.NamespaceIndex, q.Guard.Namespace)
-		return unpack[corev1.Pod](slices.DeleteFunc(all, func(pod *packedObject) bool { return !oneOff(pod) }))
+		return unpack[corev1.Pod](slices.DeleteFunc(all, func(pod *packedObject) bool { return !mayUse(pod, pod.node) }))
 	case o.installation.Repairs:
 		pods, err := o.podsIn(ctx, q.Guard.Namespace)
-		return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !oneOff(&pod) }), err
+		return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !mayUse(&pod, pod.Spec.NodeName) }), err
 	default:
 		return nil, nil
 	}

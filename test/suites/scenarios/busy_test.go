@@ -166,3 +166,20 @@ func TestSuccessorWhoseStartupProbeWouldDelayAnUndo(t *testing.T) {
 	guard.Edit(func(spec *v1alpha1.RolloutGuardSpec) { spec.VerifyTimeout = "1h" })
 	upgrade.AwaitRolledOut()
 }
+
+func TestMemberWhoseClaimAToolboxUses(t *testing.T) {
+	s := newStage(t)
+	zk := s.StatefulSet(1, stage.Running(stage.Crashing()), withClaims(s, 1))
+	broken := s.AwaitPod("zk-0", stage.CrashLooping)
+	claim := stage.Volume("data", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data-zk-0"}})
+	toolbox := s.Deployment(1, claim, func(spec *corev1.PodSpec) {
+		spec.NodeName, spec.Containers[0].VolumeMounts = broken.Spec.NodeName, []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	}).AwaitRolledOut()
+	zk.Apply(stage.Release("fixed"))
+	s.ExpectKept(broken)
+
+	expectRefusal(s, zk.Guard(stage.Proactive), v1alpha1.FindingStaleRevision, v1alpha1.VetoMayBeRecovering, "data-zk-0")
+
+	toolbox.Edit(func(spec *appsv1.DeploymentSpec) { spec.Replicas = new(int32) })
+	zk.AwaitRolledOut()
+}
