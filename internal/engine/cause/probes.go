@@ -112,7 +112,7 @@ func (c Case) probeCause(p probe, what string, kills bool) *v1alpha1.Cause {
 	}
 	switch {
 	case fact != "" && unchanged:
-		advice = "The probe passes on other pods as it is, so the program has changed. Change the program back, or move the probe with it."
+		advice = "The probe has passed as it is, so the program has changed. Change the program back, or move the probe with it."
 	case fact != "":
 	case log.advice != "":
 		fact, advice, next, object = log.fact, log.advice, log.next, cmp.Or(log.object, object)
@@ -207,12 +207,12 @@ func (c Case) stockProbeAdvice(p probe, answer string, kills, unchanged bool) (f
 		return "The probe is unchanged. " + c.onlyThisPod(),
 			"Check what the program cannot reach from there, such as DNS. If it is only slow there, give it more time with a startup probe."
 	case unchanged && kills && (refused || answer == "" || p.Exec != nil):
-		return "The probe is unchanged, and passes on other pods.", "Find out why the program no longer starts in that time. If it needs longer, add a startup probe."
+		return "The probe is unchanged, and has passed before.", "Find out why the program no longer starts in that time. If it needs longer, add a startup probe."
 	case unchanged && strings.Contains(answer, "statuscode: 404"):
-		return "The probe is unchanged, and passes on other pods, so the program no longer serves that path on that port.",
+		return "The probe is unchanged, and has passed before, so the program no longer serves that path on that port.",
 			"Find out where this version serves it, and move the probe there."
 	case unchanged:
-		return "The probe is unchanged, and passes on other pods.", "Find out what keeps the program from answering it."
+		return "The probe is unchanged, and has passed before.", "Find out what keeps the program from answering it."
 	case c.startedWithoutThePort(p, answer) && (len(declared) == 0 || slices.Contains(declared, port)):
 		return fmt.Sprintf("Its log shows that the program has started, but nothing listens on port %d. Declaring a containerPort does not move the program.", port),
 			"Find out on which port the image listens, and use that port in the probe."

@@ -67,6 +67,11 @@ func unschedulable(c Case) *v1alpha1.Cause {
 	case strings.Contains(rest, "node(s)"):
 		reasons = rest
 	}
+	for i := range patterns {
+		if p := &patterns[i]; p.reason == v1alpha1.CauseInsufficientResources && c.largerThanAnyNode() {
+			p.advice, p.next = "Lower the requests, or add a larger node.", "Lower the requests"
+		}
+	}
 	detail, object := c.schedulingDetail(recognise(patterns, reasons, "").Reason, message)
 	return recogniseBy(patterns, reasons, message, cmp.Or(object, c.object()), detail, c.autoscalerQuote())
 }
@@ -145,7 +150,7 @@ func (c Case) requestsDetail(message string) string {
 			continue
 		}
 		text := amount.String() + " of " + string(resource)
-		if c.Evidence.AllNodes && !slices.ContainsFunc(c.Evidence.Nodes, func(node *corev1.Node) bool { return amount.Cmp(node.Status.Allocatable[resource]) <= 0 }) {
+		if c.noNodeHas(resource) {
 			text += ", which is more than any node has"
 		}
 		amounts = append(amounts, text)
@@ -154,6 +159,17 @@ func (c Case) requestsDetail(message string) string {
 		return ""
 	}
 	return "It requests " + strings.Join(amounts, " and ") + "."
+}
+
+// largerThanAnyNode reports whether more nodes of the same size, or fewer other pods, would be of no use to the pod.
+func (c Case) largerThanAnyNode() bool {
+	return c.noNodeHas(corev1.ResourceCPU) || c.noNodeHas(corev1.ResourceMemory)
+}
+
+// noNodeHas reports whether the pod requests more of a resource than any node has in all.
+func (c Case) noNodeHas(resource corev1.ResourceName) bool {
+	amount := c.Pod.Requests()[resource]
+	return c.Evidence.AllNodes && !slices.ContainsFunc(c.Evidence.Nodes, func(node *corev1.Node) bool { return amount.Cmp(node.Status.Allocatable[resource]) <= 0 })
 }
 
 func (c Case) autoscalerQuote() string {

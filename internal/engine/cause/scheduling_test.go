@@ -144,10 +144,11 @@ func TestSchedulingDetails(t *testing.T) {
 			want{reason: "NodeCordoned", object: "Node/db-1"},
 		},
 		"larger than any node": {
-			explain(large, node(true, corev1.NodeSpec{})), want{"InsufficientResources", "", texts{"8 of cpu, which is more than any node has"}, texts{"1Gi"}},
+			explain(large, node(true, corev1.NodeSpec{})),
+			want{"InsufficientResources", "", texts{"8 of cpu, which is more than any node has", "a larger node"}, texts{"1Gi", "remove other pods"}},
 		},
 		"larger than the nodes that were read": {
-			explain(large, node(false, corev1.NodeSpec{})), want{reason: "InsufficientResources", says: texts{"It requests 8 of cpu."}},
+			explain(large, node(false, corev1.NodeSpec{})), want{reason: "InsufficientResources", says: texts{"It requests 8 of cpu.", "Add capacity"}},
 		},
 		"Karpenter": {
 			explain(large, warning("FailedScheduling", "all available instance types exceed limits for nodepool"), func(snapshot *rollout.Snapshot) {
