@@ -169,7 +169,8 @@ func (c Case) largerThanAnyNode() bool {
 // noNodeHas reports whether the pod requests more of a resource than any node has in all.
 func (c Case) noNodeHas(resource corev1.ResourceName) bool {
 	amount := c.Pod.Requests()[resource]
-	return c.Evidence.AllNodes && !slices.ContainsFunc(c.Evidence.Nodes, func(node *corev1.Node) bool { return amount.Cmp(node.Status.Allocatable[resource]) <= 0 })
+	has := func(node *corev1.Node) bool { return amount.Cmp(node.Status.Allocatable[resource]) <= 0 }
+	return c.Evidence.AllNodes && !slices.ContainsFunc(c.Evidence.Nodes, has)
 }
 
 func (c Case) autoscalerQuote() string {

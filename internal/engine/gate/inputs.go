@@ -41,6 +41,9 @@ func (g Gate) changedInput(revision rollout.Pod, serving []rollout.Pod) string {
 			return reads + ", which looks unchanged. That counts only with the guard's evidence set to Extended."
 		}
 	}
+	if store := revision.ReadOnlyStore(); store != "" {
+		return fmt.Sprintf("Old revision %s only reads %s, and the guardian cannot see whether something else has changed the files.", revision.Revision, store)
+	}
 	return ""
 }
 

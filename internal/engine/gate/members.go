@@ -24,7 +24,7 @@ func (g Gate) memberVetoes(v Verdict) []diagnose.Veto {
 	if !g.Read.Has(rollout.InputWholeObjects) || g.onLastingRevision(pod) { // A removal is always confirmed on whole objects.
 		return vetoes
 	}
-	return append(vetoes, diagnose.Vetoes(g.withdrawnHook(pod), g.neededDespiteItsProbe(pod))...)
+	return append(vetoes, diagnose.Vetoes(g.withdrawnHook(pod), g.neededDespiteItsProbe(pod), g.mayWorkDespiteItsProbe(pod), g.repeatsOneOffWork(pod))...)
 }
 
 // busyWithItsData vetoes removing a member that has served from stored data, and runs without an error after a restart or a
@@ -75,6 +75,49 @@ func (g Gate) reachedWithoutBeingReady(pod rollout.Pod) *diagnose.Veto {
 	}
 }
 
+// mayWorkDespiteItsProbe vetoes removing a member with local data that has run without an error, if the latest template has other
+// probes. Only the probe may be wrong, and a member that fetches its own work needs no Service to get data.
+func (g Gate) mayWorkDespiteItsProbe(pod rollout.Pod) *diagnose.Veto {
+	volumes, now := g.DataVolumes(pod), g.Clock.Now()
+	if len(volumes) == 0 || pod.PublishedBy != "" || pod.HasWorked(now) || g.Clock.Health(pod).State != rollout.Unready || pod.Exits() > 0 ||
+		diagnose.HasSameProbes(g.latestTemplate(), pod, now) {
+		return nil // Other checks cover a pod that has worked, and one that a Service publishes.
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.VetoLocalData,
+		Advice: fmt.Sprintf("Pod %s runs, and may be unready only because of its probes. Removing it would delete whatever it keeps in volume %s. "+
+			"Copy out what you need.", pod.Name, strings.Join(volumes, ", ")),
+		Next: "Save the pod's data", Waivable: true,
+	}
+}
+
+// repeatsOneOffWork vetoes replacing a member after a revert, if the release in between had withdrawn a step that can write to
+// the member's stored data. That step may be a restore that was meant for one start only.
+func (g Gate) repeatsOneOffWork(pod rollout.Pod) *diagnose.Veto {
+	if g.Workload.TargetRevision() != g.Workload.CurrentRevision() || !hasStoredData(pod) || pod.ClaimsAreNew {
+		return nil
+	}
+	reverted := g.latestTemplate()
+	reverted.Spec.Volumes = slices.Concat(reverted.Spec.Volumes, pod.Spec.Volumes) // A template lacks the volumes of the volumeClaimTemplates.
+	step, found := reverted.DroppedStep(pod)
+	if name, overwrites := g.OverwritingSetting(reverted, pod); overwrites {
+		step, found = fmt.Sprintf("the setting %.100s", name), true
+	}
+	if !found {
+		return nil
+	}
+	return &diagnose.Veto{
+		Reason: v1alpha1.VetoLocalData,
+		Advice: fmt.Sprintf("The reverted template has %s, and pod %s does not. If that was meant for one start only, "+
+			"the replacement might overwrite the data. Check what it does.", step, pod.Name),
+		Next: "Check the reverted template", Waivable: true,
+	}
+}
+
+func (g Gate) latestTemplate() rollout.Pod {
+	return rollout.Pod{Pod: &corev1.Pod{Spec: g.Workload.Template().Spec}}
+}
+
 // neededDespiteItsProbe vetoes replacing a member that may be unready only because of a wrong probe, if others depend on it and no pod
 // has started with all that the latest template needs. Such a member still does its job, and its replacement may not start.
 func (g Gate) neededDespiteItsProbe(pod rollout.Pod) *diagnose.Veto {
@@ -88,7 +131,7 @@ func (g Gate) neededDespiteItsProbe(pod rollout.Pod) *diagnose.Veto {
 	switch ready := g.PodsWhere(func(peer rollout.Pod) bool { return peer.Active() && peer.Ready() }); {
 	case len(ready) > 0 && 2*len(ready) <= g.Workload.Replicas() && !diagnose.HasSameProbes(ready[0], pod, g.Clock.Now()):
 		need = "The Ready members are no majority without it"
-	case len(ready) == 0 && pod.PublishedBy != "" && !diagnose.HasSameProbes(rollout.Pod{Pod: &corev1.Pod{Spec: g.Workload.Template().Spec}}, pod, g.Clock.Now()):
+	case len(ready) == 0 && pod.PublishedBy != "" && !diagnose.HasSameProbes(g.latestTemplate(), pod, g.Clock.Now()):
 		need = "Service " + pod.PublishedBy + " sends clients to it all the same"
 	default:
 		return nil

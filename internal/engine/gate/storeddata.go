@@ -147,18 +147,26 @@ func (g Gate) migratedByANeighbour(serving rollout.Pod) string {
 	return ""
 }
 
-// oneOffWork names an init container or a switch of the old revision that was meant for one start only, or returns "". An undo
+// oneOffWork names a part of the old revision that may have been meant for one start only, or returns "". An undo
 // would start that revision again.
 func (g Gate) oneOffWork(old *appsv1.ReplicaSet) string {
 	before, next := rollout.TemplatePod(old), rollout.TemplatePod(g.Deployment().New)
+	step, dropped := before.DroppedStep(next)
 	for _, c := range before.Containers() {
-		dropped := !slices.ContainsFunc(next.Containers(), func(same rollout.Container) bool { return same.Spec.Name == c.Spec.Name })
-		if dropped && c.OneShot && (before.WritesStoredData(c) || g.MayMigrateElsewhere(before, c)) {
-			return fmt.Sprintf("Old revision %s has init container %s and the new one does not, so an undo might overwrite the data.", old.Name, c.Spec.Name)
+		kept := slices.ContainsFunc(next.Containers(), func(same rollout.Container) bool { return same.Spec.Name == c.Spec.Name })
+		if !kept && c.OneShot && g.MayMigrateElsewhere(before, c) {
+			step, dropped = "init container "+c.Spec.Name, true
 		}
 	}
+	if dropped {
+		return fmt.Sprintf("Old revision %s has %s and the new one does not, so an undo might overwrite the data.", old.Name, step)
+	}
+	if name, found := before.OtherStart(next); found {
+		return fmt.Sprintf("Container %s of old revision %s has another command or postStart hook than the new one. "+
+			"If that was meant for one start only, an undo might overwrite the data.", name, old.Name)
+	}
 	if name, found := g.OneOffSetting(before, next); found {
-		return fmt.Sprintf("Old revision %s sets %.100s and the new one does not. If that was meant for one start only, an undo might overwrite the data.",
+		return fmt.Sprintf("Old revision %s sets %.100s otherwise than the new one. If that was meant for one start only, an undo might overwrite the data.",
 			old.Name, name)
 	}
 	return ""

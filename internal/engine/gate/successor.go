@@ -14,10 +14,11 @@ import (
 	"github.com/rollout-guardian/rollout-guardian/internal/engine/rollout"
 )
 
-// This file checks whether an undo would come soon enough, if the successor of a serving pod failed.
+// This file checks whether the successor of a serving pod would start soon enough, and whether an undo would come soon enough if it failed.
 
 // untriedInit vetoes a Recreate whose successor has new or changed init containers that have not run yet. No undo
-// interrupts an init container, so a hanging init container would keep the workload down. The same holds for a migration, which no undo takes back.
+// interrupts an init container, so a hanging init container would keep the workload down. The same holds for a postStart hook,
+// which the kubelet does not end even if its pod is deleted, and for a migration, which no undo takes back.
 func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
 	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || slices.ContainsFunc(g.TargetPods(), rollout.Pod.Launched) {
 		return nil
@@ -46,6 +47,15 @@ func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
 				Waivable: true,
 			}
 		}
+		if hook := c.PostStart(); hook != nil && hook.Sleep == nil && differences.Touches("ontainers["+c.Spec.Name+"]") {
+			return &diagnose.Veto{
+				Reason: v1alpha1.VetoUntriedRevision,
+				Advice: fmt.Sprintf("Container %s has changed, and has a postStart hook that cannot run until the old pod is gone. If the hook hung, "+
+					"its pod could not be deleted, and the workload would stay down. Check that the hook ends.", c.Spec.Name),
+				Next:     "Check the postStart hook",
+				Waivable: true,
+			}
+		}
 	}
 	return nil
 }
@@ -54,21 +64,36 @@ func (g Gate) untriedInit(v Verdict) *diagnose.Veto {
 // startup probe of five minutes, and a readiness probe.
 const longestStart = 6 * time.Minute
 
-// slowToFail vetoes retiring the only serving pod if its successor's probes allow a very long start. No undo begins within that time.
+// LongestShutdown is the longest grace period of the only serving pod, or of its successor, that needs no approval.
+const LongestShutdown = 2 * time.Minute
+
+// slowToFail vetoes retiring the only serving pod if nothing might serve for very long. No undo begins within the time that
+// the successor's probes allow, and a pod keeps what it holds until its shutdown ends.
 func (g Gate) slowToFail(v Verdict) *diagnose.Veto {
 	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || g.Guard.Status.Remedy != nil || !g.Read.Has(rollout.InputWholeObjects) {
 		return nil // A removal is always confirmed on whole objects.
 	}
-	allowance, othersServe := rollout.StartAllowance(&g.Workload.Template().Spec), v.Lock == nil && len(g.PodsWhere(rollout.Pod.Ready)) > 1
-	if allowance <= max(longestStart, g.Policy.VerifyTimeout) || othersServe || len(g.servingOldPods(g.OldPods())) == 0 {
+	if othersServe := v.Lock == nil && len(g.PodsWhere(rollout.Pod.Ready)) > 1; othersServe || len(g.servingOldPods(g.OldPods())) == 0 {
 		return nil
 	}
-	return &diagnose.Veto{
-		Reason: v1alpha1.VetoUntriedRevision,
-		Advice: fmt.Sprintf("The new pod's probes give it %s to start. If it hangs, nothing serves for that long before an undo begins. "+
-			"To accept that for every release, set verifyTimeout to as much.", policy.FormatDuration(allowance)),
-		Next: "Check the startup probe", Waivable: true,
+	const accept = "To accept that for every release, set verifyTimeout to as much."
+	if allowance := rollout.StartAllowance(&g.Workload.Template().Spec); allowance > max(longestStart, g.Policy.VerifyTimeout) {
+		return &diagnose.Veto{
+			Reason: v1alpha1.VetoUntriedRevision,
+			Advice: fmt.Sprintf("The new pod's probes give it %s to start. If it hangs, nothing serves for that long before an undo begins. %s",
+				policy.FormatDuration(allowance), accept),
+			Next: "Check the startup probe", Waivable: true,
+		}
 	}
+	if grace := max(v.Pod.GracePeriod(), g.latestTemplate().GracePeriod()); grace > max(LongestShutdown, g.Policy.VerifyTimeout) {
+		return &diagnose.Veto{
+			Reason: v1alpha1.VetoStillServing,
+			Advice: fmt.Sprintf("The grace period gives a pod %s to shut down. The pod keeps what it holds meanwhile, so nothing may serve for that long. %s",
+				policy.FormatDuration(grace), accept),
+			Next: "Check the grace period", Waivable: true,
+		}
+	}
+	return nil
 }
 
 // unverifiable vetoes retiring a serving pod for a successor that has lost a readiness probe. Such a successor

@@ -186,3 +186,53 @@ func TestOnlyMemberThatGetsClientsDespiteItsProbe(t *testing.T) {
 		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
 	}
 }
+
+func TestRevertThatBringsBackOneOffWork(t *testing.T) {
+	t.Parallel()
+	mounts := []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	for name, tc := range map[string]struct {
+		init, main corev1.Container
+		target     string
+		want       string
+	}{
+		"an init container with the claim": {init: corev1.Container{Name: "load", VolumeMounts: mounts}, target: "a", want: "LocalData"},
+		"an init container without it":     {init: corev1.Container{Name: "wait"}, target: "a", want: "acts"},
+		"a postStart hook":                 {main: corev1.Container{Lifecycle: hook("load")}, target: "a", want: "LocalData"},
+		"a restore switch":                 {main: corev1.Container{Args: []string{"--restore"}}, target: "a", want: "LocalData"},
+		"another switch":                   {main: corev1.Container{Args: []string{"--tls"}}, target: "a", want: "acts"},
+		"a new template asks for it":       {init: corev1.Container{Name: "load", VolumeMounts: mounts}, target: "c", want: "acts"},
+	} {
+		w := newWorld(StatefulSet(1, "a", tc.target, Pod("zk-0", "b", PendingFor(time.Hour, "ImagePullBackOff"), withItsClaim)))
+		spec := &w.Snapshot.Workload.Template().Spec
+		tc.main.Name, tc.main.VolumeMounts = "app", mounts
+		if spec.Containers = []corev1.Container{tc.main}; tc.init.Name != "" {
+			spec.InitContainers = []corev1.Container{tc.init}
+		}
+
+		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
+	}
+}
+
+func TestMemberThatMayHaveTakenWorkDespiteItsProbe(t *testing.T) {
+	t.Parallel()
+	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready"}}}
+	for name, tc := range map[string]struct {
+		path   string
+		latest *corev1.Probe
+		state  PodOption
+		want   string
+	}{
+		"the probe was changed": {"/var/spool/jobs", probe, NewFor(time.Hour), "LocalData"},
+		"the probe is the same": {"/var/spool/jobs", nil, NewFor(time.Hour), "acts"},
+		"scratch space":         {"/tmp", probe, NewFor(time.Hour), "acts"},
+		"it never started":      {"/var/spool/jobs", probe, PendingFor(time.Hour, "ImagePullBackOff"), "acts"},
+	} {
+		pod := Pod("zk-0", "b", tc.state)
+		pod.Spec.Volumes = []corev1.Volume{{Name: "files", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "files", MountPath: tc.path}}
+		w := newWorld(StatefulSet(1, "a", "a", pod))
+		w.Snapshot.Workload.Template().Spec.Containers = []corev1.Container{{Name: "app", ReadinessProbe: tc.latest}}
+
+		NewWithT(t).Expect(w.outcome()).To(Equal(tc.want), name)
+	}
+}

@@ -164,8 +164,8 @@ func (r Report) failedRecreate() *v1alpha1.RemedyRecord {
 	return last
 }
 
-// setback is Setback, and also covers two cases in which nothing serves while a remedy still waits: the successor's pods are
-// refused, or the remedy had failed when a new template came.
+// setback is Setback, and also covers cases in which nothing serves while a remedy still waits: the successor's pods are
+// refused, a retired pod is slow to end, or the remedy had failed when a new template came.
 func (r Report) setback() string {
 	remedy, attention := r.Decision.Remedy, meta.FindStatusCondition(r.Guard.Status.Conditions, v1alpha1.ConditionNeedsAttention)
 	if setback := Setback(remedy); setback != "" || remedy == nil || remedy.Handover == nil {
@@ -175,6 +175,12 @@ func (r Report) setback() string {
 		rollout.CreationRefusal(deployment.New) != "" && len(r.Snapshot.PodsWhere(rollout.Pod.Active)) == 0 {
 		return fmt.Sprintf("The old pods are gone, and the API server refuses the pods of ReplicaSet %s. Read its Events, and remove the cause. "+
 			"The guardian carries on until a pod serves.", deployment.New.Name)
+	}
+	if pod, slow := r.Snapshot.FindPod(func(pod rollout.Pod) bool {
+		return pod.Terminating() && !r.Now.Before(pod.DeletedAt().Add(gate.LongestShutdown))
+	}); slow && remedy.Step == v1alpha1.StepAwaitRelease {
+		return fmt.Sprintf("Pod %s is still shutting down, and keeps %s until all its containers have ended. Read its logs, and look for a container "+
+			"that ignores SIGTERM. The guardian carries on until a pod serves.", pod.Name, remedy.Evidence.Held)
 	}
 	if remedy.Handover.Retargets > 0 && remedy.Step != v1alpha1.StepFinish && attention != nil && attention.Reason == v1alpha1.ReasonRemedyFailed {
 		return fmt.Sprintf("The template was changed after the remedy had failed, and revision %s does not serve yet. "+

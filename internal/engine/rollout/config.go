@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,13 +26,40 @@ func (r Reference) Whole() Reference { return Reference{Kind: r.Kind, Name: r.Na
 func (p Pod) ConfigKeys() map[Reference][]string {
 	keys := map[Reference][]string{}
 	for _, c := range p.Containers() {
-		for _, use := range p.ConfigOf(c) {
+		for _, use := range slices.Concat(p.ConfigOf(c), c.namedConfigMaps()) {
 			all := slices.Concat(keys[use.Whole()], []string{use.Key})
 			slices.Sort(all)
 			keys[use.Whole()] = slices.Compact(all)
 		}
 	}
 	return keys
+}
+
+var (
+	// namesAConfigMap matches a flag or a variable with a ConfigMap's name, which may follow a namespace. The group is the name.
+	namesAConfigMap = regexp.MustCompile(`(?:^|\s)[\w.-]*(?i:config[-_]?map(?:[-_]?name)?)[= ](?:\S+/)?([a-z0-9][a-z0-9.-]{0,252})(?:\s|$)`)
+	aboutALock      = regexp.MustCompile(`(?i)(^|[^a-z])lock|leader|election`)
+)
+
+// namedConfigMaps returns the ConfigMaps that a container is told to read from the API server, as with --configmap=settings. Locks are left out.
+func (c Container) namedConfigMaps() (uses []ConfigUse) {
+	texts := slices.Concat(c.Spec.Command, c.Spec.Args)
+	for i := range len(texts) - 1 {
+		if strings.HasPrefix(texts[i], "-") && !strings.Contains(texts[i], "=") {
+			texts[i] += "=" + texts[i+1]
+		}
+	}
+	for _, variable := range c.Spec.Env {
+		texts = append(texts, variable.Name+"="+variable.Value)
+	}
+	for _, text := range texts {
+		for _, match := range namesAConfigMap.FindAllStringSubmatch(text, -1) {
+			if !aboutALock.MatchString(match[0]) {
+				uses = append(uses, ConfigUse{Reference: Reference{Kind: KindConfigMap, Name: match[1]}})
+			}
+		}
+	}
+	return uses
 }
 
 // ConfigOf returns the ConfigMaps and Secrets that a container reads, including the optional ones.

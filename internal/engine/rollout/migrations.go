@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 )
 
 // This file recognises the containers and Jobs that may migrate a database outside the pod.
@@ -37,7 +36,7 @@ func (s Snapshot) MigratesAtItsStart(p Pod, c Container) bool {
 	if slices.ContainsFunc(s.settingsOf(p, c), func(given setting) bool { return migrationSwitch.MatchString(given.String()) }) {
 		return true
 	}
-	if hook := ptr.Deref(c.Spec.Lifecycle, corev1.Lifecycle{}).PostStart; hook != nil && hook.Exec != nil && NamesAMigration(hook.Exec.Command...) {
+	if hook := c.PostStart(); hook != nil && hook.Exec != nil && NamesAMigration(hook.Exec.Command...) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Concat(c.Spec.Command, c.Spec.Args), func(script string) bool { return NamesAMigration(firstCommands.FindString(script)) })

@@ -60,7 +60,11 @@ func TestOneOffSetting(t *testing.T) {
 		{"RESTORE_FROM_BACKUP=false", "", false, false},
 		{"WORKERS=2", "WORKERS=4", false, false},
 		{"DEBUG=true", "", false, false},
-		{"", "NEW_FEATURE=true", false, false},
+		{"", "SKIP_BOOTSTRAP=yes", true, false},
+		{"SKIP_BOOTSTRAP=false", "SKIP_BOOTSTRAP=true", true, false},
+		{"", "BOOTSTRAP=false", true, false},
+		{"", "REGION=north", false, false},
+		{"", "METRICS=true", false, false},
 	} {
 		for _, way := range waysToConfigure() {
 			for storesData, want := range map[bool]bool{true: tc.withData, false: tc.withoutAnyData} {
@@ -89,5 +93,23 @@ func TestASettingThatRunsAMigration(t *testing.T) {
 			pod := configured(s, way, "v2", given, false)
 			NewWithT(t).Expect(s.MigratesAtItsStart(pod, pod.Containers()[0])).To(Equal(want), "%s as a %s", given, way)
 		}
+	}
+}
+
+func TestConfigMapThatAProgramIsToldToRead(t *testing.T) {
+	t.Parallel()
+	for given, read := range map[string]bool{
+		"--configmap=settings": true, "--config-map settings": true, "--configmap=$(POD_NAMESPACE)/settings": true, "OPERATOR_CONFIGMAP_NAME=settings": true,
+		"--config=settings": false, "--leader-election-configmap=settings": false, "--watch-configmap --settings": false,
+	} {
+		c := corev1.Container{Args: strings.Fields(given)}
+		if name, value, _ := strings.Cut(given, "="); !strings.HasPrefix(name, "-") {
+			c = corev1.Container{Env: []corev1.EnvVar{{Name: name, Value: value}}}
+		}
+		want := map[rollout.Reference][]string{}
+		if read {
+			want[rollout.Reference{Kind: rollout.KindConfigMap, Name: "settings"}] = []string{""}
+		}
+		NewWithT(t).Expect(podWith(c).ConfigKeys()).To(Equal(want), given)
 	}
 }

@@ -52,6 +52,27 @@ func (p Pod) storesOf(c Container) (stores []string) {
 	return stores
 }
 
+// nodeSoftware matches the folders that come with a node's operating system, such as /usr/share/zoneinfo.
+var nodeSoftware = regexp.MustCompile(`^/(usr|lib|lib64|boot)(/|$)`)
+
+// ReadOnlyStore names a volume that outlives the pod and that the pod only reads, or returns "". Something else writes such a volume.
+func (p Pod) ReadOnlyStore() string {
+	for i := range p.Spec.Volumes {
+		volume := &p.Spec.Volumes[i]
+		var mounts []corev1.VolumeMount
+		for _, c := range p.Containers() {
+			mounts = append(mounts, c.mountsOf(volume.Name)...)
+		}
+		readOnly := ptr.Deref(volume.PersistentVolumeClaim, corev1.PersistentVolumeClaimVolumeSource{}).ReadOnly ||
+			ptr.Deref(volume.NFS, corev1.NFSVolumeSource{}).ReadOnly || !slices.ContainsFunc(mounts, func(mount corev1.VolumeMount) bool { return !mount.ReadOnly })
+		ofTheNode := volume.HostPath != nil && nodeSoftware.MatchString(volume.HostPath.Path)
+		if StoreOf(volume) != "" && len(mounts) > 0 && readOnly && !ofTheNode {
+			return StoreOf(volume)
+		}
+	}
+	return ""
+}
+
 // systemPath matches the folders of a node that hold sockets, devices and logs, and no program's data.
 var systemPath = regexp.MustCompile(`^/(dev|proc|sys|etc|var/log|var/lib/kubelet)(/|$)|\.sock$`)
 

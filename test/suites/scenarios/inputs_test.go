@@ -39,6 +39,17 @@ func TestUpgradeThatRewritesTheSharedConfigMap(t *testing.T) {
 	s.AwaitLeader("v2")
 }
 
+func TestRewrittenConfigMapThatOnlyAVariableNames(t *testing.T) {
+	s := newStage(t)
+	settings := s.Settings("good")
+	upgrade := s.StuckUpgrade(1, forLife(container(func(c *corev1.Container) {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "CONFIGMAP_NAME", Value: "settings"})
+	})))
+	settings.SetMode("bad")
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "ConfigMap settings, which may have changed")
+}
+
 func TestSharedConfigMapThatWasWrittenBeforeThereWasAGuard(t *testing.T) {
 	s := newStage(t)
 	settings := s.Settings("good")

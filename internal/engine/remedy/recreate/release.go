@@ -21,6 +21,9 @@ func (r recreate) awaitRelease() step.Result {
 	case r.TimedOut():
 		return r.fail(r.NotReleased())
 	default:
+		for _, pod := range r.PodsWhere(rollout.Pod.Terminating) {
+			r.Clock.WakeAt(pod.DeletedAt().Add(gate.LongestShutdown)) // The guard needs attention from then on.
+		}
 		return r.Wait()
 	}
 }
