@@ -55,6 +55,9 @@ func Describe(d rollout.Difference) string {
 // checksum matches the annotations with which charts restart pods when a ConfigMap or Secret changes.
 var checksum = regexp.MustCompile(`(?i)^metadata\.annotations\..*(checksum|hash|sha256)`)
 
+// IsChecksum reports whether a field is such an annotation.
+func IsChecksum(field rollout.Difference) bool { return checksum.MatchString(field.Path) }
+
 // DescribeAll formats some fields, and prefers the fields of the pod's spec. A checksum is left out if the object behind it is named already.
 func DescribeAll(fields []rollout.Difference, objectsAreNamed bool) (texts []string) {
 	var metadata []string

@@ -47,6 +47,22 @@ func (g Gate) changedInput(revision rollout.Pod, serving []rollout.Pod) string {
 	return ""
 }
 
+// unseenInput says that the release seems to be about an input that the guardian cannot see, or returns "". Both revisions would read that input.
+func (g Gate) unseenInput(old *appsv1.ReplicaSet) string {
+	before, differences := rollout.TemplatePod(old), change.TemplateSince(old.Name, g.Snapshot)
+	if len(before.ConfigKeys()) == 0 && slices.ContainsFunc(differences, change.IsChecksum) {
+		return fmt.Sprintf("The release changes the checksum of a configuration that old revision %s does not mount. "+
+			"Both revisions may read that configuration from the API server.", old.Name)
+	}
+	differsIn := func(prefix string) bool {
+		return slices.ContainsFunc(differences, func(d rollout.Difference) bool { return strings.HasPrefix(d.Path, prefix) })
+	}
+	if hasStoredData(before) && differsIn("metadata.annotations") && !differsIn("spec.") {
+		return fmt.Sprintf("The release only restarts the pods, perhaps for a change among their stored files. Old revision %s would read those files too.", old.Name)
+	}
+	return ""
+}
+
 // editedInPlace names a serving pod that may work only because of a change that its template lacks, or returns "".
 func editedInPlace(serving []rollout.Pod) string {
 	if i := slices.IndexFunc(serving, rollout.Pod.EditedInPlace); i >= 0 {
@@ -137,13 +153,33 @@ func (g Gate) lostService(old *appsv1.ReplicaSet) string {
 	return ""
 }
 
+// failingDependency says that the old template has the address of a Service whose pods are all unready, or returns "". The serving
+// pod has got past its start, and a new pod of either revision may wait for that Service.
+func (g Gate) failingDependency(old *appsv1.ReplicaSet, serving rollout.Pod) string {
+	addressed := rollout.TemplatePod(old).AddressedServices(old.Namespace)
+	for i := range g.Prerequisites.Services {
+		service := &g.Prerequisites.Services[i]
+		if !slices.Contains(addressed, service.Name) || len(service.Spec.Selector) == 0 || serving.SelectedBy(service) {
+			continue
+		}
+		if !slices.ContainsFunc(g.Prerequisites.Rivals.Neighbours, func(object corev1.Pod) bool {
+			pod := rollout.Pod{Pod: &object}
+			return pod.SelectedBy(service) && pod.Active() && pod.Ready()
+		}) {
+			return fmt.Sprintf("Old revision %s has the address of Service %s, which has no Ready pod. Neither revision may start without it.", old.Name, service.Name)
+		}
+	}
+	return ""
+}
+
 // newServiceLink names a variable that the serving pod started without, and that its revision's next pod would get. Otherwise it returns "".
 func (g Gate) newServiceLink(old *appsv1.ReplicaSet, serving rollout.Pod) string {
 	for i := range g.Prerequisites.Services {
 		service := &g.Prerequisites.Services[i]
 		// An operator creates a Service of its own once it runs, and so must be able to start with it.
 		isNew := service.CreationTimestamp.After(serving.StartedAt()) && len(service.OwnerReferences) == 0
-		if variable, found := rollout.TemplatePod(old).MayMisreadLinkOf(service); found && isNew {
+		ofThisRelease := service.CreationTimestamp.After(g.releaseBegan(serving)) && !serving.SelectedBy(service)
+		if variable, likely := rollout.TemplatePod(old).LinkOf(service); variable != "" && isNew && (likely || ofThisRelease) {
 			return fmt.Sprintf("Service %s is newer than pod %s, and gives each new pod the variable %s=tcp://..., which old revision %s may take for its own setting.",
 				service.Name, serving.Name, variable, old.Name)
 		}

@@ -129,7 +129,7 @@ func (g Gate) migratedByAHook(serving rollout.Pod) string {
 }
 
 // migratedByANeighbour names another pod that has run a migration during this release, or returns "". That is a pod that runs
-// once, or a pod of the same application that migrates at its start.
+// once, a pod of the same application that migrates at its start, or another workload's pod that can write to the serving pod's stored data.
 func (g Gate) migratedByANeighbour(serving rollout.Pod) string {
 	for _, object := range slices.Concat(g.Prerequisites.RelatedPods, g.Prerequisites.Rivals.Neighbours) {
 		pod, owner := rollout.Pod{Pod: &object}, ptr.Deref(metav1.GetControllerOfNoCopy(&object), metav1.OwnerReference{})
@@ -137,6 +137,11 @@ func (g Gate) migratedByANeighbour(serving rollout.Pod) string {
 		sibling := owner.Kind != "Job" && g.Deployment().Set(owner.Name) == nil && pod.SharesAnApplicationWith(serving)
 		if _, own := g.PodWithUID(pod.UID); own || !pod.CreationTimestamp.After(g.releaseBegan(serving)) {
 			continue
+		}
+		for _, c := range pod.Containers() {
+			if store := pod.SharedStore(c, serving); store != "" && pod.Launched() && g.Deployment().Set(owner.Name) == nil {
+				return fmt.Sprintf("Pod %s was created after pod %s, and has run with %s. It may have migrated the data.", pod.Name, serving.Name, store)
+			}
 		}
 		if slices.ContainsFunc(pod.Containers(), func(c rollout.Container) bool {
 			return (runsOnce || sibling && c.OneShot) && c.RunsAMigration() || sibling && g.MigratesAtItsStart(pod, c)
@@ -162,11 +167,12 @@ func (g Gate) oneOffWork(old *appsv1.ReplicaSet) string {
 		return fmt.Sprintf("Old revision %s has %s and the new one does not, so an undo might overwrite the data.", old.Name, step)
 	}
 	if name, found := before.OtherStart(next); found {
-		return fmt.Sprintf("Container %s of old revision %s has another command or postStart hook than the new one. "+
-			"If that was meant for one start only, an undo might overwrite the data.", name, old.Name)
+		return fmt.Sprintf("Container %s of old revision %s has another command, postStart hook or data folder than the new one. "+
+			"The new revision might miss the data, or an undo might overwrite it.", name, old.Name)
 	}
 	if name, found := g.OneOffSetting(before, next); found {
-		return fmt.Sprintf("Old revision %s sets %.100s otherwise than the new one. If that was meant for one start only, an undo might overwrite the data.",
+		return fmt.Sprintf("Old revision %s sets %.100s otherwise than the new one. If that was meant for one start only, an undo might overwrite the data. "+
+			"If the program saves it, an undo would not take it back.",
 			old.Name, name)
 	}
 	return ""

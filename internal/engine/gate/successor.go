@@ -96,20 +96,29 @@ func (g Gate) slowToFail(v Verdict) *diagnose.Veto {
 	return nil
 }
 
-// unverifiable vetoes retiring a serving pod for a successor that has lost a readiness probe. Such a successor
-// is Ready whatever it does, so no undo would begin.
+// unverifiable vetoes retiring a serving pod for a successor that has lost a readiness probe, or that gets clients and has none. Such a
+// successor is Ready whatever it does, so no undo would begin.
 func (g Gate) unverifiable(v Verdict) *diagnose.Veto {
 	if v.Remedy.Kind != diagnose.HandOver || g.Deployment() == nil || g.Guard.Status.Remedy != nil || len(g.servingOldPods(g.retires(v))) == 0 {
 		return nil
 	}
-	name, lost := g.AsWritten(v.Pod).ReadinessProbeNotIn(rollout.TemplatePod(g.Deployment().New))
-	if !lost || !g.Read.Has(rollout.InputWholeObjects) { // A removal is always confirmed on whole objects.
+	next := rollout.TemplatePod(g.Deployment().New)
+	getsClients := len(next.HostPorts()) > 0 ||
+		slices.ContainsFunc(g.Prerequisites.Services, func(service corev1.Service) bool { return v.Pod.SelectedBy(&service) })
+	var fact string
+	switch name, lost := g.AsWritten(v.Pod).ReadinessProbeNotIn(next); {
+	case !g.Read.Has(rollout.InputWholeObjects): // A removal is always confirmed on whole objects.
+		return nil
+	case lost:
+		fact = "Container " + name + " has lost its readiness probe, or that probe now only checks for an open port"
+	case v.Lock == nil && getsClients && !next.Probed(): // Taking a lock shows that a program works.
+		fact = "The template has no readiness probe"
+	default:
 		return nil
 	}
 	return &diagnose.Veto{
 		Reason: v1alpha1.VetoUntriedRevision,
-		Advice: fmt.Sprintf("Container %s has lost its readiness probe, so the new pod would be Ready even if it served nothing, and no undo would begin. "+
-			"Check that the release is meant to serve.", name),
-		Next: "Check the new pod's probes", Waivable: true,
+		Advice: fact + ". So the new pod could be Ready although it serves nothing, and no undo would begin. Check the release.",
+		Next:   "Check the new pod's probes", Waivable: true,
 	}
 }

@@ -87,7 +87,7 @@ func (g Gate) whyNoWayBack(serving []rollout.Pod) string {
 		g.dueToBePruned(fallback), g.unrehearsedNeed(fallback), g.unrehearsedField(fallback), g.changedLimits(fallback, serving),
 		g.lostService(fallback), g.rival(serving), g.changedAdmission(fallback, serving[0]),
 		g.migratedData(fallback, serving[0]), g.unansweredGate(serving[0]), g.noQuotaForLock(), g.finalizer(serving), g.oneOffWork(fallback),
-		g.unprovenPlacement(fallback, serving[0]), g.newServiceLink(fallback, serving[0]))
+		g.unprovenPlacement(fallback, serving[0]), g.newServiceLink(fallback, serving[0]), g.failingDependency(fallback, serving[0]), g.unseenInput(fallback))
 }
 
 // finalizer names a finalizer that could keep a retired pod, or its lock, from ever going. Otherwise it returns "".

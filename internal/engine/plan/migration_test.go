@@ -131,9 +131,14 @@ func TestWayBackAfterAMigration(t *testing.T) {
 			neighbour("ReplicaSet", "shop", corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Args: []string{"migrate up && serve"}}}}),
 			"Pod other was created",
 		},
-		"a Job's pod has run a migration":        {neighbour("Job", "", corev1.PodSpec{Containers: migrate}), "Pod other was created"},
-		"its release's other workload has":       {neighbour("ReplicaSet", "shop", web), "Pod other was created"},
-		"another release's workload has":         {neighbour("ReplicaSet", "blog", web), ""},
+		"a Job's pod has run a migration":  {neighbour("Job", "", corev1.PodSpec{Containers: migrate}), "Pod other was created"},
+		"its release's other workload has": {neighbour("ReplicaSet", "shop", web), "Pod other was created"},
+		"another release's workload has":   {neighbour("ReplicaSet", "blog", web), ""},
+		"another workload's new pod has its claim": {func(w *world) {
+			withClaim(w)
+			neighbour("ReplicaSet", "blog", w.Snapshot.Pods[0].Spec)(w)
+			w.Snapshot.Prerequisites.Rivals.Neighbours[0].Status = w.Snapshot.Pods[0].Status
+		}, "has run with claim data"},
 		"a migration Job has run":                {func(w *world) { ranJob(w, "shop-db-migrate", 0) }, "Job shop-db-migrate has run"},
 		"a migration Job ran before the old pod": {func(w *world) { ranJob(w, "shop-db-migrate", 1000*time.Hour) }, ""},
 		"another Job has run":                    {func(w *world) { ranJob(w, "certificates", 0) }, ""},

@@ -62,13 +62,17 @@ func TestInitContainerThatWouldMountOtherFiles(t *testing.T) {
 
 func TestSuccessorThatHasLostItsReadinessProbe(t *testing.T) {
 	t.Parallel()
+	connects, ports := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}}}, []corev1.ContainerPort{{HostPort: 80}}
 	for name, tc := range map[string]struct {
 		old, next corev1.Container
 		want      string
 	}{
-		"dropped":             {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{}, "UntriedRevision"},
-		"now a startup probe": {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{StartupProbe: &corev1.Probe{}}, "acts"},
-		"never had one":       {corev1.Container{}, corev1.Container{}, "acts"},
+		"dropped":               {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{}, "UntriedRevision"},
+		"now a startup probe":   {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{StartupProbe: &corev1.Probe{}}, "acts"},
+		"now only connects":     {corev1.Container{ReadinessProbe: &corev1.Probe{}}, corev1.Container{ReadinessProbe: connects}, "UntriedRevision"},
+		"always only connected": {corev1.Container{ReadinessProbe: connects}, corev1.Container{ReadinessProbe: connects}, "acts"},
+		"none, with clients":    {corev1.Container{Ports: ports}, corev1.Container{Ports: ports}, "UntriedRevision"},
+		"never had one":         {corev1.Container{}, corev1.Container{}, "acts"},
 	} {
 		w := heldDevice("1")
 		eachTemplate(w, func(spec *corev1.PodSpec, isNew bool) {
@@ -142,12 +146,15 @@ func TestOldRevisionBesideAStore(t *testing.T) {
 		"a dropped hook":        {old: corev1.Container{Lifecycle: hook("load")}, want: "NoWayBack"},
 		"a shorter script":      {old: corev1.Container{Command: script("load; serve")}, next: corev1.Container{Command: script("serve")}, want: "NoWayBack"},
 		"a new switch":          {next: corev1.Container{Args: []string{"--skip-bootstrap"}}, want: "NoWayBack"},
+		"another folder":        {next: corev1.Container{VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data", SubPath: "app"}}}, want: "NoWayBack"},
 		"something else writes": {readOnly: true, want: "NoWayBack"},
 	} {
 		w := heldDevice("1")
 		eachTemplate(w, func(spec *corev1.PodSpec, isNew bool) {
 			c := map[bool]corev1.Container{false: tc.old, true: tc.next}[isNew]
-			c.Name, c.VolumeMounts = "app", []corev1.VolumeMount{{Name: "data", MountPath: "/data", ReadOnly: tc.readOnly}}
+			if c.Name = "app"; c.VolumeMounts == nil {
+				c.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data", ReadOnly: tc.readOnly}}
+			}
 			spec.Containers, spec.Volumes = []corev1.Container{c}, []corev1.Volume{{Name: "data", VolumeSource: hostPath("/srv/data")}}
 		})
 

@@ -253,9 +253,15 @@ func TestServiceThatIsNewerThanTheOldPod(t *testing.T) {
 		"named like the container": {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "app" }, "APP_PORT"},
 		"named like the image":     {func(*corev1.Service, *corev1.PodSpec) {}, "SHOP_API_PORT"},
 		"named like a variable":    {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "redis" }, "REDIS_PORT"},
-		"another name":             {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "shop-api-metrics" }, ""},
-		"headless":                 {func(s *corev1.Service, _ *corev1.PodSpec) { s.Spec.ClusterIP = corev1.ClusterIPNone }, ""},
-		"older than the pod":       {func(s *corev1.Service, _ *corev1.PodSpec) { s.CreationTimestamp = rollouttest.Ago(1000 * time.Hour) }, ""},
+		"another name":             {func(s *corev1.Service, _ *corev1.PodSpec) { s.Name = "queue" }, "QUEUE_PORT"},
+		"another name, from before the release": {func(s *corev1.Service, _ *corev1.PodSpec) {
+			s.Name, s.CreationTimestamp = "queue", rollouttest.Ago(2*time.Hour)
+		}, ""},
+		"another name, for the workload's own pods": {func(s *corev1.Service, _ *corev1.PodSpec) {
+			s.Name, s.Namespace, s.Spec.Selector = "shop-api-metrics", "ns", map[string]string{"metrics": "on"}
+		}, ""},
+		"headless":           {func(s *corev1.Service, _ *corev1.PodSpec) { s.Spec.ClusterIP = corev1.ClusterIPNone }, ""},
+		"older than the pod": {func(s *corev1.Service, _ *corev1.PodSpec) { s.CreationTimestamp = rollouttest.Ago(1000 * time.Hour) }, ""},
 		"made by the operator": {func(s *corev1.Service, _ *corev1.PodSpec) {
 			s.OwnerReferences = []metav1.OwnerReference{{Kind: "Deployment"}}
 		}, ""},
@@ -264,12 +270,33 @@ func TestServiceThatIsNewerThanTheOldPod(t *testing.T) {
 	} {
 		expectWayBack(NewWithT(t), name, func(w *world) {
 			service := corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "shop-api", CreationTimestamp: rollouttest.Ago(0)}}
-			service.Spec.ClusterIP = "10.96.0.9"
+			service.Spec.ClusterIP, w.Snapshot.Deployment().New.CreationTimestamp = "10.96.0.9", rollouttest.Ago(time.Hour)
+			metav1.SetMetaDataLabel(&w.Snapshot.Pods[0].ObjectMeta, "metrics", "on")
 			eachTemplate(w, func(spec *corev1.PodSpec, _ bool) {
 				spec.Containers = []corev1.Container{{Name: "app", Image: "example.com/team/shop-api:1", Env: []corev1.EnvVar{{Name: "REDIS_DB"}}}}
 				tc.change(&service, spec)
 			})
 			w.Snapshot.Prerequisites.Services = []corev1.Service{service}
+		}, tc.advice)
+	}
+}
+
+func TestReleaseThatIsAboutAnUnseenInput(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		annotation string
+		prepare    func(*world)
+		advice     string
+	}{
+		"a checksum":             {"checksum/config", func(*world) {}, "checksum of a configuration"},
+		"a restart":              {"kubectl.kubernetes.io/restartedAt", func(*world) {}, ""},
+		"a restart with a claim": {"kubectl.kubernetes.io/restartedAt", sharesData(claimOfData(), "app:1", "/data"), "only restarts the pods"},
+	} {
+		expectWayBack(NewWithT(t), name, func(w *world) {
+			tc.prepare(w)
+			deployment := w.Snapshot.Deployment()
+			deployment.Spec.Template.Annotations = map[string]string{tc.annotation: "2"}
+			deployment.New.Spec.Template.Annotations = deployment.Spec.Template.Annotations
 		}, tc.advice)
 	}
 }

@@ -13,14 +13,13 @@ import (
 // part is that the next revision has withdrawn it. Starting the earlier revision again could overwrite the data.
 
 var (
-	switchedOn  = regexp.MustCompile(`(?i)^(true|yes|on|1|always)$`)
-	switchedOff = regexp.MustCompile(`(?i)^(false|no|off|0|never|none|)$`)
+	switchedOn = regexp.MustCompile(`(?i)^(true|yes|on|1|always)$`)
 	// overwrites matches the name of a switch, or the value of a mode, that has a program replace its data when it starts.
 	overwrites = regexp.MustCompile(`(?i)(^|[-_.])(restore|reset|wipe|purge|drop|seed|recreate|reinit(ialize)?|force[-_]new[-_]cluster)($|[-_.])`)
 	// createsSchema matches the setting with which Hibernate drops and creates its tables.
 	createsSchema = regexp.MustCompile(`(?i)ddl.auto=create`)
 	// diagnostics matches the name of a setting that only changes what a program reports.
-	diagnostics = regexp.MustCompile(`(?i)(^|[-_.])(log(s|ging|level)?|debug|verbose|verbosity|v|trace|tracing|otel|metrics|pprof|profiling)($|[-_.])`)
+	diagnostics = regexp.MustCompile(`(?i)(^|[-_.])(log(s|ging|level)?|debug|verbose|verbosity|v|trace|tracing|otel|metrics|pprof|profiling|release|commit)($|[-_.])`)
 )
 
 // OverwritingSetting names a setting that is named like a restore or a reset, and that the next revision has withdrawn.
@@ -35,25 +34,16 @@ func (s Snapshot) OverwritingSetting(old, next Pod) (name string, found bool) {
 	return name, found
 }
 
-// OneOffSetting is OverwritingSetting, and also names other settings of a container with stored data: one that was dropped
-// or switched off, or a switch that was added or turned, such as SKIP_BOOTSTRAP=true.
+// OneOffSetting is OverwritingSetting, and also names any other setting in which the containers with stored data differ. The old
+// value may have been meant for one start only, and a program may save the new value among its data.
 func (s Snapshot) OneOffSetting(old, next Pod) (name string, found bool) {
 	if name, found := s.OverwritingSetting(old, next); found {
 		return name, true
 	}
-	before, kept, inEffect := s.allSettingsOf(old), s.allSettingsOf(next), map[string]bool{}
-	for now := range kept {
-		inEffect[now.name] = inEffect[now.name] || !switchedOff.MatchString(now.value)
-	}
-	for _, was := range s.settingsBesideData(old) {
-		withdrawn := !inEffect[was.name] && (switchedOn.MatchString(was.value) || !was.inFile)
-		if !kept[was.anywhere()] && !switchedOff.MatchString(was.value) && (withdrawn || overwrites.MatchString(was.value)) {
-			return was.name, true
-		}
-	}
-	for _, now := range s.settingsBesideData(next) {
-		if !before[now.anywhere()] && now.value != "" && (switchedOn.MatchString(now.value) || switchedOff.MatchString(now.value)) {
-			return now.name, true
+	before, after := s.allSettingsOf(old), s.allSettingsOf(next)
+	for _, given := range slices.Concat(s.settingsBesideData(old), s.settingsBesideData(next)) {
+		if !before[given.anywhere()] || !after[given.anywhere()] {
+			return given.name, true
 		}
 	}
 	return "", false
@@ -72,7 +62,7 @@ func (s Snapshot) allSettingsOf(p Pod) map[setting]bool {
 	return all
 }
 
-// settingsBesideData returns the settings of the containers that can write to stored data, except those for logs and metrics.
+// settingsBesideData returns the settings of the containers that can write to stored data, except those for logs, metrics and the release's name.
 func (s Snapshot) settingsBesideData(p Pod) (settings []setting) {
 	for _, c := range p.Containers() {
 		if p.WritesStoredData(c) {
@@ -96,16 +86,28 @@ func (p Pod) DroppedStep(next Pod) (step string, found bool) {
 	return "", false
 }
 
-// OtherStart names a container that can write to stored data, and whose program, script or postStart hook differs in the next revision.
+// OtherStart names a container that can write to stored data, and whose program, script, postStart hook or folder of that
+// data differs in the next revision.
 func (p Pod) OtherStart(next Pod) (name string, found bool) {
 	for _, c := range p.Containers() {
 		same, kept := next.containerCalled(c.Spec.Name)
 		if kept && p.WritesStoredData(c) &&
-			(!slices.Equal(programOf(&c.Spec), programOf(&same.Spec)) || !equality.Semantic.DeepEqual(c.PostStart(), same.PostStart())) {
+			(!slices.Equal(programOf(&c.Spec), programOf(&same.Spec)) || !equality.Semantic.DeepEqual(c.PostStart(), same.PostStart()) || p.movesData(c, same)) {
 			return c.Spec.Name, true
 		}
 	}
 	return "", false
+}
+
+// movesData reports whether the next revision's container mounts another folder of a store than the pod's container does.
+func (p Pod) movesData(c, next Container) bool {
+	return slices.ContainsFunc(p.Spec.Volumes, func(volume corev1.Volume) bool {
+		return StoreOf(&volume) != "" && slices.ContainsFunc(c.mountsOf(volume.Name), func(was corev1.VolumeMount) bool {
+			return takesData(was) && !slices.ContainsFunc(next.mountsOf(volume.Name), func(now corev1.VolumeMount) bool {
+				return now.SubPath == was.SubPath && now.SubPathExpr == was.SubPathExpr
+			})
+		})
+	})
 }
 
 // PostStart returns the container's postStart hook, or nil.

@@ -195,10 +195,13 @@ func (c Container) Handlers() (handlers []corev1.ProbeHandler) {
 	return handlers
 }
 
-// ReadinessProbeNotIn names one of the pod's containers that has a readiness probe, and that has neither a readiness nor a startup probe in the next pod.
+// ReadinessProbeNotIn names one of the pod's containers that has a readiness probe, and that in the next pod has neither a readiness nor a startup
+// probe, or has replaced a request by a check for an open port.
 func (p Pod) ReadinessProbeNotIn(next Pod) (name string, found bool) {
 	for _, c := range p.Containers() {
-		unprobed := func(same Container) bool { return same.Spec.Name == c.Spec.Name && !same.probed() }
+		unprobed := func(same Container) bool {
+			return same.Spec.Name == c.Spec.Name && (!same.probed() || same.onlyConnects() && !c.onlyConnects())
+		}
 		if c.Spec.ReadinessProbe != nil && !c.isHelper() && slices.ContainsFunc(next.Containers(), unprobed) {
 			return c.Spec.Name, true
 		}
@@ -213,4 +216,13 @@ func (p Pod) probes(port intstr.IntOrString) bool {
 			handler.GRPC != nil && intstr.FromInt32(handler.GRPC.Port) == port
 	}
 	return slices.ContainsFunc(p.Containers(), func(c Container) bool { return slices.ContainsFunc(c.Handlers(), asks) })
+}
+
+func (c Container) onlyConnects() bool {
+	return c.Spec.ReadinessProbe != nil && c.Spec.ReadinessProbe.TCPSocket != nil
+}
+
+// Probed reports whether one of the pod's containers, other than a helper, has a readiness or a startup probe.
+func (p Pod) Probed() bool {
+	return slices.ContainsFunc(p.Containers(), func(c Container) bool { return c.probed() && !c.isHelper() })
 }

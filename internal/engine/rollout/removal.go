@@ -35,7 +35,9 @@ func (s Snapshot) DataVolumes(p Pod) (names []string) {
 	for i := range p.Spec.Volumes {
 		volume := &p.Spec.Volumes[i]
 		mounted := slices.ContainsFunc(p.Containers(), func(c Container) bool { return len(c.mountsOf(volume.Name)) > 0 })
-		written := slices.ContainsFunc(writers, func(c Container) bool { return slices.ContainsFunc(c.mountsOf(volume.Name), takesData) })
+		written := slices.ContainsFunc(writers, func(c Container) bool {
+			return slices.ContainsFunc(c.mountsOf(volume.Name), func(mount corev1.VolumeMount) bool { return takesData(mount) || s.pointsDataAt(p, c, mount) })
+		})
 		ownFolder := slices.ContainsFunc(writers, func(c Container) bool {
 			return slices.ContainsFunc(c.mountsOf(volume.Name), func(mount corev1.VolumeMount) bool { return s.isFolderOfThePod(c, mount) })
 		})
@@ -65,6 +67,14 @@ func (s Snapshot) injected(c Container) bool {
 }
 
 func isLocal(volume *corev1.Volume) bool { return volume.EmptyDir != nil || volume.Ephemeral != nil }
+
+// pointsDataAt reports whether a container is told to keep its data in a mount, as with DATA_DIR=/tmp/app.
+func (s Snapshot) pointsDataAt(p Pod, c Container, mount corev1.VolumeMount) bool {
+	return !mount.ReadOnly && slices.ContainsFunc(s.settingsOf(p, c), func(given setting) bool {
+		inside := strings.HasPrefix(given.value+"/", strings.TrimSuffix(mount.MountPath, "/")+"/")
+		return inside && dataWord.MatchString(strings.ToLower(given.String()))
+	})
+}
 
 // isFolderOfThePod reports whether a mount is a folder for data, other than logs, that is named after something which
 // changes with the pod. The pod's replacement would get an empty folder.

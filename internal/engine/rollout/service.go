@@ -78,19 +78,21 @@ func (p Pod) AddressedServices(namespace string) (names []string) {
 	return names
 }
 
-// MayMisreadLinkOf names a variable that the kubelet sets for a Service, and that one of the pod's programs may take for a setting of
-// its own. A Service called redis gives every pod REDIS_PORT=tcp://..., where a program expects a number. Programs name their
-// settings after themselves, so the Service must be named like a container, its image, or the start of one of its variables.
-func (p Pod) MayMisreadLinkOf(service *corev1.Service) (variable string, found bool) {
-	if !ptr.Deref(p.Spec.EnableServiceLinks, true) || service.Spec.ClusterIP == "" || service.Spec.ClusterIP == corev1.ClusterIPNone {
-		return "", false
-	}
+// LinkOf names a variable that the kubelet sets for a Service, and that one of the pod's programs may take for a setting of
+// its own, or returns "". A Service called redis gives every pod REDIS_PORT=tcp://..., where a program expects a number. Programs name their
+// settings after themselves, so the mistake is likely if the Service is named like a container, its image, or the start of one of its variables.
+func (p Pod) LinkOf(service *corev1.Service) (variable string, likely bool) {
 	prefix := strings.ToUpper(strings.ReplaceAll(service.Name, "-", "_")) + "_"
 	variable = prefix + "PORT"
-	return variable, slices.ContainsFunc(p.Containers(), func(c Container) bool {
-		named := service.Name == c.Spec.Name || service.Name == path.Base(imageVersion.ReplaceAllString(c.Spec.Image, "")) ||
+	receivers := slices.DeleteFunc(p.Containers(), func(c Container) bool {
+		return slices.ContainsFunc(c.Spec.Env, func(own corev1.EnvVar) bool { return own.Name == variable })
+	})
+	if len(receivers) == 0 || !ptr.Deref(p.Spec.EnableServiceLinks, true) || service.Spec.ClusterIP == "" || service.Spec.ClusterIP == corev1.ClusterIPNone {
+		return "", false
+	}
+	return variable, slices.ContainsFunc(receivers, func(c Container) bool {
+		return service.Name == c.Spec.Name || service.Name == path.Base(imageVersion.ReplaceAllString(c.Spec.Image, "")) ||
 			slices.ContainsFunc(c.Spec.Env, func(own corev1.EnvVar) bool { return strings.HasPrefix(own.Name, prefix) })
-		return named && !slices.ContainsFunc(c.Spec.Env, func(own corev1.EnvVar) bool { return own.Name == variable })
 	})
 }
 

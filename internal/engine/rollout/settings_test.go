@@ -57,13 +57,14 @@ func TestOneOffSetting(t *testing.T) {
 		{"FIRST_RUN=1", "", true, false},
 		{"MODE=restore", "MODE=serve", true, false},
 		{"RESTORE_FROM_BACKUP=true", "RESTORE_FROM_BACKUP=true", false, false},
-		{"RESTORE_FROM_BACKUP=false", "", false, false},
-		{"WORKERS=2", "WORKERS=4", false, false},
+		{"RESTORE_FROM_BACKUP=false", "", true, false},
+		{"WORKERS=2", "WORKERS=4", true, false},
 		{"DEBUG=true", "", false, false},
 		{"", "SKIP_BOOTSTRAP=yes", true, false},
 		{"SKIP_BOOTSTRAP=false", "SKIP_BOOTSTRAP=true", true, false},
 		{"", "BOOTSTRAP=false", true, false},
-		{"", "REGION=north", false, false},
+		{"", "CACHE_ADAPTER=redsi", true, false},
+		{"SENTRY_RELEASE=a", "SENTRY_RELEASE=b", false, false},
 		{"", "METRICS=true", false, false},
 	} {
 		for _, way := range waysToConfigure() {

@@ -50,6 +50,21 @@ func TestRewrittenConfigMapThatOnlyAVariableNames(t *testing.T) {
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "ConfigMap settings, which may have changed")
 }
 
+func TestServiceThatBothRevisionsNeedHasNoReadyPod(t *testing.T) {
+	s := newStage(t)
+	s.Create(&corev1.Service{ObjectMeta: s.Meta("db"), Spec: corev1.ServiceSpec{
+		Selector: stage.PodTemplate("zk", nil).Labels, Ports: []corev1.ServicePort{{Port: 5432}},
+	}})
+	upgrade := s.StuckUpgrade(1, forLife(container(func(c *corev1.Container) {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "DATABASE", Value: "db:5432"})
+	})))
+
+	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoNoWayBack, "Service db, which has no Ready pod")
+
+	s.StatefulSet(1)
+	s.AwaitLeader("v2")
+}
+
 func TestSharedConfigMapThatWasWrittenBeforeThereWasAGuard(t *testing.T) {
 	s := newStage(t)
 	settings := s.Settings("good")
