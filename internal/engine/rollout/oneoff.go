@@ -19,7 +19,8 @@ var (
 	// createsSchema matches the setting with which Hibernate drops and creates its tables.
 	createsSchema = regexp.MustCompile(`(?i)ddl.auto=create`)
 	// diagnostics matches the name of a setting that only changes what a program reports.
-	diagnostics = regexp.MustCompile(`(?i)(^|[-_.])(log(s|ging|level)?|debug|verbose|verbosity|v|trace|tracing|otel|metrics|pprof|profiling|release|commit)($|[-_.])`)
+	diagnostics = regexp.MustCompile(`(?i)(^|[-_.])(log(s|ging|level)?|debug|verbose|verbosity|v|trace|tracing|` +
+		`otel|metrics|pprof|profiling|release|commit)($|[-_.])`)
 )
 
 // OverwritingSetting names a setting that is named like a restore or a reset, and that the next revision has withdrawn.

@@ -110,7 +110,9 @@ func TestDataVolumes(t *testing.T) {
 
 func TestScratchSpaceThatAProgramIsToldToKeepDataIn(t *testing.T) {
 	t.Parallel()
-	for flag, counted := range map[string]bool{"--storage.path=/tmp/loki": true, "--data-dir=/tmp": true, "--data-dir=/tmpfs": false, "--pid-file=/tmp/pid": false} {
+	for flag, counted := range map[string]bool{
+		"--storage.path=/tmp/loki": true, "--data-dir=/tmp": true, "--data-dir=/tmpfs": false, "--pid-file=/tmp/pid": false,
+	} {
 		pod := rollouttest.Pod("app-0", "a")
 		pod.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 		pod.Spec.Containers[0].Args, pod.Spec.Containers[0].VolumeMounts = []string{flag}, []corev1.VolumeMount{{Name: "tmp", MountPath: "/tmp"}}
