@@ -21,6 +21,9 @@ func initializing(pod *corev1.Pod) bool {
 	return len(pod.Status.InitContainerStatuses) > 0 && pod.Status.InitContainerStatuses[0].State.Running != nil
 }
 
+// longBudget is a startup budget, in seconds, that outlasts any wait of a test but needs no approval of its own.
+const longBudget = 340
+
 func startupProbe(seconds int32) stage.Template {
 	return container(func(c *corev1.Container) {
 		c.StartupProbe = stage.Probe("/ready", seconds)
@@ -76,7 +79,7 @@ func TestSurplusMembersWithinTheirStartupProbes(t *testing.T) {
 
 func TestWaiterWithinItsStartupProbe(t *testing.T) {
 	s := newStage(t)
-	upgrade := s.StuckUpgrade(1, forLife(startupProbe(3600)))
+	upgrade := s.StuckUpgrade(1, forLife(startupProbe(longBudget)))
 
 	expectRefusal(s, upgrade.Guard(), v1alpha1.FindingLeaderLock, v1alpha1.VetoMayBeRecovering, upgrade.Waiter.Name+" is still within")
 }

@@ -95,7 +95,10 @@ func TestHolderThatOwnsSomethingThatRuns(t *testing.T) {
 	t.Parallel()
 	for name, object := range slice.Third(map[string]func(*stage.Stage) client.Object{
 		"pod worker": func(s *stage.Stage) client.Object {
-			return &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: stage.PodTemplate("worker", nil).Spec}
+			template := stage.PodTemplate("worker", nil)
+			pod := &corev1.Pod{ObjectMeta: s.Meta("worker"), Spec: template.Spec}
+			pod.Labels = template.Labels
+			return pod
 		},
 		"StatefulSet worker": func(s *stage.Stage) client.Object { return s.NewWorkload(v1alpha1.KindStatefulSet, "worker") },
 	}) {

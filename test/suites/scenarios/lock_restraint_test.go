@@ -266,11 +266,11 @@ func TestSuccessorThatItsServiceWouldNotReach(t *testing.T) {
 		return container(func(c *corev1.Container) { c.Ports = []corev1.ContainerPort{{Name: name, ContainerPort: 9000}} })
 	}
 	upgrade := s.StuckUpgrade(1, forLife(port("http")), port("web"))
-	s.MustKubectl("expose deployment app --port=80 --target-port=http")
+	s.MustKubectl("expose deployment app --name=front --port=80 --target-port=http")
 	guard := upgrade.Guard()
 
 	expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoStillServing, "does not declare port http")
 
-	s.MustKubectl(`patch service app --patch={"spec":{"ports":[{"port":80,"targetPort":9000}]}}`)
+	s.MustKubectl(`patch service front --patch={"spec":{"ports":[{"port":80,"targetPort":9000}]}}`)
 	s.AwaitLeader("v2")
 }

@@ -174,8 +174,10 @@ func TestRestartOfALeaderThatSharesItsDataWithTheWaiter(t *testing.T) {
 	s.MustKubectl("rollout restart deployment app")
 	guard := app.Guard()
 
-	finding := expectRefusal(s, guard, v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, "saves an outdated state")
+	finding := guard.AwaitFinding(v1alpha1.FindingLeaderLock, v1alpha1.VetoLocalData, v1alpha1.VetoNoWayBack)
 
+	s.Expect(finding.Message).To(And(ContainSubstring("saves an outdated state"), ContainSubstring("only restarts the pods")))
+	s.ExpectNoChanges()
 	s.ExpectKept(holder)
 	guard.Approve(finding.ID)
 	app.AwaitRolledOut()

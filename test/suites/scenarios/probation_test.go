@@ -174,7 +174,7 @@ func TestStartupProbeThatHasPassedDoesNotDelayTheUndo(t *testing.T) {
 	s := newStage(t)
 	passesAtOnce := container(func(c *corev1.Container) {
 		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/live", Port: c.ReadinessProbe.HTTPGet.Port}}
-		c.StartupProbe = &corev1.Probe{ProbeHandler: handler, PeriodSeconds: 1, FailureThreshold: 3600}
+		c.StartupProbe = &corev1.Probe{ProbeHandler: handler, PeriodSeconds: 1, FailureThreshold: longBudget}
 	})
 	upgrade := s.StuckUpgrade(1, forLife(passesAtOnce, stage.Args("--waiting=live")), neverReadyLeader())
 
