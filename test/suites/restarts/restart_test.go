@@ -58,10 +58,10 @@ func TestStoredIntentIsJudgedAgainAfterARestart(t *testing.T) {
 func TestOptOutWhileTheControllerIsDown(t *testing.T) {
 	s := stage.New(t, shared.Cluster)
 	zk := s.StatefulSet(1)
-	broken := zk.BreakAndRevert("zk-0")
 	s.MustKubectl("label statefulset zk rollout-guardian.io/enabled=true")
 	guard := s.AwaitGuard("statefulset-zk")
-	guard.Edit(stage.StuckAfter("1h"))
+	guard.Edit(stage.StuckAfter("1h")) // Before the pod breaks, because the default policy repairs a revert at once.
+	broken := zk.BreakAndRevert("zk-0")
 	shared.Meddle(s, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodDelete && proxy.TouchesAGuard(r) {
 			w.WriteHeader(http.StatusServiceUnavailable) // The opt-in reconciler loses.
